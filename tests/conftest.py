@@ -1,0 +1,50 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real public tables, which is not part of the repository."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the real tables are not in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """The one SparkSession. TEST_SPARK_CONNECT=1 and TEST_SPARK_ANSI=true|false vary it."""
+    from pyspark.sql import SparkSession
+
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    builder = SparkSession.builder.config(
+        map={
+            "spark.driver.memory": "2g",
+            "spark.log.level": "OFF",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.shuffle.partitions": "4",
+            "spark.sql.ansi.enabled": os.environ.get("TEST_SPARK_ANSI", "true"),
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        }
+    )
+    connect = os.environ.get("TEST_SPARK_CONNECT")
+    session = (builder.remote if connect else builder.master)("local[2]").getOrCreate()
+    with pytest.MonkeyPatch.context() as patch:
+        if connect:
+            # Serverless platforms refuse these.
+            for method in ("cache", "persist", "checkpoint", "localCheckpoint"):
+                patch.setattr(type(session.range(1)), method, lambda *_, **__: pytest.fail("caching"))
+        yield session
+    session.stop()

@@ -1,0 +1,1 @@
+"""What a Python user calls. The public names are those that `woe_spark` itself exports."""

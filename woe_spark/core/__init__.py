@@ -1,0 +1,1 @@
+"""Counting and the arithmetic on counts. No Spark and no I/O."""

@@ -1,0 +1,115 @@
+"""Which rows are events, which are non-events, and which are left out."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from woe_spark.errors import DataError, SettingsError, listing, suggestion
+
+from .values import value_text
+
+NON_EVENT, EVENT, UNLABELLED = 0, 1, 2
+
+_TRAILING_ZEROS = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+
+
+def label_key(label: str) -> str:
+    """What makes two labels the same class: 1, 1.0, "1" and true all are."""
+    whole = _TRAILING_ZEROS.fullmatch(label)
+    return whole[1] if whole else {"true": "1", "false": "0"}.get(label.lower(), label)
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """Rows read = rows used + rows left out, by reason."""
+
+    read: int
+    used: int
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, used: int, left_out: Mapping[str, int]) -> "RowCounts":
+        reasons = {reason: int(rows) for reason, rows in sorted(left_out.items()) if rows}
+        return cls(int(used) + sum(reasons.values()), int(used), reasons)
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        reasons = {*self.left_out, *other.left_out}
+        left_out = {why: self.left_out.get(why, 0) + other.left_out.get(why, 0) for why in reasons}
+        return RowCounts.of(self.used + other.used, left_out)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target column and its labels, as canonical text. Labels left empty are found in the data."""
+
+    column: str
+    event: tuple[str, ...] = ()
+    non_event: tuple[str, ...] = ()
+    weight: str | None = None
+
+    @classmethod
+    def of(
+        cls, column: str | None, event: Iterable[Any], non_event: Iterable[Any], weight: str | None
+    ) -> "Target":
+        if column is None:
+            raise SettingsError("No target is set. Pass --target COLUMN or set target.column.")
+        target = cls(column, _texts(event), _texts(non_event), weight)
+        both = _keys(target.event) & _keys(target.non_event)
+        if both:
+            raise SettingsError(f"{listing(sorted(both))} is in target.event and target.non_event. Keep one.")
+        return target
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if self.weight is None else [self.column, self.weight]
+
+    def classify(self, label: str | None) -> int:
+        """EVENT, NON_EVENT or UNLABELLED. Without `non_event`, only `resolve` can vouch for the answer."""
+        if label is None:
+            return UNLABELLED
+        key = label_key(label)
+        if key in _keys(self.event or ("1",)):
+            return EVENT
+        return NON_EVENT if not self.non_event or key in _keys(self.non_event) else UNLABELLED
+
+    def resolve(self, seen: Iterable[str]) -> "Target":
+        """Checks the labels that occur, and returns the target with both classes spelled out."""
+        labels = sorted(seen)
+        found = f"Target {self.column!r} has the labels {listing(labels)}."
+        if not self.event and not self.non_event and not _keys(labels) <= {"0", "1"}:
+            raise DataError(f"{found} Say which is the event with --event or target.event.")
+        self._refuse_other_spellings(labels, found)
+        others = [label for label in labels if self.classify(label) == NON_EVENT]
+        if not self.non_event and len(_keys(others)) > 1:
+            if len(others) == len(labels):
+                raise DataError(f"{found} {self.absent_event(labels)}")
+            raise DataError(
+                f"{found} List the non-events in target.non_event; rows that are neither are then left out."
+            )
+        return replace(self, event=self.event or ("1",), non_event=self.non_event or tuple(others[:1]))
+
+    def absent_event(self, labels: Iterable[str]) -> str:
+        """The remedy when no row is an event."""
+        event = self.event or ("1",)
+        return f"None is the event {listing(event)}. Correct target.event.{suggestion(event[0], labels)}"
+
+    def _refuse_other_spellings(self, labels: list[str], found: str) -> None:
+        declared = (*self.event, *self.non_event)
+        spellings = {label.strip().casefold(): label for label in declared}
+        for label in labels:
+            twin = spellings.get(label.strip().casefold())
+            if twin is not None and label_key(label) not in _keys(declared):
+                setting = "event" if twin in self.event else "non_event"
+                raise DataError(
+                    f"{found} {label!r} differs from {twin!r} only in case or spaces. "
+                    f"If they mean the same, set target.{setting} = {[twin, label]}."
+                )
+
+
+def _texts(labels: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(sorted({str(value_text(label)) for label in labels}))
+
+
+def _keys(labels: Iterable[str]) -> set[str]:
+    return {label_key(label) for label in labels}

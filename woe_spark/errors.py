@@ -1,0 +1,30 @@
+"""The mistakes a user can make. Every message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WoeSparkError(Exception):
+    """A mistake in settings or data. Commands print it without a stack trace and exit 2."""
+
+
+class SettingsError(WoeSparkError):
+    """A setting or argument is unknown, malformed or at odds with another."""
+
+
+class DataError(WoeSparkError):
+    """A table or a stored file cannot be used as it is."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence proposing the choice nearest to `word`, or nothing when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(values: Iterable[object], limit: int = 10) -> str:
+    """Values quoted for a message, cut short after `limit`."""
+    shown = [repr(value) for value in values]
+    more = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more

@@ -1,0 +1,1 @@
+"""Models and scorecards as SQL."""

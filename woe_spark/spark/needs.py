@@ -1,0 +1,20 @@
+"""What a job tells the reader about the columns it will use."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from woe_spark.core.values import FeatureType
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Decides how a text file's columns get their types. Any column not covered here only passes through."""
+
+    # Columns whose type a model has fixed. They are parsed as that type, whatever this file looks like.
+    typed: Mapping[str, FeatureType] = field(default_factory=dict)
+    # Whether the job learns from a column. Its type is then inferred, and doubt is an error.
+    learns_from: Callable[[str], bool] = lambda column: False
+    # The texts declared special for a column, which may stand among its numbers.
+    special_words: Callable[[str], Collection[str]] = lambda column: ()
+    # Target and prediction columns. Words among their numbers are classes, so they make the column text.
+    labels: Collection[str] = ()

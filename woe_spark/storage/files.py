@@ -1,0 +1,52 @@
+"""Whole small files, at any place that fsspec knows."""
+
+import posixpath
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from woe_spark.errors import DataError, SettingsError
+from woe_spark.locations import PathLike, filesystem, for_people
+
+
+def read_bytes(path: PathLike) -> bytes:
+    fs, name = filesystem(path)
+    try:
+        with fs.open(name, "rb") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        raise DataError(f"There is no file at {for_people(path)}. Check the path.") from None
+    except IsADirectoryError:
+        raise DataError(f"{for_people(path)} is a folder. Name the file inside it.") from None
+    except PermissionError:
+        raise DataError(f"{for_people(path)} may not be read. Check its permissions.") from None
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Replaces the file in one step, so that a reader finds either the old bytes or the new."""
+    fs, name = filesystem(path)
+    if fs.isdir(name):
+        raise SettingsError(f"{for_people(path)} is a folder. Name a file to write.")
+    folder = posixpath.dirname(name)
+    aside = f"{folder}/.{uuid.uuid4().hex}.tmp"
+    with writable(path):
+        fs.makedirs(folder, exist_ok=True)
+        try:
+            with fs.open(aside, "wb") as file:
+                file.write(data)
+            fs.mv(aside, name)
+        except BaseException:
+            with suppress(OSError):
+                fs.rm_file(aside)
+            raise
+
+
+@contextmanager
+def writable(path: PathLike) -> Iterator[None]:
+    """Explains the failures to write at `path` that come from choosing the wrong place."""
+    try:
+        yield
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise SettingsError(
+            f"Cannot write {for_people(path)}: {error.strerror or error}. Choose another place."
+        ) from None

@@ -1,0 +1,3 @@
+from woe_spark.cli import main
+
+main()

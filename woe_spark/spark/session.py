@@ -1,0 +1,152 @@
+"""The SparkSession of a command. Everything here is a default, which yields to what the user has set."""
+
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pyspark
+from pyspark.sql import SparkSession
+
+from woe_spark.errors import SettingsError
+
+_SQL_DEFAULTS = {
+    # A timestamp must fall in the same bin wherever the job runs.
+    "spark.sql.session.timeZone": "UTC",
+    # Spark 4 otherwise knows only seven encodings.
+    "spark.sql.legacy.javaCharsets": "true",
+    # The JVM interprets longer methods, which is slower than going without whole-stage code.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+}
+# Spark 3 cannot bound a batch by bytes, so there large batches of a wide table would exhaust memory.
+_SPARK_4_DEFAULTS = {
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(64 * 2**20),
+}
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# Above 32 GB the JVM's pointers double in size.
+_MIN_HEAP_MB, _MAX_HEAP_MB = 512, 31 * 1024
+_INSTALL_JAVA = {
+    "darwin": "brew install --cask temurin@17",
+    "win32": "winget install EclipseAdoptium.Temurin.17.JRE",
+}
+
+
+@contextmanager
+def session(name: str, log_path: str, catalog: bool) -> Iterator[SparkSession]:
+    """The running session as it is, or else a new one that is stopped afterwards.
+
+    A JVM started here writes to `log_path`. `catalog` asks for tables that outlive the session.
+    """
+    if running := SparkSession.getActiveSession():
+        yield running
+        return
+    spark = _connect() if "SPARK_REMOTE" in os.environ else _start(name, log_path, catalog)
+    # PySpark prints these errors as JSON before it raises them.
+    for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(logger).disabled = True
+    try:
+        yield spark
+    finally:
+        # A JVM that has died cannot be stopped, and why it died is the error to report.
+        with suppress(Exception):
+            spark.stop()
+
+
+def spans_machines(spark: SparkSession) -> bool:
+    return not (spark.conf.get("spark.master", None) or "").startswith("local")
+
+
+def heap_megabytes() -> int:
+    """Half of the machine or container, which leaves the rest to the Python workers."""
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return max(_MIN_HEAP_MB, min(_MAX_HEAP_MB, min(limits) // 2 // 2**20))
+
+
+def _sql_defaults(version: str) -> dict[str, str]:
+    return _SQL_DEFAULTS if version.startswith("3.") else _SQL_DEFAULTS | _SPARK_4_DEFAULTS
+
+
+def _connect() -> SparkSession:
+    spark = SparkSession.builder.getOrCreate()
+    for key, value in _sql_defaults(spark.version).items():
+        # Serverless platforms refuse most settings.
+        with suppress(pyspark.errors.PySparkException):
+            if spark.conf.get(key, None) is None:
+                spark.conf.set(key, value)
+    return spark
+
+
+def _start(name: str, log_path: str, catalog: bool) -> SparkSession:
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if not submitted:
+        _launch_jvm(log_path)
+    # Only once it has a JVM does SparkConf hold what spark-submit and spark-defaults.conf have set.
+    pyspark.SparkContext._ensure_initialized()
+    conf = pyspark.SparkConf()
+    defaults = _sql_defaults(pyspark.__version__) | {"spark.ui.showConsoleProgress": "false"}
+    if catalog:
+        defaults["spark.sql.catalogImplementation"] = "hive"
+    if not submitted:
+        conf.setAppName(name)
+    master = conf.get("spark.master") or "local"
+    if master.partition("[")[0] == "local":
+        defaults |= _local_defaults()
+        os.environ.setdefault("PYSPARK_PYTHON", conf.get("spark.pyspark.python") or sys.executable)
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _local_defaults() -> dict[str, str]:
+    return {
+        "spark.ui.enabled": "false",
+        "spark.log.level": "WARN",
+        # A laptop's host name often resolves to an address that it no longer has.
+        "spark.driver.host": os.environ.get("SPARK_LOCAL_IP", "127.0.0.1"),
+        "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+    }
+
+
+def _launch_jvm(log_path: str) -> None:
+    # Spark looks at this variable last, after --driver-memory and spark-defaults.conf.
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{heap_megabytes()}m")
+    try:
+        with _output_to(log_path):
+            pyspark.SparkContext._ensure_initialized()
+    except Exception as error:
+        home = os.environ.get("JAVA_HOME")
+        java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+        too_old = "UnsupportedClassVersionError" in Path(log_path).read_text(errors="replace")
+        if java and not too_old:
+            raise
+        install = _INSTALL_JAVA.get(sys.platform, "sudo apt-get install default-jre-headless")
+        where = f"JAVA_HOME ({home})" if home else "the PATH"
+        raise SettingsError(
+            f"Spark needs Java 17 or newer, and {where} has none. Point JAVA_HOME at one, or install it:\n"
+            f"  {install}"
+        ) from error
+
+
+@contextmanager
+def _output_to(path: str) -> Iterator[None]:
+    """Processes started within keep writing to `path`, after this one has its own streams back."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        with open(path, "ab") as file:
+            for stream in saved:
+                os.dup2(file.fileno(), stream)
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)

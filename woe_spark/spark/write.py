@@ -1,0 +1,71 @@
+"""Writes a table so that reading it back gives the same values."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameWriter
+
+from woe_spark.errors import SettingsError
+from woe_spark.locations import for_spark
+from woe_spark.settings import OutputSettings
+
+from .table import Table
+
+# Left to itself, Spark cuts timestamps to milliseconds, trims spaces and escapes quotes with a backslash.
+_TIMES = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
+_CSV = _TIMES | {
+    "header": "true",
+    "escape": '"',
+    "multiLine": "true",
+    "ignoreLeadingWhiteSpace": "false",
+    "ignoreTrailingWhiteSpace": "false",
+}
+_JSON = _TIMES | {"ignoreNullFields": "false"}
+_TEXT_FORMATS = {
+    "csv": ("csv", _CSV),
+    "tsv": ("csv", _CSV | {"sep": "\t"}),
+    "json": ("json", _JSON),
+    "jsonl": ("json", _JSON),
+}
+
+
+def write_files(frame: DataFrame, uri: str, output: OutputSettings) -> int:
+    """Writes `frame` to the new folder `uri`, and returns the number of rows that arrived there."""
+    with explained_format(output):
+        writer(frame, output).save(for_spark(uri))
+    # Counting the files is exact when tasks are retried, which Spark's own counters are not.
+    source, options = _source(output)
+    reader = frame.sparkSession.read.format(source).options(**options).schema(frame.schema)
+    return reader.load(_literal_glob(for_spark(uri))).count()
+
+
+def writer(frame: DataFrame, output: OutputSettings) -> DataFrameWriter:
+    Table(frame).require(output.partition_by, "output.partition_by")
+    source, options = _source(output)
+    configured = frame.write.format(source).options(**options)
+    return configured.partitionBy(*output.partition_by) if output.partition_by else configured
+
+
+@contextmanager
+def explained_format(output: OutputSettings) -> Iterator[None]:
+    """Explains a format that is not installed, or cannot hold one of the columns."""
+    try:
+        yield
+    except AnalysisException as error:
+        reason = str(error).partition("\n")[0].partition(" SQLSTATE")[0]
+        raise SettingsError(
+            f"Spark cannot write this table as {output.format}: {reason} Change the [output] settings."
+        ) from None
+
+
+def _source(output: OutputSettings) -> tuple[str, dict[str, str]]:
+    source, options = _TEXT_FORMATS.get(output.format.lower(), (output.format, {}))
+    return source, options | output.options
+
+
+def _literal_glob(path: str) -> str:
+    return "".join(f"\\{character}" if character in "\\*?[]{}" else character for character in path)

@@ -245,7 +245,25 @@ class EvaluateSettings(Section):
     score: Text | None = None
     by: Texts = ()
     beta: Positive = 1
-    threshold: float | None = None
+    # A score at which rows become predicted events, or the criterion that chooses one.
+    threshold: float | Literal["f", "kappa", "youden", "cost"] | None = None
+    false_positive_cost: Positive | None = None
+    false_negative_cost: Positive | None = None
+    higher_is_safer: bool = False
+    bands: Annotated[int, Field(ge=1, le=100)] = 10
+    order: Scalars = ()
+    confidence: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    # Instead of a table: a typed confusion matrix and its labels, or saved metrics to add up.
+    matrix: tuple[tuple[NonNegative, ...], ...] | None = None
+    labels: Scalars = ()
+    saved: Texts = ()
+
+    @model_validator(mode="after")
+    def _both_costs(self) -> "EvaluateSettings":
+        costs = (self.false_positive_cost, self.false_negative_cost)
+        if None in costs and (any(costs) or self.threshold == "cost"):
+            raise ValueError("a cost needs false_positive_cost and false_negative_cost. Set both.")
+        return self
 
 
 class MonitorSettings(Section):

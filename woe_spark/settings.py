@@ -74,6 +74,15 @@ def _describe(problem: Any, where: str) -> str:
     return f"{place} = {problem['input']!r}: {problem['msg']}."
 
 
+ColumnType = Literal["text", "number", "integer", "double", "boolean", "date", "timestamp"]
+
+
+def _column_type(name: Any) -> Any:
+    """Takes Spark's names for the types too."""
+    aliases = {"string": "text", "int": "integer", "bigint": "integer", "long": "integer", "float": "double"}
+    return aliases.get(name.lower(), name.lower()) if isinstance(name, str) else name
+
+
 class InputSettings(Section):
     path: Text | None = None
     table: Text | None = None
@@ -84,19 +93,21 @@ class InputSettings(Section):
     encoding: Text = "utf-8"
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
-    thousands: str | None = None
+    thousands: Literal[",", ".", " ", "'"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     skip_rows: Annotated[int, Field(ge=0)] = 0
     sheet: Text | None = None
     columns: Texts = ()
     null_values: Texts = ()
-    types: dict[str, str] = {}
+    types: dict[str, Annotated[ColumnType, BeforeValidator(_column_type)]] = {}
 
     @model_validator(mode="after")
     def _one_source(self) -> "InputSettings":
         given = [name for name in ("path", "table", "query") if getattr(self, name) is not None]
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} are both set. Keep one.")
+        if self.decimal is not None and self.decimal == self.thousands:
+            raise ValueError(f"decimal and thousands are both {self.decimal!r}. Correct one.")
         return self
 
 

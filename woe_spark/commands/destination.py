@@ -77,13 +77,17 @@ class Destination:
                 for_people(self.folder.uri),
             )
 
-    def refuse_files_of(self, frame: "DataFrame") -> None:
+    def refuse_files_of(self, frame: "DataFrame", table: str | None) -> None:
         """Guards the files behind a catalog table or a query, which only Spark can name."""
         from woe_spark.spark.catalog import table_location
 
-        location = table_location(frame.sparkSession, self.table) if self.table else None
-        if output := self.folder.uri if self.folder else location:
-            refuse_overlap(output, [locate(unquote(uri)) for uri in frame.inputFiles()])
+        spark = frame.sparkSession
+        output = self.folder.uri if self.folder else table_location(spark, self.table)
+        if output:
+            location = table_location(spark, table)
+            refuse_overlap(
+                output, [location] if location else [locate(unquote(uri)) for uri in frame.inputFiles()]
+            )
 
     @cached_property
     def staging(self) -> Staging:

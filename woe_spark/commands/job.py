@@ -85,7 +85,7 @@ class Job:
 
             table = read_table(spark, source, needs)
             if source.path is None:
-                self._destination.refuse_files_of(table.frame)
+                self._destination.refuse_files_of(table.frame, source.table)
         return table
 
     @contextmanager

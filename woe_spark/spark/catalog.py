@@ -36,16 +36,15 @@ def check_table(spark: SparkSession, output: OutputSettings) -> None:
             f"woe_spark did not write the table {name}. Choose another, or hand it over with: "
             f"ALTER TABLE {name} {_MARK}"
         )
-    partitions = _partition_columns(spark, name)
-    if partitions and partitions != [column.lower() for column in output.partition_by]:
+    partitions = [column.name.lower() for column in spark.catalog.listColumns(name) if column.isPartition]
+    if partitions != [column.lower() for column in output.partition_by]:
         raise SettingsError(
-            f"The table {name} has partition_by = {partitions}, which this run would erase. "
-            "Set the same, or choose another table."
+            f"The table {name} has partition_by = {partitions}. Set the same, or choose another table."
         )
 
 
-def table_location(spark: SparkSession, name: str) -> str | None:
-    if not spark.catalog.tableExists(name):
+def table_location(spark: SparkSession, name: str | None) -> str | None:
+    if name is None or not spark.catalog.tableExists(name):
         return None
     details = {row[0]: row[1] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()}
     return locate(unquote(details["Location"])) if "Location" in details else None
@@ -60,20 +59,21 @@ def write_table(frame: DataFrame, output: OutputSettings) -> int:
             writer(frame, output).saveAsTable(aside)
         spark.sql(f"ALTER TABLE {aside} {_MARK}")
         rows = spark.table(aside).count()
-        if not spark.catalog.tableExists(name):
-            _rename(spark, aside, name)
-        elif _partition_columns(spark, name):
+        exists = spark.catalog.tableExists(name)
+        if output.partition_by:
+            if not exists:
+                # Not by renaming, which in some catalogs leaves the partitions at their old location.
+                writer(frame.limit(0), output).saveAsTable(name)
+                spark.sql(f"ALTER TABLE {name} {_MARK}")
             _replace_partitions(spark.table(aside), name)
-        else:
+        elif exists:
             _replace_table(spark, aside, name)
+        else:
+            _rename(spark, aside, name)
         return rows
     finally:
         with suppress(Exception):
             spark.sql(f"DROP TABLE IF EXISTS {aside}")
-
-
-def _partition_columns(spark: SparkSession, name: str) -> list[str]:
-    return [column.name.lower() for column in spark.catalog.listColumns(name) if column.isPartition]
 
 
 def _rename(spark: SparkSession, name: str, new_name: str) -> None:

@@ -7,6 +7,7 @@ two runs never mix. A journal lets the next run put back what a killed one had m
 import json
 import os
 import posixpath
+import re
 import shutil
 import socket
 import sys
@@ -14,6 +15,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import PurePosixPath
 
 import psutil
 
@@ -73,7 +75,7 @@ class Staging:
                 sorted(strangers & arriving | {n for n in among_rows if not is_hidden(n)})
             )
             self.write(MANIFEST, Manifest(frozenset(ours - leaving | arriving), folder.layout).to_json())
-            self._swap(leaving, arriving)
+            self._swap(leaving, arriving, whole=present == leaving and self._can_rename_whole(leaving))
         with suppress(FileNotFoundError):
             self._fs.rm_file(filesystem(folder.unfinished_record)[1])
         self.discard()
@@ -83,11 +85,8 @@ class Staging:
         if self._fs.exists(self._moving):
             return
         with suppress(OSError):
-            for name in self._files_in(self._path):
-                self._fs.rm_file(f"{self._path}/{name}")
             self._fs.rm(self._path, recursive=True)
-        with suppress(OSError):
-            self._fs.rmdir(posixpath.dirname(self._path))
+        self._remove_if_empty(posixpath.dirname(self._path))
 
     @classmethod
     def recover(cls, folder: OutputFolder) -> None:
@@ -112,11 +111,9 @@ class Staging:
         partitions = {posixpath.dirname(name) for name in arriving} - {"_runs"}
         return {name for name in names if posixpath.dirname(name) in partitions}
 
-    def _swap(self, leaving: set[str], arriving: set[str]) -> None:
+    def _swap(self, leaving: set[str], arriving: set[str], whole: bool) -> None:
         path = self._folder.path
-        whole = self._can_rename_whole(leaving)
         write_bytes(f"{self._uri}/moving", b"")
-        journal = json.dumps(sorted(arriving)).encode()
         try:
             if whole:
                 if os.path.isdir(path):
@@ -125,7 +122,7 @@ class Staging:
                 os.rename(self._new, path)
             else:
                 self._move(sorted(leaving, key=_seals_last, reverse=True), path, self._old)
-                write_bytes(f"{self._uri}/arriving", journal)
+                write_bytes(f"{self._uri}/arriving", json.dumps(sorted(arriving)).encode())
                 self._move(sorted(arriving, key=_seals_last), self._new, path)
         except BaseException:
             self._roll_back()
@@ -133,17 +130,14 @@ class Staging:
         self._fs.rm_file(self._moving)
 
     def _can_rename_whole(self, leaving: set[str]) -> bool:
+        """False too for a folder that holds an empty one of the user's, or that a shell is standing in."""
         path = self._folder.path
         if not self._folder.works_beside or os.getcwd() == path:
             return False
-        return (
-            not os.path.isdir(path)
-            or {name.split("/")[0] for name in leaving} >= set(os.listdir(path))
-            and (leaving >= self._files_in(path))
-        )
+        return not os.path.isdir(path) or set(os.listdir(path)) <= {name.split("/")[0] for name in leaving}
 
     def _roll_back(self) -> bool:
-        """Puts the previous files back, if a swap was cut short. Safe to repeat, should it be cut short too."""
+        """Puts the previous files back after a swap that was cut short. It is safe to repeat."""
         if not self._fs.exists(self._moving):
             return False
         path = self._folder.path
@@ -161,9 +155,15 @@ class Staging:
         for name in names:
             self._fs.makedirs(posixpath.dirname(f"{target}/{name}"), exist_ok=True)
             self._fs.mv(f"{source}/{name}", f"{target}/{name}")
-            with suppress(OSError):
-                while name := posixpath.dirname(name):
-                    self._fs.rmdir(f"{source}/{name}")
+        emptied = {str(parent) for name in names for parent in PurePosixPath(name).parents} - {"."}
+        for name in sorted(emptied, reverse=True):
+            self._remove_if_empty(f"{source}/{name}")
+
+    def _remove_if_empty(self, path: str) -> None:
+        # On HDFS, rmdir alone would also remove a folder that is not empty.
+        with suppress(OSError):
+            if not self._fs.ls(path):
+                self._fs.rmdir(path)
 
     def _files_in(self, path: str) -> set[str]:
         return {posixpath.relpath(name, path) for name in self._fs.find(path)}
@@ -174,7 +174,9 @@ def _seals_last(name: str) -> tuple[int, str]:
 
 
 def _is_abandoned(name: str) -> bool:
-    started, process, _, host = name.split("_", 3)
+    if (run := re.fullmatch(r"(\d+)_(\d+)_\w{8}_(.*)", name)) is None:
+        return False
+    started, process, host = run.groups()
     has_died = host == socket.gethostname() and not psutil.pid_exists(int(process))
     return has_died or time.time() - int(started) > _ABANDONED_AFTER_SECONDS
 

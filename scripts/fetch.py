@@ -1,0 +1,14 @@
+"""`fetch.py FOLDER SPEC` installs a conda-forge program, such as openjdk=17, with no conda and no root."""
+
+import asyncio
+import sys
+
+import rattler
+
+
+async def fetch(folder: str, spec: str) -> None:
+    packages = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(packages, folder, show_progress=False)
+
+
+asyncio.run(fetch(*sys.argv[1:]))

@@ -1,0 +1,105 @@
+import csv
+import json
+
+import pytest
+
+from woe_spark.commands.catalogue import COMMANDS
+from woe_spark.commands.destination import Destination
+from woe_spark.errors import SettingsError
+from woe_spark.locations import for_spark
+from woe_spark.settings import OutputSettings
+from woe_spark.spark.catalog import check_table, table_location, write_table
+from woe_spark.spark.sql_text import literal_frame
+from woe_spark.spark.write import write_files
+from woe_spark.storage.record import RunRecord
+
+TRANSFORM = next(command for command in COMMANDS if command.name == "transform")
+TEXTS = ["  padded ", 'say "hi", twice', "two\nlines", "back\\slash\\", "007", "東京", "#hash"]
+
+
+def days(spark, value, *numbers):
+    return literal_frame(spark, [{"day": day, "value": value} for day in numbers], "day: int, value: string")
+
+
+def failing(frame):
+    return frame.where("raise_error(concat('broken ', day)) IS NULL")
+
+
+def rows(frame):
+    return sorted((row.day, row.value) for row in frame.collect())
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_text_output_keeps_its_values(spark, tmp_path, format):
+    frame = literal_frame(spark, [{"text": text} for text in TEXTS], "text: string").selectExpr(
+        "text", "0.1D + 0.2D AS number", "TIMESTAMP '2024-01-31 01:02:03.456789' AS at", "int(NULL) AS gap"
+    )
+    folder = tmp_path / "a b%20#[東京]"
+    assert write_files(frame, str(folder), OutputSettings(format=format)) == len(TEXTS)
+    with next(folder.glob("part-*")).open(newline="", encoding="utf-8") as file:
+        written = list(csv.DictReader(file) if format == "csv" else map(json.loads, file))
+    assert [row["text"] for row in written] == TEXTS
+    assert float(written[0]["number"]) == 0.1 + 0.2
+    assert written[0]["at"].startswith("2024-01-31T01:02:03.456789")
+    assert not written[0]["gap"]
+
+
+@pytest.mark.portable
+def test_a_published_folder_reads_as_just_its_rows(spark, tmp_path):
+    def run(frame):
+        destination = Destination(TRANSFORM, OutputSettings(path=tmp_path / "out", partition_by="day"), [])
+        destination.open(record := RunRecord(command="transform"))
+        written = destination.write(frame)
+        destination.publish(record)
+        return written
+
+    assert run(days(spark, "old", 1, 2, 2)) == 3
+    assert run(days(spark, "new", 2, 3)) == 2
+    with pytest.raises(Exception, match="broken"):
+        run(failing(days(spark, "bad", 1)))
+    assert rows(spark.read.parquet(for_spark(tmp_path / "out"))) == [(1, "old"), (2, "new"), (3, "new")]
+
+
+def test_an_empty_table_keeps_its_columns(spark, tmp_path):
+    assert write_files(days(spark, ""), str(tmp_path / "out"), OutputSettings()) == 0
+    assert spark.read.parquet(for_spark(tmp_path / "out")).columns == ["day", "value"]
+
+
+def test_what_cannot_be_written_is_explained(spark, tmp_path):
+    frame = spark.range(1).selectExpr("id", "array(1) AS several")
+    with pytest.raises(SettingsError, match=r"as csv.*several"):
+        write_files(frame, str(tmp_path / "out"), OutputSettings(format="csv"))
+    with pytest.raises(Exception, match=r"output\.partition_by names 'idd'"):
+        write_files(frame, str(tmp_path / "out"), OutputSettings(partition_by="idd"))
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("partition_by", "kept"), [((), []), (("day",), [(1, "old")])])
+def test_a_catalog_table_survives_a_failed_run(spark, partition_by, kept):
+    name = f"scored_{len(partition_by)}"
+    output = OutputSettings(table=f"default.{name}", partition_by=partition_by)
+    write_table(days(spark, "old", 1, 2), output)
+    with pytest.raises(Exception, match="broken"):
+        write_table(failing(days(spark, "bad", 2)), output)
+    assert rows(spark.table(name)) == [(1, "old"), (2, "old")]
+
+    check_table(spark, output)
+    assert write_table(days(spark, "new", 2, 3), output) == 2
+    assert rows(spark.table(name)) == [*kept, (2, "new"), (3, "new")]
+    assert [row.tableName for row in spark.sql(f"SHOW TABLES LIKE '{name}*'").collect()] == [name]
+
+
+def test_other_tables_and_inputs_are_not_replaced(spark):
+    days(spark, "mine", 1).write.saveAsTable("precious")
+    with pytest.raises(SettingsError, match="did not write the table precious"):
+        check_table(spark, OutputSettings(table="precious"))
+
+    same = Destination(TRANSFORM, OutputSettings(table="precious"), [])
+    with pytest.raises(SettingsError, match="contains the input"):
+        same.refuse_files_of(spark.sql("SELECT day FROM precious"), None)
+
+    inside = Destination(TRANSFORM, OutputSettings(path=table_location(spark, "precious") + "/new"), [])
+    inside.open(RunRecord(command="transform"))
+    with pytest.raises(SettingsError, match="lies inside the input"):
+        inside.refuse_files_of(spark.table("precious"), "precious")

@@ -1,0 +1,174 @@
+"""The command line and the job around a command, with stand-ins for the commands themselves."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from woe_spark.cli import main
+from woe_spark.commands.catalogue import COMMANDS
+from woe_spark.core.target import RowCounts
+from woe_spark.errors import DataError
+from woe_spark.settings import Settings
+
+
+def writes(text, then=lambda: None):
+    def run(job, **_):
+        with job.stage("Counting"), job.publishing() as folder:
+            folder.write("model.json", text)
+        job.note(rows=RowCounts.of(8, {"null target": 2}), model_hash="abc")
+        job.show("[red]summary")
+        return then()
+
+    return run
+
+
+def raises(error):
+    def then():
+        raise error
+
+    return then
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    def call(line, run=lambda job, **_: pytest.fail("the work started")):
+        arguments = line.split()
+        monkeypatch.setitem(sys.modules, f"woe_spark.commands.{arguments[0]}", SimpleNamespace(run=run))
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return call
+
+
+def record(path="out/_run.json"):
+    return json.loads(Path(path).read_text())
+
+
+def test_every_flag_names_a_real_setting():
+    for setting in {flag.setting for command in COMMANDS for flag in command.flags} - {None}:
+        section, key = setting.split(".")
+        assert key in Settings.model_fields[section].annotation.model_fields
+
+
+def test_flags_reach_the_command(cli):
+    Path("conf.toml").write_text("[output]\npath = 'out'")
+    seen = {}
+    line = "rebin --counts a b --max-bins 3 --no-report --counts c d conf.toml"
+    assert cli(line, lambda job, **arguments: seen.update(arguments, settings=job.settings)).code == 0
+    assert (seen["counts"], seen["model"]) == (["a", "b", "c", "d"], None)
+    assert (seen["settings"].binning.max_bins, seen["settings"].output.report) == (3, False)
+
+
+def test_labels_stay_text(cli):
+    cli("fit --event 010 --non-event -1 1.50 --output out", writes("model"))
+    assert record()["settings"]["target"] == {"event": ["010"], "non_event": ["-1", "1.50"]}
+
+
+def test_a_run_shows_its_summary_and_leaves_a_record(cli):
+    line = "fit --input in.csv --output out --set input.options.password=hunter2"
+    result = cli(line, writes("model", lambda: warnings.warn("chatter", stacklevel=1)))
+    assert (result.code, result.out) == (0, "[red]summary\n")
+    assert " INFO Counting\n" in result.err
+    assert "chatter" not in result.err
+    assert "\x1b" not in result.err
+    assert "hunter2" not in Path("out/_run.json").read_text()
+    done = record()
+    assert (done["status"], done["command"], done["model_hash"]) == ("succeeded", "fit", "abc")
+    assert done["rows"] == {"read": 10, "used": 8, "left_out": {"null target": 2}}
+    assert done["inputs"] == [f"file://{Path.cwd()}/in.csv"]
+    assert list(done["stage_seconds"]) == ["Counting"]
+    assert done["versions"]["python"] in sys.version
+
+
+@pytest.mark.parametrize(
+    ("then", "code", "has_trace"),
+    [
+        (raises(DataError("bad [column]")), 2, False),
+        (raises(RuntimeError("bad [column]")), 1, True),
+        (lambda: os.kill(os.getpid(), signal.SIGTERM), 143, False),
+    ],
+)
+def test_a_failed_run_leaves_the_previous_output_and_a_record(cli, then, code, has_trace):
+    cli("fit --output out", writes("old"))
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    result = cli("fit --output out --set output.record=status.json", writes("new", then))
+    assert (result.code, result.out, "Traceback" in result.err) == (code, "", has_trace)
+    assert code == 143 or "bad [column]" in result.err
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert record("_out.run.json")["status"] == record("status.json")["status"] == "failed"
+    assert not list(Path().glob(".*"))
+
+    assert cli("fit --output out --set output.record=status.json", writes("new")).code == 0
+    assert record("status.json") == record()
+    assert not Path("_out.run.json").exists()
+
+
+def test_a_tripped_limit_exits_3_and_still_publishes(cli):
+    result = cli("monitor --model m.json --output out", writes("drift", lambda: ["PSI of age is 0.4"]))
+    assert result.code == 3
+    assert "WARNING PSI of age is 0.4" in result.err
+    assert (record()["status"], record()["limits_exceeded"]) == ("limit_exceeded", ["PSI of age is 0.4"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit --input data", "No output is set"),
+        ("fit --input data --output ./data/", " is the input"),
+        ("fit --input data --output link/out", "lies inside the input"),
+        ("fit --input data/a.csv --output data", "contains the input"),
+        ("fit --input {data,more}/202? --output data/2025/out", "lies inside the input"),
+        ("fit --input data/a.csv --output new --set output.record=data/a.csv", " is the input"),
+        ("run --input x --set split.input.path=out/holdout --output out", "contains the input"),
+        ("transform --model out/model.json --input x --output out", "contains the input"),
+        ("rebin --counts x out/counts.parquet --output out", "contains the input"),
+        ("fit --input x --output data", "did not write there, such as 'a.csv'"),
+        ("fit --input x --output data/a.csv", "is a file"),
+        ("fit --input x --output data/a.csv/out", "Cannot write"),
+        ("fit --input x --output out --set output.mode=error", "holds an earlier output"),
+        ("score --model m --output new --output-format xlsx", "'xlsx' cannot be written"),
+    ],
+)
+def test_an_unsafe_output_is_refused_before_any_work(cli, line, message):
+    cli("fit --output out", writes("model"))
+    Path("data").mkdir()
+    Path("data/a.csv").write_text("rows")
+    Path("link").symlink_to("data")
+    before = sorted(Path().rglob("[!w]*"))
+    result = cli(line)
+    assert (result.code, message in result.err) == (2, True), result.err
+    assert sorted(Path().rglob("[!w]*")) == before, "only the log may be written"
+    assert Path("data/a.csv").read_text() == "rows"
+
+
+@pytest.mark.parametrize("output", ["data/out", "data2", "out/encoded"])
+def test_an_output_next_to_the_inputs_is_allowed(cli, output):
+    line = f"transform --model out/model.json --input data/*.csv --output {output}"
+    assert cli(line, writes("rows")).code == 0
+
+
+@pytest.mark.parametrize(("flags", "message"), [("", "No input is set"), ("--input x.csv", "no file at")])
+def test_an_absent_input_is_found_without_spark(cli, flags, message):
+    assert message in cli(f"fit --output out {flags}", lambda job, model: job.read(needs=None)).err
+
+
+@pytest.mark.parametrize("line", ["--help", "fit --help", "fit --set binning.max_bin=3", "fit --input a.csv"])
+def test_help_and_mistakes_import_nothing_heavy(line, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "woe_spark", *line.split()]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    imported = {row.rpartition("|")[2].strip() for row in result.stderr.splitlines()}
+    assert result.returncode == (0 if "--help" in line else 2)
+    assert "typer" in imported
+    assert not imported & {"pyspark", "pandas", "numpy", "pyarrow", "scipy", "matplotlib"}

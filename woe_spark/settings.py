@@ -264,10 +264,9 @@ class EvaluateSettings(Section):
     bands: Annotated[int, Field(ge=1, le=100)] = 10
     order: Scalars = ()
     confidence: Annotated[float, Field(gt=0, lt=1)] = 0.95
-    # Instead of a table: a typed confusion matrix and its labels, or saved metrics to add up.
+    # Instead of a table: a typed confusion matrix and its labels.
     matrix: tuple[tuple[NonNegative, ...], ...] | None = None
     labels: Scalars = ()
-    saved: Texts = ()
 
     @model_validator(mode="after")
     def _both_costs(self) -> "EvaluateSettings":

@@ -269,10 +269,12 @@ class EvaluateSettings(Section):
     labels: Scalars = ()
 
     @model_validator(mode="after")
-    def _both_costs(self) -> "EvaluateSettings":
+    def _coherent(self) -> "EvaluateSettings":
         costs = (self.false_positive_cost, self.false_negative_cost)
         if None in costs and (any(costs) or self.threshold == "cost"):
             raise ValueError("a cost needs false_positive_cost and false_negative_cost. Set both.")
+        if self.matrix is not None and (self.prediction or self.score):
+            raise ValueError("matrix takes the place of prediction and score. Keep one or the other.")
         return self
 
 

@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+from rich.console import Console
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import confusion_matrix
+
+from woe_spark.api.evaluation import evaluate_matrix
+from woe_spark.report.evaluation_summary import evaluation_summary
+
+
+def shown(evaluation, width=80):
+    console = Console(width=width, color_system=None)
+    with console.capture() as capture:
+        console.print(evaluation_summary(evaluation.to_dict()))
+    return capture.get()
+
+
+def test_seven_wine_classes_fit_in_80_columns(data):
+    wines = pd.read_csv(data / "winequality-white.csv", sep=";")
+    quality = wines.pop("quality")
+    model = RandomForestClassifier(10, random_state=0).fit(wines[::2], quality[::2])
+    matrix = confusion_matrix(quality[1::2], model.predict(wines[1::2]), labels=range(3, 10))
+    evaluation = evaluate_matrix(matrix, range(3, 10))
+    lines = [line.split() for line in shown(evaluation).splitlines()]
+    for label, row in enumerate(matrix, 3):
+        assert [str(label), *map(str, row)] in lines
+    assert ["Kappa,", "quadratic", "weights", f"{evaluation.to_dict()['kappa_quadratic']:.3f}"] in lines
+    # Only the verdict may wrap.
+    assert len(lines) <= len(shown(evaluation, width=200).splitlines()) + 1
+
+
+def test_labels_stay_text_and_undefined_figures_say_why():
+    text = shown(evaluate_matrix([[5, 0], [2, 0]], ["[red]", ":smile:"], event=":smile:"))
+    assert 'always answering "[red]"' in text
+    assert "':smile:' is never predicted" in text
+
+
+def test_many_classes_are_cut_short():
+    text = shown(evaluate_matrix(np.eye(100)))
+    assert "and 70 more" in text
+    assert len(text.splitlines()) < 60

@@ -1,0 +1,154 @@
+"""How good predictions and scores are: from a table, a typed matrix or saved metrics."""
+
+import copy
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from woe_spark.core.evaluation.assess import assess, columns_of
+from woe_spark.core.evaluation.matrices import assess_matrix, assess_sum
+from woe_spark.core.evaluation.tidy import tidy
+from woe_spark.core.target import Target
+from woe_spark.errors import DataError
+from woe_spark.locations import PathLike, for_people
+from woe_spark.settings import EvaluateSettings, TargetSettings
+from woe_spark.storage.files import read_bytes, write_bytes
+
+from .sources import as_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from woe_spark.spark.needs import Needs
+    from woe_spark.spark.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The figures of one evaluation, overall and by segment."""
+
+    _metrics: dict[str, Any]
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold that was given or chosen, if any."""
+        return self._metrics.get("threshold")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as the plain data of metrics.json. An undefined figure is None."""
+        return copy.deepcopy(self._metrics)
+
+    def table(self) -> "pd.DataFrame":
+        """One row per figure: segment, the `by` columns, metric, class, value, lower, upper."""
+        import pandas as pd
+
+        names, rows = tidy(self._metrics)
+        return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(("value", "lower", "upper"), float))
+
+    def save(self, path: PathLike) -> None:
+        """Writes `to_dict()` as JSON, which `sum_evaluations` reads."""
+        write_bytes(path, json.dumps(self._metrics, indent=2, ensure_ascii=False, allow_nan=False).encode())
+
+    def __repr__(self) -> str:
+        shown = [name for name in ("accuracy", "kappa", "auc", "ks") if self._metrics.get(name) is not None]
+        figures = "".join(f", {name}={self._metrics[name]:.4f}" for name in shown)
+        return f"Evaluation(rows={self._metrics['rows']['used']}{figures})"
+
+    def _repr_html_(self) -> str:
+        from woe_spark.report.notebook import evaluation_html
+
+        return evaluation_html(self.to_dict())
+
+
+def evaluate(
+    df: Any,
+    *,
+    target: str,
+    prediction: str | None = None,
+    score: str | None = None,
+    event: Any = None,
+    non_event: Any = None,
+    weight: str | None = None,
+    by: str | Sequence[str] | None = None,
+    threshold: float | str | None = None,
+    input: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Evaluates a column of predicted classes, a column of scores, or both, exactly.
+
+    `df` is a Spark DataFrame, or a path to read with the `input` settings. `threshold` is a score, or the
+    criterion that chooses one: "f", "kappa", "youden" or "cost". Any other `[evaluate]` setting is a keyword
+    too: higher_is_safer, beta, bands, order, confidence, false_positive_cost, false_negative_cost.
+
+    >>> evaluate(df, target="default", score="probability", by="region").to_dict()["gini"]
+    """
+    labels = TargetSettings.parse(
+        {"column": target, "event": event, "non_event": non_event, "weight": weight}, "target"
+    )
+    given = {"prediction": prediction, "score": score, "by": by, "threshold": threshold, **settings}
+    parsed = EvaluateSettings.parse(given, "evaluate")
+    return evaluate_table(as_table(df, evaluation_needs(labels, parsed), input), labels, parsed)
+
+
+def evaluate_matrix(
+    matrix: Any, labels: Sequence[Any] | None = None, *, event: Any = None, **settings: Any
+) -> Evaluation:
+    """Evaluates a confusion matrix of counts, rows actual and columns predicted, without Spark.
+
+    The labels default to 0, 1, ... The settings that apply are beta, order and confidence.
+
+    >>> evaluate_matrix([[100, 10], [10, 1]], ["stays", "leaves"], event="leaves").to_dict()["kappa"]
+    0.0
+    """
+    rows = matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix
+    parsed = EvaluateSettings.parse({"matrix": rows, "labels": labels, **settings}, "evaluate")
+    return Evaluation(assess_matrix(parsed, _event(event)))
+
+
+def sum_evaluations(
+    evaluations: Iterable[Evaluation | Mapping[str, Any] | PathLike], *, event: Any = None, **settings: Any
+) -> Evaluation:
+    """Evaluates the sum of earlier confusion matrices, overall and by segment, without Spark.
+
+    Each item is an Evaluation, its `to_dict()` or the path of a metrics.json.
+    The settings are those of `evaluate_matrix`.
+    """
+    items = [evaluations] if isinstance(evaluations, str | os.PathLike | Evaluation) else evaluations
+    saved = dict(_named_metrics(number, item) for number, item in enumerate(items, 1))
+    return Evaluation(assess_sum(saved, EvaluateSettings.parse(settings, "evaluate"), _event(event)))
+
+
+def evaluate_table(table: "Table", target: TargetSettings, settings: EvaluateSettings) -> Evaluation:
+    """One scan for predictions and two for scores; three with both `by` and a threshold criterion."""
+    from woe_spark.spark.evaluate import SparkScanner
+
+    return Evaluation(assess(SparkScanner(table), _target(target), settings))
+
+
+def evaluation_needs(target: TargetSettings, settings: EvaluateSettings) -> "Needs":
+    """How a text file's columns must be read. Fails on settings that make no evaluation."""
+    from woe_spark.spark.needs import Needs
+
+    columns = columns_of(_target(target), settings)
+    labels = {name for name in (columns.target, columns.prediction) if name is not None}
+    numbers = (name for name in (columns.score, columns.weight) if name is not None)
+    return Needs(typed=dict.fromkeys(numbers, "number"), learns_from=labels.__contains__, labels=labels)
+
+
+def _target(settings: TargetSettings) -> Target:
+    return Target.of(settings.column, settings.event, settings.non_event, settings.weight)
+
+
+def _event(event: Any) -> tuple[Any, ...]:
+    return TargetSettings.parse({"event": event}, "target").event
+
+
+def _named_metrics(number: int, item: Any) -> tuple[str, Any]:
+    if not isinstance(item, str | os.PathLike):
+        return f"Item {number}", item.to_dict() if isinstance(item, Evaluation) else item
+    try:
+        return f"Item {number}, {for_people(item)},", json.loads(read_bytes(item))
+    except ValueError:
+        raise DataError(f"{for_people(item)} is not JSON. Name a metrics.json that evaluate wrote.") from None

@@ -1,0 +1,61 @@
+"""`woe-spark evaluate`: a table, a typed matrix or saved metrics in; metrics and a report out."""
+
+import json
+from collections.abc import Sequence
+
+from woe_spark.api.evaluation import (
+    Evaluation,
+    evaluate_matrix,
+    evaluate_table,
+    evaluation_needs,
+    sum_evaluations,
+)
+from woe_spark.core.target import RowCounts
+from woe_spark.errors import SettingsError
+from woe_spark.report.evaluation_summary import evaluation_summary
+from woe_spark.settings import Settings
+
+from .job import Job
+
+
+def run(job: Job, matrices: Sequence[str] = ()) -> None:
+    evaluation = _from_matrices(job.settings, matrices) or _from_table(job)
+    metrics = evaluation.to_dict()
+    job.note(rows=RowCounts(**metrics["rows"]))
+    with job.publishing() as folder:
+        folder.write("metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False))
+        folder.write("metrics.csv", evaluation.table().to_csv(index=False))
+        if job.settings.output.report:
+            from woe_spark.report.html import evaluation_report
+
+            folder.write("report.html", evaluation_report(metrics, job.settings.model_dump(mode="json")))
+    job.show(evaluation_summary(metrics))
+
+
+def _from_table(job: Job) -> Evaluation:
+    target, settings = job.settings.target, job.settings.evaluate
+    table = job.read(evaluation_needs(target, settings))
+    with job.stage("Evaluating"):
+        return evaluate_table(table, target, settings)
+
+
+def _from_matrices(settings: Settings, matrices: Sequence[str]) -> Evaluation | None:
+    """`--matrix` gives one matrix, typed out, or the paths of saved ones."""
+    evaluate, event = settings.evaluate, settings.target.event
+    options = evaluate.model_dump(include={"beta", "order", "confidence"})
+    if len(matrices) == 1 and matrices[0].startswith("["):
+        return evaluate_matrix(_typed(matrices[0]), evaluate.labels, event=event, **options)
+    if matrices:
+        return sum_evaluations(matrices, event=event, **options)
+    if evaluate.matrix is None:
+        return None
+    return evaluate_matrix(evaluate.matrix, evaluate.labels, event=event, **options)
+
+
+def _typed(matrix: str) -> object:
+    try:
+        return json.loads(matrix)
+    except ValueError:
+        raise SettingsError(
+            f"--matrix {matrix} is malformed. Write it like '[[100, 10], [10, 1]]'."
+        ) from None

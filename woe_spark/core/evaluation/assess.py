@@ -1,0 +1,178 @@
+"""From scans of a table to the metrics, whatever runs the scans."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Protocol
+
+from woe_spark.core.target import Target
+from woe_spark.errors import DataError, SettingsError
+from woe_spark.settings import EvaluateSettings
+
+from .cells import MAX_CELLS, TOO_MANY_CELLS, Cell, Columns, Count
+from .confusion import Classes
+from .figures import Figures, combined
+from .ranges import OVERALL, Plan, range_quantiles
+from .ranking import Ranking, Rules
+from .scores import Scores
+from .survey import Group, Survey
+
+FORMAT_VERSION = 1
+
+
+class Scanner(Protocol):
+    """Each call is one scan of the table."""
+
+    def count(self, columns: Columns) -> tuple[Mapping[Cell, Count], Sequence[float]]:
+        """The counts of `count_cells` added up, and evenly spaced quantiles of its sample, rising."""
+
+    def rank(self, plan: Plan) -> Mapping[int, Ranking]:
+        """The rankings that the three steps in `ranges` give, by segment number."""
+
+
+def columns_of(target: Target, settings: EvaluateSettings) -> Columns:
+    """The columns to read, once the settings are known to make sense together."""
+    if settings.prediction is None and settings.score is None:
+        raise SettingsError("There is nothing to evaluate. Pass --prediction COLUMN, --score COLUMN or both.")
+    if settings.score is None and settings.threshold is not None:
+        raise SettingsError("evaluate.threshold needs a score. Pass --score COLUMN, or leave it out.")
+    by = tuple(dict.fromkeys(settings.by))
+    return Columns(target.column, settings.prediction, settings.score, target.weight, by)
+
+
+def assess(scanner: Scanner, target: Target, settings: EvaluateSettings) -> Figures:
+    """The metrics, in one scan for predictions and two for scores.
+
+    A third is needed only to apply a threshold chosen on the whole table to its segments.
+    """
+    columns = columns_of(target, settings)
+    counts, quantiles = scanner.count(columns)
+    survey = Survey.of(counts, columns, target)
+    groups = {OVERALL: survey.overall, **dict(enumerate(survey.segments.values() if columns.by else ()))}
+    classes = None if columns.prediction is None else _predicted_classes(survey, settings)
+    scores = {} if columns.score is None else _scores(scanner, survey, columns, quantiles, settings)
+
+    def figures(number: int) -> Figures:
+        return _figures(groups[number], classes, scores.get(number), survey.naming.two_classes(), settings)
+
+    overall = figures(OVERALL)
+    return {
+        **heading(survey.naming.event, settings, columns),
+        **overall,
+        "segments": [
+            {"segment": columns.segment(segment), **figures(number)}
+            for number, segment in enumerate(survey.segments if columns.by else ())
+        ],
+        "warnings": [*survey.warnings, *_score_warnings(overall, settings)],
+    }
+
+
+def heading(event: str | None, settings: EvaluateSettings, columns: Columns | None = None) -> Figures:
+    """What was evaluated, and how."""
+    return {
+        "format_version": FORMAT_VERSION,
+        **{role: getattr(columns, role, None) for role in ("target", "prediction", "score", "weight")},
+        "by": list(columns.by if columns else ()),
+        "event": event,
+        "higher_is_safer": settings.higher_is_safer,
+        "beta": settings.beta,
+        "confidence": settings.confidence,
+        "threshold_criterion": settings.threshold if isinstance(settings.threshold, str) else None,
+    }
+
+
+def _predicted_classes(survey: Survey, settings: EvaluateSettings) -> Classes:
+    labels = {str(label) for cell in survey.overall.cells for label in (cell.actual, cell.predicted)}
+    classes = survey.naming.classes(labels, settings.order)
+    if len(survey.segments) > 1 and len(survey.segments) * len(classes.labels) ** 2 > MAX_CELLS:
+        raise DataError(TOO_MANY_CELLS)
+    return classes
+
+
+def _scores(
+    scanner: Scanner, survey: Survey, columns: Columns, quantiles: Sequence[float], settings: EvaluateSettings
+) -> dict[int, Scores]:
+    """The scores of each segment and of the whole, with the threshold settled in their rules."""
+    plan = _plan(survey, columns, quantiles, settings)
+    rows = [group.rows.used for group in survey.segments.values()]
+    rankings, rules = _ranked(scanner, plan), plan.rules
+    if isinstance(settings.threshold, str):
+        best = Scores(rankings[OVERALL], rules, sum(rows)).best_thresholds()
+        if best:
+            rules = replace(rules, threshold=best[settings.threshold]["threshold"])
+        if best and columns.by:
+            rankings = _ranked(scanner, replace(plan, rules=rules))
+    return {
+        number: Scores(ranking, rules, sum(rows) if number == OVERALL else rows[number])
+        for number, ranking in rankings.items()
+    }
+
+
+def _plan(survey: Survey, columns: Columns, quantiles: Sequence[float], settings: EvaluateSettings) -> Plan:
+    per_fp, per_fn, event = settings.false_positive_cost, settings.false_negative_cost, survey.naming.event
+    rules = Rules(
+        settings.higher_is_safer,
+        probabilities=all(cell.score == "probability" for cell in survey.used),
+        bands=settings.bands,
+        beta=settings.beta,
+        costs=(per_fp, per_fn) if per_fp and per_fn else None,
+        threshold=None if isinstance(settings.threshold, str) else settings.threshold,
+    )
+    numbers = {segment: number for number, segment in enumerate(survey.segments)}
+    totals = {number: group.totals(event) for number, group in enumerate(survey.segments.values())}
+    shares = range_quantiles(survey.overall.rows.used) if quantiles else []
+    return Plan(
+        columns,
+        rules,
+        places={cell: (numbers[cell.segment], named.actual == event) for cell, named in survey.used.items()},
+        totals={**totals, OVERALL: survey.overall.totals(event)},
+        edges=sorted({rules.sign * quantiles[int(share * len(quantiles))] for share in shares}),
+    )
+
+
+def _ranked(scanner: Scanner, plan: Plan) -> dict[int, Ranking]:
+    rankings = dict(scanner.rank(plan))
+    if not plan.columns.by and rankings:
+        rankings[OVERALL] = rankings[0]
+    if rankings.keys() != plan.totals.keys() or not all(map(_is_complete, rankings.values())):
+        raise DataError(
+            "The table gave different rows on two scans. If it is still being written, or depends on "
+            "rand, sample or limit, save it first and evaluate the saved table."
+        )
+    return rankings
+
+
+def _is_complete(ranking: Ranking) -> bool:
+    ranked = (ranking.event_placements.weight, ranking.non_event_placements.weight)
+    return all(map(math.isclose, ranked, ranking.totals))
+
+
+def _figures(
+    group: Group, classes: Classes | None, scores: Scores | None, two: Classes, settings: EvaluateSettings
+) -> Figures:
+    parts = []
+    if classes:
+        parts.append(group.confusion(classes).figures(settings.beta, settings.confidence))
+    if scores:
+        parts.append(scores.figures(settings.confidence))
+    if scores and (threshold := scores.rules.threshold) is not None:
+        there = scores.confusion(threshold, two).figures(settings.beta, settings.confidence)
+        there |= {"cost": scores.cost(threshold)} if scores.rules.costs else {}
+        # The top level is the prediction column's, where there is one.
+        parts[-1] |= {"threshold": threshold, **({"at_threshold": there} if classes else {})}
+        parts += [] if classes else [there]
+    return {"rows": asdict(group.rows), **combined(*parts)}
+
+
+def _score_warnings(figures: Figures, settings: EvaluateSettings) -> list[str]:
+    warnings = []
+    interval = figures["intervals"].get("auc")
+    if interval and interval[1] < 0.5:
+        safer = not settings.higher_is_safer
+        warnings.append(
+            f"AUC is below 0.5. If a higher score means {'safer' if safer else 'riskier'}, "
+            f"set evaluate.higher_is_safer = {str(safer).lower()}; otherwise check which label is the event."
+        )
+    if settings.threshold is not None and "threshold" not in figures:
+        warnings.append("Only one class occurs, so no threshold can be chosen. Give it as a number.")
+    return warnings

@@ -1,0 +1,174 @@
+"""The first scan: counts rows by everything but the size of their score. Runs on executors."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woe_spark.core.values import Floats, Integers, levels, numbers
+from woe_spark.errors import DataError
+
+MAX_CLASSES = 1_000
+MAX_SEGMENTS = 2_000
+MAX_CELLS = 2_000_000
+TOO_MANY_CELLS = (
+    f"Classes and segments make more than {MAX_CELLS:,} cells of confusion matrices. "
+    "Use fewer or coarser columns in evaluate.by."
+)
+# A prime, so that the sample does not fall in step with rows that repeat in a pattern.
+_SAMPLE_EVERY = 101
+
+COUNTS_SCHEMA = "cell string, rows long, weight double, sample double"
+_COUNTS = pa.schema({"cell": pa.string(), "rows": pa.int64(), "weight": pa.float64(), "sample": pa.float64()})
+
+Segment = tuple[str | None, ...]
+
+
+class Cell(NamedTuple):
+    """What the rows that are counted together have in common."""
+
+    actual: str | None
+    predicted: str | None  # "" when there is no prediction column
+    score: str | None  # "probability" from 0 to 1, else "other"; None for a null
+    weight: str | None  # "zero" or "positive"
+    segment: Segment
+
+    @classmethod
+    def parse(cls, text: str) -> "Cell":
+        actual, predicted, score, weight, segment = json.loads(text)
+        return cls(actual, predicted, score, weight, tuple(segment))
+
+
+class Count(NamedTuple):
+    rows: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch in numpy. Row i lies in `cells[codes[i]]`."""
+
+    cells: list[Cell]
+    codes: Integers
+    scores: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that an evaluation reads."""
+
+    target: str
+    prediction: str | None
+    score: str | None
+    weight: str | None
+    by: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        named = (self.target, self.prediction, self.score, self.weight, *self.by)
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def segment(self, values: Segment) -> dict[str, str | None]:
+        return dict(zip(self.by, values, strict=True))
+
+    def read(self, batch: pa.RecordBatch) -> Rows:
+        column = dict(zip(self.names, batch.columns, strict=True))
+        size = batch.num_rows
+        scores = np.zeros(size) if self.score is None else numbers(column[self.score])
+        weights = np.ones(size) if self.weight is None else numbers(column[self.weight])
+        self._refuse_unusable(scores, weights)
+        score_kinds = np.where(np.isnan(scores), 2, (scores < 0) | (scores > 1))
+        cells, codes = _combinations(
+            _levels(column[self.target]),
+            (np.zeros(size, np.int64), [""]) if self.prediction is None else _levels(column[self.prediction]),
+            (score_kinds, ["probability", "other", None]),
+            ((weights > 0).astype(np.int64), ["zero", "positive"]),
+            *(_levels(column[name]) for name in self.by),
+        )
+        return Rows(cells, codes, scores, weights)
+
+    def refuse_too_many(self, cells: Iterable[Cell]) -> None:
+        """Tasks call this as they go, so a wrong column fails on its first batch."""
+        actual, predicted, _, _, segments = ({*values} - {None} for values in zip(*cells, strict=True))
+        if len(predicted) > MAX_CLASSES:
+            raise self.not_classes(f"more than {MAX_CLASSES:,} distinct values, the limit on classes")
+        if len(actual) > MAX_CLASSES:
+            raise DataError(
+                f"Target {self.target!r} has more than {MAX_CLASSES:,} distinct values, the limit on "
+                "classes. Name a column of class labels."
+            )
+        if len(segments) > MAX_SEGMENTS:
+            raise DataError(
+                f"evaluate.by = {list(self.by)} makes more than {MAX_SEGMENTS:,} segments. "
+                "Use fewer or coarser columns, such as a month in place of a timestamp."
+            )
+
+    def not_classes(self, symptom: str) -> DataError:
+        return DataError(
+            f"Prediction {self.prediction!r} has {symptom}. "
+            "If it is a score or a probability, pass it as --score (score= in Python)."
+        )
+
+    def _refuse_unusable(self, scores: Floats, weights: Floats) -> None:
+        bad = weights[~(np.isfinite(weights) & (weights >= 0))]
+        if bad.size:
+            found = "a null or NaN" if np.isnan(bad[0]) else f"the value {bad[0]:g}"
+            raise DataError(
+                f"Weight {self.weight!r} has {found}. "
+                "Weights must be finite and not negative: correct those rows or filter them out."
+            )
+        if np.isinf(scores).any():
+            raise DataError(f"Score {self.score!r} has an infinite value. Cap it or filter those rows out.")
+
+
+def count_cells(columns: Columns, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """One task's counts by cell and, under no cell, a sample of its scores to place the ranges by."""
+    counts: dict[Cell, Count] = {}
+    for batch in batches:
+        rows, known = columns.read(batch), len(counts)
+        sizes, weights = np.bincount(rows.codes).tolist(), np.bincount(rows.codes, rows.weights).tolist()
+        for cell, size, weight in zip(rows.cells, sizes, weights, strict=True):
+            before = counts.get(cell, (0, 0.0))
+            counts[cell] = Count(before[0] + size, before[1] + weight)
+        if len(counts) > MAX_CELLS:
+            raise DataError(TOO_MANY_CELLS)
+        if len(counts) > known:
+            columns.refuse_too_many(counts)
+        if columns.score is not None:
+            yield _sample(rows.scores)
+    records = [{"cell": json.dumps(cell), **count._asdict()} for cell, count in counts.items()]
+    yield pa.RecordBatch.from_pylist(records, _COUNTS)
+
+
+def _sample(scores: Floats) -> pa.RecordBatch:
+    # Ties travel as one entry, so a heavy one is sampled once and does not use up the ranges.
+    picked = scores[::_SAMPLE_EVERY]
+    sample = np.unique(picked[~np.isnan(picked)])
+    blanks = [pa.nulls(len(sample), field.type) for field in list(_COUNTS)[:-1]]
+    return pa.RecordBatch.from_arrays([*blanks, pa.array(sample)], schema=_COUNTS)
+
+
+_Coded = tuple[Integers, list[str | None]]
+
+
+def _levels(column: pa.Array) -> _Coded:
+    codes, texts = levels(column)
+    return codes, texts.to_pylist()
+
+
+def _combinations(*parts: _Coded) -> tuple[list[Cell], Integers]:
+    """The cells that occur among coded columns, and each row's cell."""
+    codes = np.zeros(len(parts[0][0]), np.int64)
+    for part, texts in parts:
+        if part.any():
+            # Renumbering after each column keeps the combined code from overflowing.
+            codes = pc.dictionary_encode(codes * len(texts) + part).indices.to_numpy().astype(np.int64)
+    examples = np.zeros(codes.max(initial=-1) + 1, np.int64)
+    examples[codes] = np.arange(len(codes))
+    values = zip(*([texts[code] for code in part[examples].tolist()] for part, texts in parts), strict=True)
+    return [Cell._make((*row[:4], row[4:])) for row in values], codes

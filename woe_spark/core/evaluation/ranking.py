@@ -1,0 +1,200 @@
+"""All that the figures need from a range of ordered scores, small and able to add. Runs on executors.
+
+Scores are handled as risks: the score itself, or its negative where higher is safer.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from woe_spark.core.values import Floats, Integers
+
+CURVE_STEPS = 100
+# Sums of fractional weights differ in their last digits from one partitioning to the next. Shares this close
+# count as equal, so that those digits never decide a band's edge or a tie between thresholds.
+ROUNDING = 1e-10
+# Log loss treats 0 and 1 as this far from certain, as scikit-learn does.
+_LEAST_PROBABILITY = np.finfo(np.float64).eps
+
+
+class Totals(NamedTuple):
+    events: float
+    non_events: float
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What to look for along the scores."""
+
+    higher_is_safer: bool
+    probabilities: bool
+    bands: int
+    beta: float
+    costs: tuple[float, float] | None  # of a false positive and of a false negative
+    threshold: float | None
+
+    @property
+    def sign(self) -> int:
+        """Turns a score into a risk, and back."""
+        return -1 if self.higher_is_safer else 1
+
+    def event_probability(self, risk: Floats) -> Floats:
+        if not self.probabilities:
+            return np.zeros_like(risk)
+        return 1 + risk if self.higher_is_safer else risk
+
+
+class Curve(NamedTuple):
+    """Points in order of falling risk, each with the weight of the rows at least that risky."""
+
+    risk: Floats
+    events: Floats
+    non_events: Floats
+    expected_events: Floats
+
+    def take(self, points: Integers) -> "Curve":
+        return Curve(*(values[points] for values in self))
+
+    def joined(self, other: "Curve") -> "Curve":
+        both = Curve(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+        return both.take(np.argsort(-both.risk))
+
+    def reaching(self, risk: float) -> int:
+        """How many points are at least that risky."""
+        return int(np.count_nonzero(self.risk >= risk))
+
+    def band_ends(self, totals: Totals, bands: int) -> Integers:
+        """The last point of each band. Ties stay together, so there may be fewer bands than asked for."""
+        flagged = self.events + self.non_events
+        ends = _steps(flagged, sum(totals), bands)
+        # Rows too light to move the sum join the band before them.
+        return np.append(ends[:-1][flagged[ends[:-1]] < sum(totals)], ends[-1])
+
+    def outline(self, totals: Totals) -> Integers:
+        """Enough points to draw the curve within 1 / CURVE_STEPS of either class."""
+        by_class = [
+            _steps(self.events, totals.events, CURVE_STEPS),
+            _steps(self.non_events, totals.non_events, CURVE_STEPS),
+        ]
+        return np.unique(np.concatenate([[0], *by_class]))
+
+    def merits(self, totals: Totals, rules: Rules) -> dict[str, Floats]:
+        """How good each point is as a threshold, by each criterion. Higher is better."""
+        if not all(totals):
+            return {}
+        tp, fp, (events, non_events) = self.events, self.non_events, totals
+        flagged, rows, lead = tp + fp, events + non_events, tp * non_events - fp * events
+        youden = lead / (events * non_events)
+        merits = {
+            "f": (1 + rules.beta**2) * tp / (rules.beta**2 * events + flagged),
+            "kappa": 2 * lead / (flagged * non_events + (rows - flagged) * events),
+            "youden": youden,
+            "ks": np.abs(youden),
+        }
+        if rules.costs:
+            per_fp, per_fn = rules.costs
+            merits["cost"] = (per_fn * tp - per_fp * fp) / min(per_fn * events, per_fp * non_events)
+        return merits
+
+    def thinned(self, totals: Totals, rules: Rules) -> "Curve":
+        """Only the points that some figure may rest on.
+
+        A point that matters to the whole curve matters to any part that holds it, so ranges can be thinned
+        apart, joined and thinned again.
+        """
+        ends = self.band_ends(totals, rules.bands)
+        chosen = [best(merit) for merit in self.merits(totals, rules).values()]
+        if rules.threshold is not None:
+            chosen.append(self.reaching(rules.sign * rules.threshold) - 1)
+        points = np.concatenate([self.outline(totals), ends, ends + 1, np.array(chosen, np.int64)])
+        return self.take(np.unique(points.clip(0, len(self.risk) - 1)))
+
+
+def best(merit: Floats) -> int:
+    """The point of highest merit. Of equals, the one that flags the fewest rows."""
+    return int(np.argmax(merit.round(12)))
+
+
+def _steps(cumulative: Floats, total: float, steps: int) -> Integers:
+    """The first point to reach each of `steps` equal parts of `total`, ending with the last point."""
+    marks = (np.arange(1, steps) / steps - ROUNDING) * total
+    last = len(cumulative) - 1
+    return np.unique(np.append(np.searchsorted(cumulative, marks).clip(max=last), last))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A weighted sum and the squared deviations from its mean, which add without cancellation (Chan)."""
+
+    weight: float
+    total: float
+    spread: float
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Moments":
+        weight, total = float(weights.sum()), float(weights @ values)
+        return cls(weight, total, float(weights @ (values - total / weight) ** 2) if weight else 0.0)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight = self.weight + other.weight
+        gap = self.total / self.weight - other.total / other.weight
+        between = gap**2 * self.weight * other.weight / weight
+        return Moments(weight, self.total + other.total, self.spread + other.spread + between)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    totals: Totals  # of the whole segment, not only of the range
+    curve: Curve
+    # DeLong's placements: the weight of the other class that each row is rightly ranked against.
+    event_placements: Moments
+    non_event_placements: Moments
+    precision_sum: float
+    log_loss_sum: float
+    brier_sum: float
+
+    @classmethod
+    def of(
+        cls, risk: Floats, events: Floats, non_events: Floats, riskier: Floats, totals: Totals, rules: Rules
+    ) -> "Ranking":
+        """Sums up distinct, falling risks. `riskier` is where the curve stands as the range begins."""
+        probability = rules.event_probability(risk)
+        curve = Curve(
+            risk,
+            _running(events, riskier[0], totals.events),
+            _running(non_events, riskier[1], totals.non_events),
+            riskier[2] + np.cumsum((events + non_events) * probability),
+        )
+        return cls(
+            totals,
+            curve.thinned(totals, rules),
+            Moments.of(totals.non_events - curve.non_events + non_events / 2, events),
+            Moments.of(curve.events - events / 2, non_events),
+            float(events @ (curve.events / (curve.events + curve.non_events))),
+            float(events @ _surprise(probability) + non_events @ _surprise(1 - probability)),
+            float(events @ (1 - probability) ** 2 + non_events @ probability**2),
+        )
+
+    def joined(self, other: "Ranking", rules: Rules) -> "Ranking":
+        return Ranking(
+            self.totals,
+            self.curve.joined(other.curve).thinned(self.totals, rules),
+            self.event_placements + other.event_placements,
+            self.non_event_placements + other.non_event_placements,
+            self.precision_sum + other.precision_sum,
+            self.log_loss_sum + other.log_loss_sum,
+            self.brier_sum + other.brier_sum,
+        )
+
+
+def _running(weights: Floats, start: float, total: float) -> Floats:
+    """A running sum that ends on `total` exactly, so that a class with nothing left has 0 left."""
+    running = start + np.cumsum(weights)
+    return np.where(total - running < min(ROUNDING * total, 0.5), total, running)
+
+
+def _surprise(probability: Floats) -> Floats:
+    return -np.log(probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))

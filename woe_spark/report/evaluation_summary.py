@@ -1,0 +1,198 @@
+"""An evaluation for the terminal, laid out for 80 columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from woe_spark.core.evaluation.figures import Figures
+from woe_spark.core.evaluation.survey import segment_name
+from woe_spark.core.evaluation.verdict import percent
+
+_MAX_MATRIX_CLASSES, _MAX_ROWS = 10, 30
+
+_SHARES = {
+    "balanced_accuracy": "Balanced accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "specificity": "Specificity",
+    "npv": "Negative predictive value",
+}
+_AGREEMENT = {
+    "mcc": "MCC",
+    "kappa": "Kappa",
+    "kappa_linear": "Kappa, linear weights",
+    "kappa_quadratic": "Kappa, quadratic weights",
+}
+_OF_SCORES = {
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+}
+_BY_SEGMENT = {"accuracy": "Accuracy", "macro_f1": "Macro F1", "kappa": "Kappa", "gini": "Gini", "ks": "KS"}
+_CRITERIA = {"f": "F", "kappa": "Kappa", "youden": "Youden's J", "cost": "Cost"}
+
+
+def evaluation_summary(metrics: Figures) -> RenderableType:
+    """The main figures of `Evaluation.to_dict()`, ending with the verdict and any warnings."""
+    blocks: list[RenderableType] = [_rows(metrics)]
+    if "auc" in metrics:
+        blocks += [_figures(metrics, _lines(metrics, _OF_SCORES)), _gains(metrics)]
+        blocks += [_best_thresholds(metrics)] if metrics["best_thresholds"] else []
+    if "threshold" in metrics:
+        blocks += [_threshold(metrics), *_of_matrix(metrics.get("at_threshold", metrics), metrics)]
+    if "at_threshold" in metrics:
+        blocks += [Text(metrics["at_threshold"]["verdict"]), Text(f"From {metrics['prediction']}:", "bold")]
+    if "verdict" in metrics and ("at_threshold" in metrics or "threshold" not in metrics):
+        blocks += _of_matrix(metrics, metrics)
+    blocks += [_segments(metrics)] if metrics["segments"] else []
+    blocks += [_verdict(metrics)] if "verdict" in metrics else []
+    blocks += [Text(f"Warning: {warning}", "yellow") for warning in metrics["warnings"]]
+    return Group(*(part for block in blocks for part in (Text(), block)))
+
+
+def _rows(metrics: Figures) -> Text:
+    rows = metrics["rows"]
+    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
+    event = "" if metrics["event"] is None else f' The event is "{metrics["event"]}".'
+    return Text(f"{rows['used']:,} of {rows['read']:,} rows used{left_out}.{event}")
+
+
+def _threshold(metrics: Figures) -> Text:
+    side = "at most" if metrics["higher_is_safer"] else "at least"
+    criterion = metrics["threshold_criterion"]
+    chosen = f", the best by {_CRITERIA[criterion]} on these rows" if criterion else ""
+    return Text(
+        f"Predicting the event where {metrics['score']} is {side} {metrics['threshold']:.6g}{chosen}:", "bold"
+    )
+
+
+def _verdict(metrics: Figures) -> Text:
+    found = metrics.get("recall")
+    recall = "" if found is None else f'\nIt has {percent(found)} recall of "{metrics["event"]}".'
+    return Text(metrics["verdict"] + recall, "bold")
+
+
+def _of_matrix(figures: Figures, metrics: Figures) -> Iterator[RenderableType]:
+    if len(figures["labels"]) <= _MAX_MATRIX_CLASSES:
+        yield _matrix(figures)
+    yield _per_class(figures)
+    baselines = figures["baselines"]
+    # Without an event, these figures are in the table of classes.
+    has_event = metrics["event"] is not None
+    f_scores = {"f1": "F1", "f_beta": f"F{metrics['beta']:g}"} if metrics["beta"] != 1 else {"f1": "F1"}
+    shares = {**_SHARES, **f_scores} if has_event else {"balanced_accuracy": _SHARES["balanced_accuracy"]}
+    macro_f = {"macro_f_beta": f"Macro F{metrics['beta']:g}"} if metrics["beta"] != 1 else {}
+    lines = [
+        *_lines(figures, {"accuracy": "Accuracy"}, ".1%"),
+        (f'  always answering "{baselines["majority_class"]}"', f"{baselines['majority_accuracy']:.1%}", ""),
+        ("  agreeing by chance", f"{baselines['chance_accuracy']:.1%}", ""),
+        *_lines(figures, {**shares, **macro_f}, ".1%"),
+        *_lines(figures, _AGREEMENT),
+        *_lines(figures, {"cost": "Cost"}, ",.2f"),
+    ]
+    yield _figures(metrics, lines)
+
+
+def _lines(figures: Figures, titles: dict[str, str], spec: str = ".3f") -> Iterator[tuple[str, str, str]]:
+    """Title, value and interval of those figures that apply. An undefined one gives its reason."""
+    for name, title in titles.items():
+        if name in figures:
+            interval = " to ".join(format(end, spec) for end in figures["intervals"].get(name) or ())
+            yield title, _number(figures[name], spec), figures["undefined"].get(name, interval)
+
+
+def _figures(metrics: Figures, lines: Iterable[tuple[str, str, str]]) -> Table:
+    return _table(["Figure", "Value", f"{100 * metrics['confidence']:g}% interval"], lines)
+
+
+def _matrix(figures: Figures) -> Table:
+    labels = figures["labels"]
+    rows = [
+        [label, *(Text(_count(cell), "bold" if i == j else "") for j, cell in enumerate(row))]
+        for i, (label, row) in enumerate(zip(labels, figures["confusion_matrix"], strict=True))
+    ]
+    return _table(["Actual \\ predicted", *labels], rows)
+
+
+def _per_class(figures: Figures) -> Table:
+    names = ("precision", "recall", "f1")
+    rows = [
+        [
+            one["label"],
+            _count(one["actual"]),
+            _count(one["predicted"]),
+            *(_number(one[name], ".1%") for name in names),
+        ]
+        for one in figures["per_class"]
+    ]
+    table = _table(["Class", "Actual", "Predicted", "Precision", "Recall", "F1"], rows)
+    table.add_section()
+    for kind in ("macro", "weighted"):
+        table.add_row(
+            f"{kind.title()} average", "", "", *(_number(figures[f"{kind}_{name}"], ".1%") for name in names)
+        )
+    return table
+
+
+def _gains(metrics: Figures) -> Table:
+    specs = {"event_rate": ".1%", "lift": ".2f", "gain": ".1%"}
+    rows = [
+        [str(band["band"]), f"{band['lower']:.5g}", f"{band['upper']:.5g}", _count(band["count"])]
+        + [_number(band[name], spec) for name, spec in specs.items()]
+        for band in metrics["gains"]
+    ]
+    headers = ["Band", "From", "To", "Count", "Event rate", "Lift", "Gain"]
+    if "calibration" in metrics:
+        headers.insert(4, "Predicted")
+        for row, band in zip(rows, metrics["calibration"], strict=True):
+            row.insert(4, f"{band['mean_probability']:.1%}")
+    return _table(headers, rows)
+
+
+def _best_thresholds(metrics: Figures) -> Table:
+    rows = [
+        [_CRITERIA[criterion], f"{best['threshold']:.6g}", f"{best['value']:,.3f}"]
+        + [_number(best[name], ".1%") for name in ("flagged_share", "precision", "recall")]
+        for criterion, best in metrics["best_thresholds"].items()
+    ]
+    return _table(["Best by", "Threshold", "Value", "Flagged", "Precision", "Recall"], rows)
+
+
+def _segments(metrics: Figures) -> Table:
+    names = [name for name in _BY_SEGMENT if name in metrics]
+    rows = [
+        [
+            segment_name(one["segment"]),
+            f"{one['rows']['used']:,}",
+            *(_number(one[name], ".3f") for name in names),
+        ]
+        for one in metrics["segments"]
+    ]
+    return _table(["Segment", "Rows", *(_BY_SEGMENT[name] for name in names)], rows)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """Cells are Text, so that a label such as [red] is never read as markup."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, header in enumerate(headers):
+        table.add_column(Text(header), justify="right" if position else "left", overflow="fold")
+    listed = list(rows)
+    for row in listed[:_MAX_ROWS]:
+        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    if len(listed) > _MAX_ROWS:
+        table.add_row(f"and {len(listed) - _MAX_ROWS:,} more", style="dim")
+    return table
+
+
+def _number(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def _count(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 1_000 else f"{weight:.4g}"

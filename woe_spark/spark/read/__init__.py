@@ -1,27 +1,97 @@
 """Reads a file, folder, catalog table or query as a typed, lazy table."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import SparkSession
 
-from woe_spark.errors import SettingsError
-from woe_spark.locations import for_spark
+from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import InputSettings
 from woe_spark.spark.needs import Needs
 from woe_spark.spark.table import Table
 
+from .delimited import read_delimited
+from .excel import read_excel
+from .files import Files, format_named
+from .structured import read_json, with_declared_types
+
 __all__ = ["read_table"]
+
+_TEXT_READERS = {"csv": read_delimited, "json": read_json, "xlsx": read_excel}
+# Spark's words for mistakes in the input, which it does not raise as an AnalysisException.
+_BAD_FILES = {
+    r"CANNOT_MERGE_\w+|Failed (?:to merge|merging)": "has files that give one column different types. "
+    "Rewrite them with one type, or narrow input.path with a glob",
+    r"CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer|Malformed ORC": "has a file that is "
+    "damaged or not {format}. Remove it, or set input.format",
+    r"DATA_SOURCE_NOT_FOUND|Failed to find (?:the )?data source": "needs a reader for {format!r}, which this "
+    "Spark lacks. Correct input.format, or add the package that provides it",
+}
 
 
 def read_table(spark: SparkSession, settings: InputSettings, needs: Needs) -> Table:
-    """The table that `settings` describes."""
+    """The table that `settings` describes, with a text file's columns typed as `needs` asks."""
+    table = _read(spark, settings, needs)
+    if not settings.filter:
+        return table
+    with _blamed_on(f"input.filter = {settings.filter!r}"):
+        table = table.where(settings.filter)
+        _analyse(table)
+    return table
+
+
+def _read(spark: SparkSession, settings: InputSettings, needs: Needs) -> Table:
     if settings.table is not None:
-        table = Table(spark.table(settings.table))
-    elif settings.query is not None:
-        table = Table(spark.sql(settings.query))
-    elif settings.path is None:
+        with _blamed_on(f"input.table = {settings.table!r}"):
+            frame = spark.read.options(**settings.options).table(settings.table)
+            return _analyse(with_declared_types(frame, settings, needs))
+    if settings.query is not None:
+        with _blamed_on("input.query"):
+            return _analyse(with_declared_types(spark.sql(settings.query), settings, needs))
+    if settings.path is None and settings.format is None:
         raise SettingsError("No input is set. Pass --input PATH, or set input.table or input.query.")
-    elif settings.path.endswith(".csv"):
-        reader = spark.read.options(header=True, inferSchema=True, escape='"', sep=settings.delimiter or ",")
-        table = Table(reader.csv(for_spark(settings.path)))
-    else:
-        table = Table(spark.read.parquet(for_spark(settings.path)), plain_parquet=True)
-    return table.where(settings.filter) if settings.filter else table
+    files = None if settings.path is None else Files(settings.path)
+    format = files.format() if files and not settings.format else format_named(str(settings.format))
+    if format in _TEXT_READERS or format in ("parquet", "orc"):
+        if files is None:
+            raise SettingsError(f"input.format = {settings.format!r} needs a file. Pass --input PATH.")
+        if format in _TEXT_READERS:
+            return _TEXT_READERS[format](spark, files, settings, needs)
+    return _load(spark, files, format, settings, needs)
+
+
+def _load(
+    spark: SparkSession, files: Files | None, format: str, settings: InputSettings, needs: Needs
+) -> Table:
+    # Left alone, Spark takes the columns of one file and drops those that only others have.
+    options = {"mergeSchema": "true"} if format in ("parquet", "orc") else {}
+    reader = spark.read.format(format).options(**options).options(**settings.options)
+    source = f"The input {files or format}"
+    with _blamed_on(source):
+        try:
+            frame = _analyse(Table(reader.load(files.for_spark if files else None))).frame
+        except Exception as error:
+            for pattern, problem in _BAD_FILES.items():
+                if re.search(pattern, str(error)):
+                    raise DataError(f"{source} {problem.format(format=format)}.") from None
+            raise
+    is_plain = format == "parquet" and not settings.options and not settings.types
+    return replace(with_declared_types(frame, settings, needs), plain_parquet=is_plain)
+
+
+def _analyse(table: Table) -> Table:
+    """Spark Connect checks a plan only when asked for its schema."""
+    _ = table.fields
+    return table
+
+
+@contextmanager
+def _blamed_on(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except (AnalysisException, ParseException) as error:
+        reason = re.sub(r"^\s*\[[\w.]+\] | SQLSTATE.*", "", str(error).strip().splitlines()[0])
+        raise SettingsError(f"{setting} cannot be read: {reason}") from None

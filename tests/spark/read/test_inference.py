@@ -1,0 +1,140 @@
+"""How a column's cells decide its type. No JVM."""
+
+import datetime as dt
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from woe_spark.errors import DataError, SettingsError
+from woe_spark.settings import InputSettings
+from woe_spark.spark.needs import Needs
+from woe_spark.spark.read.columns import TextColumns, is_used
+from woe_spark.spark.read.spellings import kind_of
+from woe_spark.spark.read.survey import LocalSurvey
+
+LEARN = Needs(learns_from=lambda column: True)
+MANY = [str(number) for number in range(100)]
+
+
+def readings(table, needs=LEARN, semicolons=False, **settings):
+    columns = TextColumns({name: name for name in table}, InputSettings.parse(settings), needs, semicolons)
+    return columns.readings(LocalSurvey(list(table.values()), columns.vocabulary))
+
+
+def type_of(cells, needs=LEARN, **settings):
+    reading = readings({"x": cells}, needs, **settings)["x"]
+    return reading and reading.type
+
+
+@pytest.mark.parametrize(
+    ("cells", "learned", "passed_through"),
+    [
+        (["1", " -2 ", "", None, "NA"], "bigint", "bigint"),
+        (["1", "2.50", "1.234"], "double", "double"),
+        (["123456789012345678", "1"], "bigint", "bigint"),
+        (["123456789012345678", "1.5"], "double", None),
+        (["12345678901234567890", "1"], "string", None),
+        (["0.12345678901234567891"], "double", None),
+        (["007", "120"], "string", None),
+        (["1e3", "2"], "double", None),
+        (["+5", "6"], "bigint", None),
+        (["5%", "6.5%"], "double", None),
+        (["1,5", "2"], "double", None),
+        (["2024-02-29", "2000-02-29"], "date", "date"),
+        (["2023-02-29"], "date", None),
+        (["0001-01-01"], "date", None),
+        (["2021/6/10"], "date", None),
+        (["2024-01-31", "2024-01-31 10:00"], "timestamp_ntz", None),
+        (["2024-01-31T10:00:00+01:00"], "timestamp", None),
+        (["True", "FALSE"], "boolean", None),
+        (["none", "None", "bank"], "string", None),
+        (["NA", ""], "string", None),
+        (["a", "b", "c"] * 20 + ["0"], "string", None),
+        ([*MANY, *(f"PC {number}" for number in range(30))], "string", None),
+    ],
+)
+def test_types(cells, learned, passed_through):
+    assert type_of(cells) == learned
+    assert type_of(cells, Needs()) == passed_through
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "message"),
+    [
+        (
+            [*MANY, "unknown"],
+            {},
+            r"null_values = \[\"unknown\"\].*special = \[\"unknown\"\].*\"x\" = \"text\"",
+        ),
+        ([*MANY, *["?"] * 300], {}, r"'\?' stand among its numbers \(300 rows\)"),
+        (["2024-01-31"] * 3 + ["never"], {}, "'never' stand among its dates"),
+        (["1,234", "12"], {}, "'1,234'.*input.decimal"),
+        (["1.234,5"], {}, "input.decimal"),
+        (["1.234", "0,5"], {}, "'1.234'.*input.decimal"),
+        (["1.234"], {"semicolons": True}, "input.decimal"),
+        (["1.5", "1,5"], {}, "mix decimal points and decimal commas"),
+        (["1.5"], {"decimal": ","}, "do not have the decimal mark ','"),
+        (["$5", "€6"], {}, "different units"),
+        (["01/02/2024", "03/04/2024"], {}, "input.date_order"),
+        (["31/01/24"], {}, "two-digit years.*input.date_order"),
+        (["31/01/2024", "01/31/2024"], {}, "mix day-first and month-first"),
+        (["31/01/2024"], {"date_order": "mdy"}, "not in the order 'mdy'"),
+        (["2024-01-31 10:00:00Z", "2024-01-31 10:00:00"], {}, "with and without a zone"),
+    ],
+)
+def test_doubt_is_an_error_only_where_the_job_learns(cells, settings, message):
+    with pytest.raises(DataError, match=message):
+        type_of(cells, **settings)
+    assert type_of(cells, Needs(), **settings) is None
+    assert type_of(cells, Needs(labels=["x"]), **settings) == "string"
+
+
+def test_one_message_tells_of_every_column():
+    with pytest.raises(DataError, match=r"(?s)column 'a'.*'\?'.*column 'c'.*'1,234'"):
+        readings({"a": [*MANY, "?"], "b": MANY, "c": ["1,234"]})
+
+
+@pytest.mark.parametrize(("other", "decimal"), [("0,5", ","), ("0.5", ".")])
+def test_other_columns_show_the_decimal_mark(other, decimal):
+    assert readings({"x": ["13,341"], "other": [other]})["x"].decimal == decimal
+
+
+def test_declared_words_settle_strays():
+    cells = [*MANY, "?"]
+    assert type_of(cells, null_values="?") == "bigint"
+    assert type_of(cells, types={"x": "string"}) == "string"
+    special = Needs(learns_from=lambda _: True, special_words=lambda _: ["?"])
+    assert readings({"x": cells}, special)["x"].has_special_words
+
+
+def test_the_models_type_beats_the_look_of_the_file_and_input_types():
+    assert type_of(["1"], Needs(typed={"x": "text"}), types={"x": "number"}) == "string"
+    assert type_of(["007"], Needs(typed={"x": "number"})) == "double"
+    assert type_of([""], Needs(typed={"x": "date"})) == "date"
+    with pytest.raises(DataError, match=r"column 'x'.*'abc'.*The model takes this column as a number"):
+        type_of(["abc"], Needs(typed={"x": "number"}))
+    with pytest.raises(DataError, match=r"'1\.5' are not written as whole numbers"):
+        type_of(["1.5"], types={"x": "int"})
+    with pytest.raises(SettingsError, match=r"types\.x = 'numbre'"):
+        type_of(["1"], types={"x": "numbre"})
+
+
+def test_numbers_with_a_unit_are_text_with_a_warning(caplog):
+    assert type_of(["36 months", "60 months"]) == "string"
+    assert "Column 'x' is read as text" in caplog.text
+
+
+def test_a_filter_uses_the_columns_that_it_names():
+    settings = InputSettings(filter="Issued >= '2024' AND `loan size` > 5 AND kind = 'id'")
+    names = ["issued", "loan size", "loan", "kind", "id"]
+    assert [name for name in names if is_used(name, settings, Needs())] == ["issued", "loan size", "kind"]
+
+
+@given(st.sampled_from([1900, 2000, 2023, 2024]), st.integers(0, 13), st.integers(27, 32))
+def test_an_iso_date_is_on_the_calendar(year, month, day):
+    try:
+        exists = bool(dt.date(year, month, day))
+    except ValueError:
+        exists = False
+    assert (kind_of(f"{year}-{month:02}-{day}") == "iso_date") == exists

@@ -1,0 +1,56 @@
+"""The public tables, against pandas told exactly how to read each."""
+
+import pandas as pd
+import pytest
+
+from woe_spark.errors import DataError
+from woe_spark.spark.needs import Needs
+
+HOUR, DAY = "発生時（始期）", "発生年月日（始期）"
+
+# The file, the settings that its first error must ask for, and the same for pandas.
+FILES = [
+    ("titanic_train.csv", {}, {}),
+    ("ibm_hr_attrition.csv", {}, {}),
+    ("german_credit.csv", {}, {}),
+    ("hmeq.csv", {}, {}),
+    ("telco_churn.csv", {}, {"na_values": " "}),
+    ("bank-full.csv", {}, {"sep": ";"}),
+    ("winequality-white.csv", {}, {"sep": ";"}),
+    ("breast_cancer.csv", {}, {}),
+    ("taiwan_default_two_headers.csv", {"skip_rows": 1}, {"skiprows": 1}),
+    ("berlin_accidents_2019.csv", {"encoding": "cp1252"}, {"encoding": "cp1252", "sep": ";", "decimal": ","}),
+    (
+        "tokyo_2021_car_breakins_cp932.csv",
+        {"encoding": "cp932", "null_values": ["不明"]},
+        {"encoding": "cp932", "na_values": "不明", "converters": {DAY: lambda day: pd.Timestamp(day).date()}},
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "settings", "for_pandas"), FILES, ids=[name for name, *_ in FILES])
+def test_reads_with_the_settings_of_the_first_error(read, conf, data, name, settings, for_pandas):
+    conf("spark.sql.legacy.javaCharsets", "true")
+    if settings:
+        with pytest.raises(DataError) as first:
+            read(data / name)
+        assert all(f"input.{setting}" in str(first.value) for setting in settings)
+    frame = read(data / name, **settings).frame
+    found = pd.DataFrame(frame.collect(), columns=frame.columns)
+    expected = pd.read_csv(data / name, float_precision="round_trip", **for_pandas)
+    assert found.isna().equals(expected.isna())
+    pd.testing.assert_frame_equal(found.fillna(0), expected.fillna(0), check_dtype=False, check_exact=True)
+
+
+def test_two_headers_are_noticed_whatever_the_job_needs(read, data):
+    with pytest.raises(DataError, match=r"input\.skip_rows = 1"):
+        read(data / "taiwan_default_two_headers.csv", Needs(labels=["default payment next month"]))
+
+
+def test_a_special_word_among_the_hours(read, conf, data):
+    conf("spark.sql.legacy.javaCharsets", "true")
+    needs = Needs(learns_from=lambda column: True, special_words=lambda column: ["不明"])
+    table = read(data / "tokyo_2021_car_breakins_cp932.csv", needs, encoding="cp932")
+    assert table.numbers_with_words == {HOUR}
+    hours = [row[0] for row in table.frame.select(HOUR).collect()]
+    assert (hours.count("不明"), hours.count("17")) == (8, 143)

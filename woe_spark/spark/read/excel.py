@@ -1,0 +1,81 @@
+"""Workbooks. Spark has no reader for them and a sheet is of bounded size, so the driver reads it."""
+
+import datetime as dt
+import zipfile
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.settings import InputSettings
+from woe_spark.spark.needs import Needs
+from woe_spark.spark.table import Table
+
+from .columns import TextColumns, check_types
+from .files import Files, open_bytes
+from .header import find_header, is_blank
+from .survey import LocalSurvey
+
+
+def read_excel(spark: SparkSession, files: Files, settings: InputSettings, needs: Needs) -> Table:
+    if len(files.uris) > 1:
+        raise SettingsError(f"{files} is {len(files.uris)} workbooks. Name one in input.path.")
+    rows = _sheet_rows(files, settings)
+    header = find_header(rows, settings, str(files))
+    if header is None:
+        raise DataError(f"The sheet of {files} is empty. Name another in input.sheet.")
+    if len(header.names) != len(rows[0]):
+        raise SettingsError(
+            f"input.columns has {len(header.names)} names, but {files} has {len(rows[0])} columns."
+        )
+    check_types(header.names, settings, needs)
+    data = [[cell or None for cell in row] for row in rows[header.height :] if not is_blank(row)]
+    cells = {name: f"c{position}" for position, name in enumerate(header.names)}
+    columns = TextColumns(cells, settings, needs, unnamed=header.unnamed)
+    survey = LocalSurvey([[row[at] for row in data] for at in range(len(cells))], columns.vocabulary)
+    frame = spark.createDataFrame(data, ", ".join(f"{cell} string" for cell in cells.values()))
+    return columns.typed(frame, survey)
+
+
+def _sheet_rows(files: Files, settings: InputSettings) -> list[list[str]]:
+    """The cells as text, because a column of a sheet may mix numbers with numbers stored as text."""
+    import openpyxl
+
+    with open_bytes(files.uris[0]) as file:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise DataError(f"{files} is not an xlsx workbook: {error}. Save it as one.") from None
+        sheet = _sheet({sheet.title: sheet for sheet in book.worksheets}, files, settings.sheet)
+        # Some programs store a wrong size, which would cut the sheet short.
+        sheet.reset_dimensions()
+        decimal = settings.decimal or ("," if settings.thousands == "." else ".")
+        rows = [[_text(value, decimal) for value in row] for row in sheet.iter_rows(values_only=True)]
+    width = max((at + 1 for row in rows for at, cell in enumerate(row) if cell), default=0)
+    return [(row + [""] * width)[:width] for row in rows]
+
+
+def _sheet(sheets: dict[str, Any], files: Files, name: str | None) -> Any:
+    if name is None:
+        filled = [
+            title for title, sheet in sheets.items() if sheet.sheet_state == "visible" and _has_cells(sheet)
+        ]
+        if len(filled) > 1:
+            raise SettingsError(f"{files} has the sheets {listing(filled)}. Name one in input.sheet.")
+        return sheets[next(iter(filled or sheets))]
+    if name not in sheets:
+        raise SettingsError(f"input.sheet = {name!r}, but the sheets of {files} are {listing(sheets)}.")
+    return sheets[name]
+
+
+def _has_cells(sheet: Any) -> bool:
+    return any(value is not None for row in sheet.iter_rows(values_only=True) for value in row)
+
+
+def _text(value: Any, decimal: str) -> str:
+    if isinstance(value, float):
+        # Excel keeps 15 digits. Any beyond them are noise from its arithmetic.
+        return format(value, ".15g").replace(".", decimal)
+    if isinstance(value, dt.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value)

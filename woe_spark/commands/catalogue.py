@@ -80,7 +80,13 @@ _EVALUATE = (
     Flag("threshold", "NUMBER", "The score that divides the predicted classes.", "evaluate.threshold"),
     Flag("beta", "NUMBER", "The weight of recall in F.", "evaluate.beta"),
     Flag("by", "COLUMN...", "Also evaluate each segment.", "evaluate.by", several=True),
-    Flag("matrix", "PATH...", "Confusion matrices, instead of --input.", argument="matrices", several=True),
+    Flag(
+        "matrix",
+        "PATH...",
+        "Saved metrics to add up, or '[[90, 5], [3, 2]]'.",
+        argument="matrices",
+        several=True,
+    ),
 )
 _MONITOR = (
     Flag("period", "COLUMN", "Compare each period on its own.", "monitor.period"),

@@ -18,7 +18,9 @@ def input_paths(command: Command, settings: Settings, arguments: Mapping[str, An
     """Every path that the command reads or its settings call an input, as URIs."""
     sources = [settings.input, settings.split.input if command.name == "run" else None]
     paths = [source.path for source in sources if source]
-    paths += [arguments.get("model"), *arguments.get("counts", ()), *arguments.get("matrices", ())]
+    paths += [arguments.get("model"), *arguments.get("counts", ())]
+    # A matrix may also be typed out.
+    paths += [matrix for matrix in arguments.get("matrices", ()) if not matrix.startswith("[")]
     return [locate(path) for path in paths if path]
 
 

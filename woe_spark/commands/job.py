@@ -71,8 +71,8 @@ class Job:
             catalog = bool(self._destination.table) or any(one.table or one.query for one in sources)
             started = session(f"woe-spark {self._record.command}", self._terminal.log_path, catalog)
             spark = self._resources.enter_context(started)
-        self._record.versions["spark"] = spark.version
-        self._destination.check_with(spark)
+            self._record.versions["spark"] = spark.version
+            self._destination.check_with(spark)
         return spark
 
     def read(self, needs: "Needs", input: InputSettings | None = None) -> "Table":

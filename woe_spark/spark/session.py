@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import pyspark
@@ -86,10 +87,8 @@ def _connect() -> SparkSession:
 
 def _start(name: str, log_path: str, catalog: bool) -> SparkSession:
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    if not submitted:
-        _launch_jvm(log_path)
     # Only once it has a JVM does SparkConf hold what spark-submit and spark-defaults.conf have set.
-    pyspark.SparkContext._ensure_initialized()
+    pyspark.SparkContext._ensure_initialized(gateway=None if submitted else _launch_jvm(log_path))
     conf = pyspark.SparkConf()
     defaults = _sql_defaults(pyspark.__version__) | {"spark.ui.showConsoleProgress": "false"}
     if catalog:
@@ -98,7 +97,8 @@ def _start(name: str, log_path: str, catalog: bool) -> SparkSession:
         conf.setAppName(name)
     master = conf.get("spark.master") or "local"
     if master.partition("[")[0] == "local":
-        defaults |= _local_defaults()
+        # spark-submit's JVM writes to the terminal, and ours to a file.
+        defaults |= _local_defaults() | {"spark.log.level": "ERROR" if submitted else "WARN"}
         os.environ.setdefault("PYSPARK_PYTHON", conf.get("spark.pyspark.python") or sys.executable)
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
@@ -108,19 +108,20 @@ def _start(name: str, log_path: str, catalog: bool) -> SparkSession:
 def _local_defaults() -> dict[str, str]:
     return {
         "spark.ui.enabled": "false",
-        "spark.log.level": "WARN",
         # A laptop's host name often resolves to an address that it no longer has.
         "spark.driver.host": os.environ.get("SPARK_LOCAL_IP", "127.0.0.1"),
         "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
     }
 
 
-def _launch_jvm(log_path: str) -> None:
+def _launch_jvm(log_path: str) -> Any:
+    from pyspark.java_gateway import launch_gateway
+
     # Spark looks at this variable last, after --driver-memory and spark-defaults.conf.
     os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{heap_megabytes()}m")
     try:
-        with _output_to(log_path):
-            pyspark.SparkContext._ensure_initialized()
+        with open(log_path, "ab") as log:
+            return launch_gateway(popen_kwargs={"stdout": log, "stderr": log})
     except Exception as error:
         home = os.environ.get("JAVA_HOME")
         java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
@@ -133,20 +134,3 @@ def _launch_jvm(log_path: str) -> None:
             f"Spark needs Java 17 or newer, and {where} has none. Point JAVA_HOME at one, or install it:\n"
             f"  {install}"
         ) from error
-
-
-@contextmanager
-def _output_to(path: str) -> Iterator[None]:
-    """Processes started within keep writing to `path`, after this one has its own streams back."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    saved = {stream: os.dup(stream) for stream in (1, 2)}
-    try:
-        with open(path, "ab") as file:
-            for stream in saved:
-                os.dup2(file.fileno(), stream)
-        yield
-    finally:
-        for stream, original in saved.items():
-            os.dup2(original, stream)
-            os.close(original)

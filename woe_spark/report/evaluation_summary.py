@@ -35,7 +35,7 @@ _OF_SCORES = {
     "brier": "Brier score",
 }
 _BY_SEGMENT = {"accuracy": "Accuracy", "macro_f1": "Macro F1", "kappa": "Kappa", "gini": "Gini", "ks": "KS"}
-_CRITERIA = {"f": "F", "kappa": "Kappa", "youden": "Youden's J", "cost": "Cost"}
+_CRITERIA = {"f": "F", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
 
 
 def evaluation_summary(metrics: Figures) -> RenderableType:

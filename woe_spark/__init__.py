@@ -1,0 +1,58 @@
+"""Weight of Evidence binning, scorecards and classifier evaluation on PySpark.
+
+The names in `__all__`, and the stages in `woe_spark.ml`, are the public interface. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import DataError, SettingsError, WoeSparkError
+
+if TYPE_CHECKING:
+    from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
+    from .api.fitting import fit, out_of_fold, rebin, refresh, woe
+    from .api.loading import load
+    from .api.model import Model
+    from .api.monitoring import monitor
+    from .api.scorecard import Scorecard, fit_scorecard
+
+__all__ = [
+    "DataError",
+    "Evaluation",
+    "Model",
+    "Scorecard",
+    "SettingsError",
+    "WoeSparkError",
+    "evaluate",
+    "evaluate_matrix",
+    "fit",
+    "fit_scorecard",
+    "load",
+    "monitor",
+    "out_of_fold",
+    "rebin",
+    "refresh",
+    "sum_evaluations",
+    "woe",
+]
+
+# Imported on first use: executors import this package with only numpy and pyarrow, and --help must be quick.
+_HOMES = {
+    "evaluation": ("Evaluation", "evaluate", "evaluate_matrix", "sum_evaluations"),
+    "fitting": ("fit", "out_of_fold", "rebin", "refresh", "woe"),
+    "loading": ("load",),
+    "model": ("Model",),
+    "monitoring": ("monitor",),
+    "scorecard": ("Scorecard", "fit_scorecard"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.api.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -247,6 +247,7 @@ class ScorecardSettings(Section):
 
 
 class ScoreSettings(Section):
+    prefix: Text = ""
     points: bool = False
     reasons: Annotated[int, Field(ge=0, le=4)] = 4
 

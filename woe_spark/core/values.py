@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from woe_spark.errors import DataError
 
 Floats = npt.NDArray[np.float64]
 Integers = npt.NDArray[np.int64]
@@ -31,7 +34,7 @@ def value_text(value: Any) -> str | None:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | Decimal):
-        whole = math.isfinite(value) and value == int(value) and abs(value) < 1e38
+        whole = math.isfinite(value) and value == int(value) and abs(float(value)) < 1e38
         return str(int(value)) if whole else repr(float(value))
     if isinstance(value, dt.date):
         return time_text(days(value))
@@ -62,10 +65,20 @@ def number_text(number: float, feature_type: FeatureType) -> str:
     return str(value_text(float(number)))
 
 
+def plain(number: float) -> float:
+    """A whole number as an int, so that it is written without a decimal point."""
+    return int(number) if float(number).is_integer() and abs(number) < EXACT_INTEGERS else number
+
+
+def written_cut(cut: float, feature_type: FeatureType) -> float | str:
+    """A cut for JSON or TOML: a number, or text for a date or an infinity. `parse_number` reads it."""
+    return plain(cut) if feature_type == "number" and math.isfinite(cut) else number_text(cut, feature_type)
+
+
 def parse_number(value: Any, feature_type: FeatureType) -> float | None:
     """A setting's value as a point on the feature's scale, or None when it is not one."""
     try:
-        if feature_type in TIME_TYPES:
+        if feature_type in TIME_TYPES and value not in ("-inf", "inf", -math.inf, math.inf):
             return days(value) if isinstance(value, dt.date | str) else None
         number = float(value) + 0.0
     except (TypeError, ValueError):
@@ -109,9 +122,29 @@ def numbers(column: pa.Array) -> Floats:
         micros = column.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
         return numbers(micros) / MICROS_PER_DAY
     if pa.types.is_decimal(column.type):
-        # Arrow's direct cast can be one bit off; through text it rounds correctly, as Spark does.
-        column = column.cast(pa.string())
+        return _decimals(column)
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _decimals(column: pa.Array) -> Floats:
+    """Rounds correctly, as Spark does. Arrow's own cast can be one bit off."""
+    precision, scale = column.type.precision, column.type.scale
+    if precision > 18 or scale < 0 or not pa.types.is_decimal128(column.type):
+        return numbers(column.cast(pa.string()))
+    unscaled = numbers(column.view(pa.decimal128(precision, 0)).cast(pa.int64()))
+    if (np.abs(unscaled) >= EXACT_INTEGERS).any():
+        return numbers(column.cast(pa.string()))
+    return unscaled / 10.0**scale
+
+
+def split_words(column: pa.Array, words: Sequence[str], name: str) -> tuple[pa.Array, pa.Array]:
+    """A text column of numbers and special `words` as (numbers, words), each null where the other is not."""
+    column = column.cast(pa.string())
+    is_word = pc.is_in(column, pa.array(words, pa.string()))
+    try:
+        return pc.if_else(is_word, None, column).cast(pa.float64()), pc.if_else(is_word, column, None)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"Column {name!r} holds a word that is not special. {error}. Correct it.") from None
 
 
 def levels(column: pa.Array) -> tuple[Integers, pa.Array]:
@@ -121,8 +154,8 @@ def levels(column: pa.Array) -> tuple[Integers, pa.Array]:
     feature_type = arrow_feature_type(distinct.type)
     if feature_type in TIME_TYPES:
         texts = pa.array([time_text(day) for day in numbers(distinct)], pa.string())
-    elif pa.types.is_floating(distinct.type) or pa.types.is_decimal(distinct.type):
-        texts = pa.array([value_text(value) for value in distinct.to_pylist()], pa.string())
+    elif pa.types.is_floating(distinct.type) or getattr(distinct.type, "scale", 0):
+        texts = pa.array([value_text(value) for value in numbers(distinct).tolist()], pa.string())
     else:
         texts = distinct.cast(pa.string())
     codes = encoded.indices.cast(pa.int64()).fill_null(len(distinct)).to_numpy()

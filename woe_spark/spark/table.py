@@ -7,6 +7,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from woe_spark.core.target import Target
 from woe_spark.core.values import FeatureType
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 
@@ -49,6 +50,25 @@ class Table:
         if absent:
             hint = suggestion(absent[0], self.fields) or f" The columns are {listing(self.fields, 20)}."
             raise DataError(f"{setting} names {listing(absent)}, which the table lacks.{hint}")
+
+    def require_number(self, column: str | None, setting: str) -> None:
+        if column is not None:
+            self.require([column], setting)
+            if not isinstance(self.fields[column].dataType, T.NumericType):
+                found = self.fields[column].dataType.simpleString()
+                raise DataError(f"{setting} names {column!r}, which is {found}. Cast it to a number.")
+
+    def require_target(self, target: Target) -> None:
+        self.require([target.column], "target.column")
+        if self.feature_type(target.column) is None:
+            found = self.fields[target.column].dataType.simpleString()
+            raise DataError(f"Target {target.column!r} is {found}. Cast it to text or a number.")
+        self.require_number(target.weight, "target.weight")
+
+    @property
+    def can_cache(self) -> bool:
+        """Spark Connect may be serverless, where caching is refused."""
+        return ".connect." not in type(self.frame).__module__
 
     def where(self, condition: str) -> "Table":
         return replace(self, frame=self.frame.where(condition), plain_parquet=False)

@@ -1,0 +1,42 @@
+"""Compares new rows with those that a model or a card was fitted on."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from woe_spark.core.target import Target
+from woe_spark.settings import MonitorSettings
+from woe_spark.storage.documents import header
+
+from . import needs
+from .loading import hash_of, model_of
+from .model import Model
+from .scorecard import Scorecard
+from .sources import as_table
+
+if TYPE_CHECKING:
+    from woe_spark.spark.table import Table
+
+
+def monitor(
+    df: Any, model: Model | Scorecard, *, input: Mapping[str, Any] | None = None, **settings: Any
+) -> dict[str, Any]:
+    """The content of monitor.json, from one scan. The keywords are the `[monitor]` settings.
+
+    PSI = sum over bins of (new share - old share) x ln(new share / old share). Where the table has the
+    model's target, performance is measured too. Limits that tripped are listed under "tripped".
+
+    >>> monitor(df, card, period="issued", every="month")["features"]["income"]["psi"]
+    """
+    parsed, fitted = MonitorSettings.parse(settings, "monitor"), model_of(model)._model
+    table = as_table(df, needs.to_apply(fitted, fitted.target, [parsed.period]), input)
+    return monitor_table(table, model, fitted.target, parsed)
+
+
+def monitor_table(
+    table: "Table", model: Model | Scorecard, target: Target, settings: MonitorSettings
+) -> dict[str, Any]:
+    from woe_spark.spark.monitor import monitor
+
+    card = model._card if isinstance(model, Scorecard) else None
+    found = monitor(table, model_of(model)._model, card, target, settings)
+    return header("monitor", 1) | {"model_hash": hash_of(model)} | found

@@ -1,0 +1,33 @@
+"""The files that `fit`, `rebin` and `run` all write."""
+
+import tomli_w
+
+from woe_spark.api.loading import hash_of
+from woe_spark.api.model import Model
+from woe_spark.core.model import Record
+from woe_spark.report.model_summary import model_summary
+from woe_spark.storage.csv_file import as_csv
+
+from .job import Job
+
+
+def write_model(job: Job, model: Model, features: list[Record]) -> None:
+    fitted = model._model
+    with job.stage("Saving"), job.publishing() as folder:
+        model.save(folder.location("model.json"))
+        model.save_counts(folder.location("counts.parquet"))
+        folder.write("bins.csv", as_csv(row for one in fitted.features for row in fitted.bin_records(one)))
+        folder.write("features.csv", as_csv(features))
+        folder.write("overrides.toml", tomli_w.dumps({"overrides": model.overrides()}))
+
+
+def conclude_fit(job: Job, model: Model) -> None:
+    fitted, model_hash = model._model, hash_of(model)
+    job.note(rows=fitted.rows, model_hash=model_hash)
+    write_model(job, model, fitted.feature_records())
+    if job.settings.output.report:
+        with job.stage("Drawing the report"), job.publishing() as folder:
+            from woe_spark.report.html import fit_report
+
+            folder.write("report.html", fit_report(fitted, job.settings.model_dump(mode="json"), model_hash))
+    job.show(model_summary(fitted))

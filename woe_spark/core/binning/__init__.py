@@ -1,0 +1,1 @@
+"""From fine counts and settings to a model."""

@@ -1,0 +1,111 @@
+"""Adds saved counts into the counts that one scan of all their rows would have given."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from woe_spark.core.counting.counts import MAX_LEVELS, Counts, FeatureCounts, most_frequent
+from woe_spark.core.counting.histogram import Histogram
+from woe_spark.core.target import Target, label_key
+from woe_spark.core.values import Floats
+from woe_spark.errors import DataError, listing
+from woe_spark.settings import FitSettings
+
+from .recipe import Recipe, chosen_columns, is_chosen
+from .screening import looks_like_text_id
+
+_log = logging.getLogger(__name__)
+
+
+def add_counts(parts: Sequence[Counts], settings: FitSettings) -> Counts:
+    first = parts[0]
+    _require_one_target(parts, settings)
+    by_name = [{feature.name: feature for feature in part.features} for part in parts]
+    names = dict.fromkeys(name for features in by_name for name in features)
+    # What a fit excluded is not in its counts, and the same settings must still work here.
+    chosen_columns([*names, *first.unsupported, *settings.features.exclude], settings)
+    features = []
+    for name in (name for name in names if is_chosen(name, settings)):
+        found = [features[name] for features in by_name if name in features]
+        if len(found) < len(parts):
+            raise DataError(f"Only some of the counts have {name!r}. Put it in features.exclude.")
+        features.append(_add_feature(found, settings))
+    return Counts(
+        first.target,
+        reduce(add, (part.rows for part in parts)),
+        sum(part.non_events for part in parts),
+        sum(part.events for part in parts),
+        tuple(features),
+        first.unsupported,
+    )
+
+
+def _meaning(target: Target) -> tuple[object, ...]:
+    return target.column, target.weight, {*map(label_key, target.event)}, {*map(label_key, target.non_event)}
+
+
+def _require_one_target(parts: Sequence[Counts], settings: FitSettings) -> None:
+    counted, given = parts[0].target, settings.target
+    asked = Target.of(
+        given.column or counted.column,
+        given.event or counted.event,
+        given.non_event or counted.non_event,
+        given.weight or counted.weight,
+    )
+    for target in (asked, *(part.target for part in parts)):
+        if _meaning(target) != _meaning(counted):
+            raise DataError(
+                f"The counts are for {_describe(counted)}, which differs from {_describe(target)}. "
+                "Another target needs a new fit."
+            )
+
+
+def _describe(target: Target) -> str:
+    weight = f", weighted by {target.weight!r}" if target.weight else ""
+    return f"{target.column!r} (event {listing(target.event)}, non-event {listing(target.non_event)}{weight})"
+
+
+def _add_feature(parts: list[FeatureCounts], settings: FitSettings) -> FeatureCounts:
+    name = parts[0].name
+    # A text file's column that was empty throughout a period has no type of its own.
+    typed = [part for part in parts if part.distinct] or parts[:1]
+    if len(types := {part.type for part in typed}) > 1:
+        raise DataError(f"{name!r} is {' and '.join(sorted(types))} in different counts. Set input.types.")
+    plan = Recipe.of(name, typed[0].type, settings).plan()
+    total = replace(typed[0], missing=sum((part.missing for part in parts), np.zeros(3)))
+    if len({part.histogram is None for part in typed}) > 1:
+        raise DataError(f"{name!r} was counted by level in only some of the counts. Fit them alike.")
+    if len(typed) > 1 and any(part.tail_levels for part in typed):
+        _refuse_unless_id(typed, settings)
+
+    levels: dict[str, Floats] = {}
+    for part in typed:
+        levels |= {level: levels.get(level, 0) + tally for level, tally in part.levels.items()}
+    histograms = [part.histogram for part in typed if part.histogram is not None]
+    total = replace(
+        total,
+        histogram=Histogram.merged(histograms, _intact(plan.fences, histograms)) if histograms else None,
+        levels=levels,
+        tail=sum((part.tail for part in typed), np.zeros(3)),
+        tail_levels=sum(part.tail_levels for part in typed),
+    )
+    return most_frequent(total, plan.exact_levels)
+
+
+def _intact(fences: Floats, histograms: list[Histogram]) -> Floats:
+    """The fences that run through no saved cell."""
+    for cells in histograms:
+        fences = fences[np.searchsorted(cells.low, fences) == np.searchsorted(cells.high, fences)]
+    return fences
+
+
+def _refuse_unless_id(parts: list[FeatureCounts], settings: FitSettings) -> None:
+    name = parts[0].name
+    problem = f"{name!r} has more than {MAX_LEVELS:,} levels, too many for its counts to add exactly"
+    if name in (*settings.features.include, *settings.overrides) or not all(map(looks_like_text_id, parts)):
+        raise DataError(f"{problem}. Put it in features.exclude, or fit on all the rows at once.")
+    _log.warning("%s. It is an id in each of the counts, so it is taken for one in their sum.", problem)

@@ -1,0 +1,101 @@
+"""One feature's bins, counts, WOE and warnings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from woe_spark.core.bins import Bins
+from woe_spark.core.counting.counts import MAX_LEVELS, FeatureCounts
+from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS, sum_by
+from woe_spark.core.model import HAND_SET, Feature
+from woe_spark.core.values import ORDERED_TYPES, Floats
+from woe_spark.core.woe import Totals, information, weight_of_evidence
+from woe_spark.errors import DataError, listing
+
+from .doubts import doubts
+from .groups import level_bins
+from .merges import with_merges
+from .ranges import range_bins
+from .recipe import Recipe
+from .screening import looks_like_numeric_id
+
+
+def needs_stored_levels(counts: FeatureCounts, recipe: Recipe) -> bool:
+    """Whether each level is to have its own WOE, and they are more than the counts keep."""
+    return (
+        bool(counts.tail_levels) and recipe.rules.method == "levels" and not (recipe.groups or recipe.order)
+    )
+
+
+def fit_feature(counts: FeatureCounts, recipe: Recipe, totals: Totals, sign: int) -> Feature:
+    counts = _in_needed_form(counts, recipe)
+    special = recipe.special_bins(counts.levels)
+    if counts.histogram is None:
+        bins, warnings = level_bins(counts, recipe, special, totals)
+        _require_listed_levels_kept(counts, bins)
+    else:
+        bins, warnings = range_bins(counts.histogram, recipe, special, totals)
+    if looks_like_numeric_id(counts):
+        warnings.append("Looks like an id: whole numbers, all different. Exclude it if it is one.")
+    return assemble(recipe, bins, tally_bins(counts, bins), totals, sign, warnings)
+
+
+def _in_needed_form(counts: FeatureCounts, recipe: Recipe) -> FeatureCounts:
+    converted = counts.as_levels() if recipe.by_level else counts.as_histogram(recipe.plan().fences)
+    if converted is None or needs_stored_levels(converted, recipe):
+        raise DataError(
+            f"{counts.name!r} has too many distinct values for the saved counts to bin it "
+            f"{'by level' if recipe.by_level else 'into ranges'}. Run fit with these settings, or exclude it."
+        )
+    if counts.histogram is not None and (words := counts.levels.keys() - recipe.plan(True).exact_levels):
+        raise DataError(
+            f"{counts.name!r} holds {listing(sorted(words))} among its numbers. Declare it special."
+        )
+    return converted
+
+
+def _require_listed_levels_kept(counts: FeatureCounts, bins: Bins) -> None:
+    unknown = [level for level in bins.listed if level not in counts.levels]
+    if counts.tail_levels and unknown:
+        raise DataError(
+            f"The saved counts keep only the {MAX_LEVELS:,} most frequent levels of {counts.name!r}, and "
+            f"not {listing(unknown)}. Run fit with these settings."
+        )
+
+
+def tally_bins(counts: FeatureCounts, bins: Bins) -> Floats:
+    """Puts the fine counts into the bins by the same rule that later puts rows into them."""
+    codes = [bins.assign_levels(pa.array(counts.levels, pa.string())), np.array([bins.missing, bins.other])]
+    tallies = [counts.level_tallies, np.array([counts.missing, counts.tail])]
+    if counts.histogram is not None:
+        codes.append(bins.assign_numbers(counts.histogram.low))
+        tallies.append(counts.histogram.tallies)
+    return sum_by(np.concatenate(codes), np.concatenate(tallies), len(bins))
+
+
+def assemble(
+    recipe: Recipe, unmerged: Bins, tallies: Floats, totals: Totals, sign: int, warnings: list[str]
+) -> Feature:
+    """The feature, from its bins before any merge and their tallies."""
+    rules, bins = recipe.rules, with_merges(unmerged, tallies, recipe)
+    rows, non_events, events = bins.merge(tallies).T
+    weights = tallies[:, NON_EVENTS] + tallies[:, EVENTS]
+    woe = weight_of_evidence(non_events, events, totals, rules.shrinkage)
+    method = "levels" if bins.cuts is None and rules.method != "optimal" else rules.method
+    feature = Feature(
+        recipe.name,
+        HAND_SET if recipe.hand_set else method,
+        bins,
+        rows=tuple(rows.astype(np.int64).tolist()),
+        non_events=tuple(non_events.tolist()),
+        events=tuple(events.tolist()),
+        woe=tuple((sign * woe + 0.0).tolist()),
+        missing_share=bins.share("missing", weights),
+        special_share=bins.share("special", weights),
+        ordered=bool(recipe.order) or (recipe.type in ORDERED_TYPES and recipe.groups is None),
+        shrinkage=rules.shrinkage,
+        empty_bin=rules.empty_bin,
+    )
+    iv = float(information(non_events, events, woe, totals).sum())
+    return replace(feature, warnings=(*warnings, *doubts(feature, recipe, totals, iv)))

@@ -1,0 +1,59 @@
+"""Groups of levels for a feature that is binned by level."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from woe_spark.core.bins import Bins
+from woe_spark.core.counting.counts import FeatureCounts
+from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.core.values import ORDERED_TYPES, Floats, parse_number
+from woe_spark.core.woe import Totals
+from woe_spark.errors import listing
+
+from .optimal import Cells, candidate_boundaries, optimal_boundaries
+from .recipe import Recipe
+
+
+def level_bins(
+    counts: FeatureCounts, recipe: Recipe, special: Bins, totals: Totals
+) -> tuple[Bins, list[str]]:
+    """Adds groups of levels to the `special` bins. Also returns warnings."""
+    tallies = totals.rescaled(counts.level_tallies[:, [NON_EVENTS, EVENTS]])
+    weights = dict(zip(counts.levels, tallies, strict=True))
+    weights = {level: pair for level, pair in weights.items() if level not in special.listed}
+    if recipe.groups is not None:
+        absent = [level for group in recipe.groups for level in group if level not in weights]
+        warnings = [f"No row has the listed level(s) {listing(absent)}."] if absent else []
+        return replace(special, groups=recipe.groups), warnings
+
+    unordered = [level for level in weights if level not in recipe.order] if recipe.order else []
+    warnings = [f"{listing(unordered)} not in `order`, so counted as other."] if unordered else []
+    frequent = [level for level, pair in weights.items() if pair.sum() >= recipe.min_level_count - 1e-6]
+    levels = list(recipe.order) or _in_natural_order(frequent, recipe)
+    if recipe.rules.method != "optimal":
+        return replace(special, groups=tuple((level,) for level in levels)), warnings
+    groups, unmet = _optimal_groups(levels, weights, recipe, totals)
+    return replace(special, groups=groups), warnings + unmet
+
+
+def _in_natural_order(levels: list[str], recipe: Recipe) -> list[str]:
+    if recipe.type in ORDERED_TYPES:
+        return sorted(levels, key=lambda level: (parse_number(level, recipe.type), level))
+    return sorted(levels)
+
+
+def _optimal_groups(
+    levels: list[str], weights: dict[str, Floats], recipe: Recipe, totals: Totals
+) -> tuple[tuple[tuple[str, ...], ...], list[str]]:
+    if not recipe.order:
+        levels = sorted(levels, key=lambda level: round(weights[level][1] / weights[level].sum(), 9))
+    pairs = np.array([weights.get(level, (0.0, 0.0)) for level in levels]).reshape(-1, 2)
+    if not pairs.any():
+        return (), []
+    candidates = candidate_boundaries(pairs.sum(axis=1), lambda first, last: (first + last) // 2)
+    cells = Cells(pairs[:, 0], pairs[:, 1], totals.in_rows, candidates, sorted_by_rate=not recipe.order)
+    boundaries, warnings = optimal_boundaries(cells, recipe.rules)
+    groups = [levels[start:end] for start, end in pairwise([0, *boundaries, len(levels)])]
+    return tuple(tuple(group if recipe.order else sorted(group)) for group in groups), warnings

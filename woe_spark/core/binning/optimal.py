@@ -1,0 +1,156 @@
+"""Optimal bins: the most IV under the constraints, less a charge for each thing that noise could explain.
+
+Charges are in units of chi-squared, and `noise_guard` scales them all. At 0 the search is for IV alone.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from woe_spark.core.values import Flags, Floats, Integers
+from woe_spark.core.woe import Totals, information, ratio, weight_of_evidence
+from woe_spark.settings import Override
+
+from .search import Partition, Search
+
+_PER_BIN = 4.0
+_PER_TREND = {"ascending": 0.0, "descending": 0.0, "peak": 5.0, "valley": 5.0, "none": 16.0}
+# Unless `min_bin_share` is set, a bin under 5% of the rows may stand on overwhelming evidence.
+_USUAL_SHARE, _SMALLEST_SHARE, _PER_SMALL_BIN = 0.05, 0.005, 12.0
+_PER_LEVEL = 1.0
+
+_SLICES = 64
+_WINDOW_EDGES = np.array([0, 0.005, 0.01, *np.arange(1, _SLICES) / _SLICES, 0.99, 0.995, 1])
+
+# The order in which constraints give way when they cannot all hold, and what each becomes.
+_RELAXED = {
+    "min_bins": 1,
+    "min_rate_gap": 0,
+    "min_bin_events": 0,
+    "min_bin_share": 0,
+    "trend": "none",
+    "max_bins": math.inf,
+}
+
+
+def candidate_boundaries(rows: Floats, choose: Callable[[int, int], int]) -> Integers:
+    """Inner boundaries worth trying: all of them when few, otherwise one per slice of the rows.
+
+    `choose(first, last)` picks the one within a slice. A heavy cell keeps both of its boundaries.
+    """
+    if len(rows) <= _SLICES:
+        return np.arange(1, len(rows))
+    shares = np.cumsum(rows)[:-1] / rows.sum()
+    edges = np.unique(np.searchsorted(shares, _WINDOW_EDGES + 1e-9)) + 1
+    chosen = [choose(int(first), int(end) - 1) for first, end in pairwise(edges)]
+    heavy = np.flatnonzero(rows >= rows.sum() / _SLICES)
+    return np.setdiff1d(np.concatenate([chosen, heavy, heavy + 1]).astype(np.int64), [0, len(rows)])
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Ordered cells to be joined into bins. Counts and totals are rescaled to a mean weight of 1."""
+
+    non_events: Floats
+    events: Floats
+    totals: Totals
+    candidates: Integers
+    kept: Sequence[int] = ()
+    # Levels lined up by their own event rate, which flatters every split between them.
+    sorted_by_rate: bool = False
+
+    @cached_property
+    def boundaries(self) -> Integers:
+        return np.union1d(self.candidates, [0, *self.kept, len(self.events)])
+
+    def spans(self, per_cell: Floats) -> Floats:
+        """The sum over the cells between each pair of boundaries."""
+        running = np.concatenate([[0], np.cumsum(per_cell)])[self.boundaries]
+        return np.maximum(np.round(running[None, :] - running[:, None], 6), 0)
+
+    @property
+    def iv_per_chi_squared(self) -> float:
+        """The IV that a split of these cells gains for each unit of its chi-squared statistic."""
+        non_events, events = self.non_events.sum(), self.events.sum()
+        shares = non_events / self.totals.non_events + events / self.totals.events
+        return float(shares / 2 * (1 / max(non_events, 0.5) + 1 / max(events, 0.5)))
+
+
+def optimal_boundaries(cells: Cells, rules: Override) -> tuple[list[int], list[str]]:
+    """The inner boundaries of the best bins, and a warning for each constraint that had to give way."""
+    best, given_up = _solve(cells, rules), []
+    if best is None:
+        given_up = _blocking_constraints(cells, rules)
+        best = _solve(cells, _relaxed(rules, given_up, cells))
+    assert best is not None
+    rows, events = cells.non_events.sum() + cells.events.sum(), cells.events.sum()
+    others = "the kept cuts and other constraints" if cells.kept else "the other constraints"
+    warnings = [
+        f"{name} = {getattr(rules, name)!r} cannot be met with {others} on {len(cells.events):,} distinct "
+        f"value(s), {rows / cells.totals.rows:.1%} of the rows and {events:,.0f} events. It was not applied."
+        for name in given_up
+        if name in rules.model_fields_set
+    ]
+    return cells.boundaries[list(best.boundaries)].tolist(), warnings
+
+
+def _relaxed(rules: Override, names: Sequence[str], cells: Cells) -> Override:
+    loosest = _RELAXED | {"max_bins": max(rules.max_bins, len(cells.kept) + 1)}
+    return rules.model_copy(update={name: loosest[name] for name in names})
+
+
+def _blocking_constraints(cells: Cells, rules: Override) -> list[str]:
+    """A set of constraints to give up from which none can be taken back."""
+    names = list(_RELAXED)
+    for name in reversed(_RELAXED):
+        without = [other for other in names if other != name]
+        if _solve(cells, _relaxed(rules, without, cells)) is not None:
+            names = without
+    return names
+
+
+def _solve(cells: Cells, rules: Override) -> Partition | None:
+    non_events, events = cells.spans(cells.non_events), cells.spans(cells.events)
+    rows = non_events + events
+    unit = rules.noise_guard * cells.iv_per_chi_squared
+    woe = weight_of_evidence(non_events, events, cells.totals)
+    gains = information(non_events, events, woe, cells.totals) - unit * _bin_charges(cells, rows, rules)
+    gains[~_allowed(cells, rows, events, rules)] = -np.inf
+    search = Search(gains, ratio(events, rows), rules.max_bins, rules.min_rate_gap)
+
+    bins = np.arange(1, rules.max_bins + 1)
+    # The best of many candidates looks better than it is, which matters most for the first cut.
+    first_cut = 0 if cells.sorted_by_rate else math.log(max(len(cells.boundaries) - 2, 1))
+    charges = np.where(bins < rules.min_bins, np.inf, unit * first_cut * (bins > 1)).tolist()
+    if cells.sorted_by_rate or rules.trend != "auto":
+        return search.best("ascending" if cells.sorted_by_rate else rules.trend, charges)
+    found = [(search.best(trend, charges), charge) for trend, charge in _PER_TREND.items()]
+    scored = [(round(best.gain - unit * charge, 12), best) for best, charge in found if best is not None]
+    return max(scored, key=lambda pair: pair[0])[1] if scored else None
+
+
+def _bin_charges(cells: Cells, rows: Floats, rules: Override) -> Floats:
+    charges = np.full(rows.shape, _PER_BIN)
+    if rules.min_bin_share is None:
+        charges += _PER_SMALL_BIN * (rows < _USUAL_SHARE * cells.totals.rows)
+    if cells.sorted_by_rate:
+        # What it takes to say which levels are in the bin: about what sorting pure noise gains.
+        levels = np.maximum(cells.spans(np.ones(len(cells.events))), 1)
+        charges += _PER_LEVEL * levels * np.log(len(cells.events) / levels)
+    return charges
+
+
+def _allowed(cells: Cells, rows: Floats, events: Floats, rules: Override) -> Flags:
+    share = _SMALLEST_SHARE if rules.min_bin_share is None else rules.min_bin_share
+    kept_before = np.searchsorted(sorted(cells.kept), cells.boundaries, "left")
+    kept_up_to = np.searchsorted(sorted(cells.kept), cells.boundaries, "right")
+    return (
+        (rows > 0)
+        & (rows >= share * cells.totals.rows - 1e-6)
+        & (events >= rules.min_bin_events - 1e-6)
+        & (kept_before[None, :] <= kept_up_to[:, None])
+    )

@@ -1,0 +1,81 @@
+"""A model's bins as the `[overrides]` that would draw them again."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from woe_spark.core.bins import UNLIMITED, Bins
+from woe_spark.core.model import Feature, WoeModel
+from woe_spark.core.target import Target, label_key
+from woe_spark.core.values import parse_number, written_cut
+from woe_spark.settings import FitSettings, TargetSettings
+
+
+def as_overrides(model: WoeModel) -> dict[str, dict[str, Any]]:
+    return {feature.name: _override(feature) for feature in model.features}
+
+
+def target_of(model: WoeModel, given: TargetSettings) -> Target:
+    """The model's target, but for what the settings say. Other labels for the event void both classes."""
+    known = model.target
+    event = Target.of(known.column, given.event, (), None).event or known.event
+    same_labels = {*map(label_key, event)} == {*map(label_key, known.event)}
+    non_event = given.non_event or (known.non_event if same_labels else ())
+    return Target.of(given.column or known.column, event, non_event, given.weight or known.weight)
+
+
+def keeping_bins(model: WoeModel, target: TargetSettings) -> FitSettings:
+    """Settings that recount the model's bins."""
+    return FitSettings.parse(
+        {
+            "target": asdict(target_of(model, target)),
+            "features": {"include": model.names},
+            "binning": {"flip_sign": model.flip_sign},
+            "overrides": as_overrides(model),
+        }
+    )
+
+
+def with_methods_of(earlier: WoeModel, recounted: WoeModel) -> WoeModel:
+    """Recounted bins were given as overrides, but are no more hand-set than they were."""
+    features = []
+    for feature in recounted.features:
+        before = earlier.feature(feature.name)
+        features.append(replace(feature, method=before.method, ordered=before.ordered))
+    return replace(recounted, features=tuple(features), skipped=earlier.skipped)
+
+
+def _override(feature: Feature) -> dict[str, Any]:
+    bins = feature.bins
+    override: dict[str, Any] = {}
+    if feature.stored:
+        override["method"] = "levels"
+    elif bins.cuts is None:
+        override["groups"] = [[_value(level, bins) for level in group] for group in bins.groups]
+    elif bins.limits == UNLIMITED:
+        override |= {"cuts": [written_cut(cut, bins.type) for cut in bins.cuts], "closed": bins.closed}
+    else:
+        cuts = [written_cut(cut, bins.type) for cut in (bins.limits[0], *bins.cuts, bins.limits[1])]
+        override |= {"cuts": cuts, "closed": bins.closed, "outside": "missing"}
+    special = [one for one in bins.parts if one.kind == "special"]
+    if any(name for name, _ in bins.special):
+        override["special"] = {one.label: [_value(value, bins) for value in one.values] for one in special}
+    elif special:
+        override["special"] = [_value(one.values[0], bins) for one in special]
+    for part, into in bins.merges:
+        guest, host = bins.parts[part], bins.parts[into]
+        if guest.kind == "missing":
+            override["merge_missing"] = host.label
+        else:
+            override.setdefault("merge_special", {})[guest.label] = host.label
+    if feature.shrinkage:
+        override["shrinkage"] = feature.shrinkage
+    if feature.empty_bin != "zero":
+        override["empty_bin"] = feature.empty_bin
+    return override
+
+
+def _value(text: str, bins: Bins) -> Any:
+    number = parse_number(text, bins.type) if bins.type == "number" else None
+    if number is None:
+        return text
+    return int(text) if text.lstrip("-").isdecimal() else number

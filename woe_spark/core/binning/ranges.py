@@ -1,0 +1,156 @@
+"""Cuts for a numeric, date or timestamp feature."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from woe_spark.core.bins import UNLIMITED, Bins
+from woe_spark.core.counting.histogram import Histogram
+from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.core.values import MICROS_PER_DAY, Floats, number_text
+from woe_spark.core.woe import Totals
+from woe_spark.errors import DataError, SettingsError
+
+from .optimal import Cells, candidate_boundaries, optimal_boundaries
+from .recipe import Recipe
+from .round_cuts import simplest_cut
+
+_HEAVY_CELL = 0.05
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Converts between cuts and the boundaries of a histogram's cells. Boundary i lies before cell i."""
+
+    cells: Histogram
+    recipe: Recipe
+
+    def cut(self, first: int, last: int | None = None) -> float:
+        """The simplest cut at a boundary, or anywhere from the first boundary to the last."""
+        below, above = self.cells.high[first - 1], self.cells.low[first if last is None else last]
+        return simplest_cut(float(below), float(above), self.recipe.rules.closed, self.recipe.type)
+
+    def boundary(self, cut: float) -> int:
+        """The boundary at the cut, or just after the cell that it runs through."""
+        return int(np.searchsorted(self.cells.low, cut, self.recipe.rules.closed))
+
+    def splits_a_cell(self, cut: float) -> bool:
+        after = self.boundary(cut)
+        return after != np.searchsorted(self.cells.high, cut, self.recipe.rules.closed)
+
+    def nearest_cuts(self, cut: float) -> list[float]:
+        """The cuts that the counts can resolve on either side of the cell that `cut` runs through."""
+        after = self.boundary(cut)
+        return [self.cut(boundary) for boundary in (after - 1, after) if 0 < boundary < len(self.cells)]
+
+    def text(self, number: float) -> str:
+        return number_text(number, self.recipe.type)
+
+
+def range_bins(cells: Histogram, recipe: Recipe, special: Bins, totals: Totals) -> tuple[Bins, list[str]]:
+    """Adds ranges to the `special` bins. Also returns warnings."""
+    _require_resolvable(_Axis(cells, recipe))
+    axis = _Axis(cells[~np.isin(cells.low, recipe.special_numbers)], recipe)
+    rules = recipe.rules
+    warnings: list[str] = []
+    if recipe.cuts is not None:
+        return _hand_set(recipe.cuts, recipe, special), []
+    weights = totals.rescaled(axis.cells.tallies[:, [NON_EVENTS, EVENTS]])
+    if not len(weights):
+        cuts = list(recipe.kept_cuts)
+    elif rules.method == "quantile":
+        cuts = _quantile_cuts(axis, weights.sum(axis=1))
+    elif rules.method == "uniform":
+        cuts = _uniform_cuts(axis)
+    else:
+        cuts, warnings = _optimal_cuts(axis, weights, totals)
+    bins = replace(special, cuts=tuple(sorted({*cuts, *recipe.kept_cuts})), closed=rules.closed)
+    return bins, warnings + _heavy_cell_warnings(axis, weights.sum(axis=1) / totals.rows)
+
+
+def _hand_set(cuts: tuple[float, ...], recipe: Recipe, special: Bins) -> Bins:
+    limits = UNLIMITED
+    if recipe.rules.outside == "missing":
+        limits, cuts = (cuts[0], cuts[-1]), cuts[1:-1]
+    return replace(
+        special, cuts=tuple(filter(math.isfinite, cuts)), closed=recipe.rules.closed, limits=limits
+    )
+
+
+def _require_resolvable(axis: _Axis) -> None:
+    """A fit counts with these values in mind, so only counts saved under other settings can fail here."""
+    recipe, cells = axis.recipe, axis.cells
+    for cut in filter(math.isfinite, (*(recipe.cuts or ()), *recipe.kept_cuts)):
+        if axis.splits_a_cell(cut):
+            nearest = " or ".join(map(axis.text, axis.nearest_cuts(cut)))
+            raise DataError(
+                f"The saved counts of {recipe.name!r} cannot resolve the cut {axis.text(cut)} exactly. "
+                f"Use {nearest}, or run fit again with this cut."
+            )
+    for value in recipe.special_numbers:
+        if ((cells.low <= value) & (value <= cells.high) & (cells.low < cells.high)).any():
+            raise DataError(
+                f"The saved counts of {recipe.name!r} mix the special value {axis.text(value)} with its "
+                "neighbours. Run fit again with this special value."
+            )
+
+
+def _quantile_cuts(axis: _Axis, rows: Floats) -> list[float]:
+    if len(rows) < 2:
+        return []
+    shares = np.cumsum(rows)[:-1] / rows.sum()
+    wanted = np.arange(1, axis.recipe.rules.max_bins) / axis.recipe.rules.max_bins
+    nearest = np.abs(shares[None, :] - wanted[:, None]).round(9).argmin(axis=1) + 1
+    return [axis.cut(boundary) for boundary in np.unique(nearest)]
+
+
+def _uniform_cuts(axis: _Axis) -> list[float]:
+    """Equal widths. A cut that runs through a cell moves to the cell's edge, so the counts stay exact."""
+    ends = np.concatenate([axis.cells.low, axis.cells.high])
+    ends = ends[np.isfinite(ends)]
+    if len(ends) == 0 or ends.min() == ends.max():
+        return []
+    cuts = []
+    for share in np.arange(1, axis.recipe.rules.max_bins) / axis.recipe.rules.max_bins:
+        cut = _tidy(float(ends.min() * (1 - share) + ends.max() * share), axis.recipe)
+        options = axis.nearest_cuts(cut) if axis.splits_a_cell(cut) else [cut]
+        cuts += sorted(options, key=lambda option: abs(option - cut))[:1]
+    return cuts
+
+
+def _tidy(cut: float, recipe: Recipe) -> float:
+    """Removes rounding dust from a number, and takes a date to a whole day and a timestamp to a second."""
+    if recipe.type == "number":
+        return float(f"{cut:.14g}") + 0.0
+    micros = MICROS_PER_DAY if recipe.type == "date" else 1_000_000
+    return float(round(cut * MICROS_PER_DAY / micros) * micros) / MICROS_PER_DAY
+
+
+def _optimal_cuts(axis: _Axis, weights: Floats, totals: Totals) -> tuple[list[float], list[str]]:
+    kept = [axis.boundary(cut) for cut in axis.recipe.kept_cuts]
+    if len({0, *kept, len(weights)}) < len(kept) + 2:
+        raise SettingsError(
+            f"overrides.{axis.recipe.name}.keep_cuts would leave a bin without rows; the values run from "
+            f"{axis.text(axis.cells.low[0])} to {axis.text(axis.cells.high[-1])}. Remove a cut, or use cuts."
+        )
+
+    def roundest(first: int, last: int) -> int:
+        return axis.boundary(axis.cut(first, last))
+
+    candidates = candidate_boundaries(weights.sum(axis=1), roundest)
+    cells = Cells(weights[:, 0], weights[:, 1], totals.in_rows, candidates, kept)
+    boundaries, warnings = optimal_boundaries(cells, axis.recipe.rules)
+    return [axis.cut(boundary) for boundary in boundaries if boundary not in kept], warnings
+
+
+def _heavy_cell_warnings(axis: _Axis, shares: Floats) -> list[str]:
+    mixed = np.where(axis.cells.low < axis.cells.high, shares, 0)
+    if mixed.max(initial=0) <= _HEAVY_CELL:
+        return []
+    cell = mixed.argmax()
+    return [
+        f"{mixed[cell]:.0%} of the rows lie between {axis.text(axis.cells.low[cell])} and "
+        f"{axis.text(axis.cells.high[cell])}, too close together to be cut. Declare sentinels special, "
+        "subtract a typical value, or set cuts."
+    ]

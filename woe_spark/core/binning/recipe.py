@@ -1,0 +1,158 @@
+"""One feature's settings, read in the light of its type."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from woe_spark.core.bins import Bins
+from woe_spark.core.counting.fine import FeaturePlan
+from woe_spark.core.values import ORDERED_TYPES, TIME_TYPES, FeatureType, level_text, parse_number
+from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.settings import FitSettings, Override
+
+MAX_FEATURES = 5_000
+_RARE_LEVEL = 10
+
+
+def chosen_columns(columns: Collection[str], settings: FitSettings) -> list[str]:
+    """The columns to bin, in the table's order."""
+    include, exclude = settings.features.include, settings.features.exclude
+    named = {"features.include": include, "features.exclude": exclude, "overrides": settings.overrides}
+    for setting, names in named.items():
+        if absent := [name for name in names if name not in columns]:
+            hint = suggestion(absent[0], columns) or " Correct the name or remove it."
+            raise DataError(f"{setting} names {listing(absent)}, which the table lacks.{hint}")
+    if own := {settings.target.column, settings.target.weight} & set(include):
+        raise SettingsError(f"features.include names {listing(own)}, the target or its weight. Remove it.")
+    chosen = [name for name in columns if is_chosen(name, settings)]
+    if len(chosen) > MAX_FEATURES:
+        raise DataError(
+            f"{len(chosen):,} features exceed the limit of {MAX_FEATURES:,}. Use features.include."
+        )
+    return chosen
+
+
+def is_chosen(column: str, settings: FitSettings) -> bool:
+    include, target = settings.features.include, settings.target
+    return column not in (target.column, target.weight, *settings.features.exclude) and (
+        not include or column in include
+    )
+
+
+def special_words(column: str, settings: FitSettings) -> list[str]:
+    """The special values of a column that could not be numbers."""
+    values = (value for _, group in settings.rules(column).special for value in group)
+    return [value for value in values if isinstance(value, str) and parse_number(value, "number") is None]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    type: FeatureType
+    rules: Override
+    # Whether the special values were set for this feature, rather than for all.
+    own_special: bool
+    cuts: tuple[float, ...] | None
+    kept_cuts: tuple[float, ...]
+    groups: tuple[tuple[str, ...], ...] | None
+    order: tuple[str, ...]
+
+    @classmethod
+    def of(cls, name: str, feature_type: FeatureType, settings: FitSettings) -> "Recipe":
+        rules, override = settings.rules(name), settings.overrides.get(name)
+
+        def texts(values: Iterable[Any]) -> tuple[str, ...]:
+            return tuple(level_text(value, feature_type) for value in values)
+
+        recipe = cls(
+            name,
+            feature_type,
+            rules,
+            own_special=override is not None and "special" in override.model_fields_set,
+            cuts=None if rules.cuts is None else _cuts(rules.cuts, f"overrides.{name}.cuts", feature_type),
+            kept_cuts=_cuts(rules.keep_cuts, f"overrides.{name}.keep_cuts", feature_type),
+            groups=None if rules.groups is None else tuple(texts(group) for group in rules.groups if group),
+            order=texts(rules.order),
+        )
+        recipe._check()
+        return recipe
+
+    def _check(self) -> None:
+        special = [level_text(value, self.type) for _, group in self.rules.special for value in group]
+        listed = Counter([*special, *self._listed_levels])
+        if twice := [level for level, times in listed.items() if times > 1]:
+            raise SettingsError(f"The settings of {self.name!r} list {listing(twice)} twice. Keep one.")
+        if self.kept_cuts and (self.by_level or self.cuts is not None):
+            raise SettingsError(f"overrides.{self.name}.keep_cuts only applies to ranges found by a method.")
+        unreadable = [level for level in self._listed_levels if parse_number(level, self.type) is None]
+        if self.type in TIME_TYPES and self.own_special:
+            unreadable += [value for value in special if parse_number(value, self.type) is None]
+        if self.type in ORDERED_TYPES and unreadable:
+            raise SettingsError(f"overrides.{self.name} lists {listing(unreadable)}. Give a {self.type}.")
+
+    @property
+    def _listed_levels(self) -> list[str]:
+        return list(self.order) if self.groups is None else [level for g in self.groups for level in g]
+
+    @property
+    def hand_set(self) -> bool:
+        return self.cuts is not None or self.groups is not None
+
+    @property
+    def by_level(self) -> bool:
+        asked = self.rules.method == "levels" or self.groups is not None or bool(self.order)
+        return self.type not in ORDERED_TYPES or (asked and self.cuts is None)
+
+    @property
+    def min_level_count(self) -> float:
+        default = 0 if self.rules.method == "levels" else _RARE_LEVEL
+        return default if self.rules.min_level_count is None else self.rules.min_level_count
+
+    def special_bins(self, occurring: Collection[str]) -> Bins:
+        """Bins for the special values. One set for all features must suit this type, or occur here."""
+        groups = []
+        for name, values in self.rules.special:
+            texts = {level_text(value, self.type): value for value in values}
+            kept = [
+                t for t, value in texts.items() if self.own_special or self._suits(value) or t in occurring
+            ]
+            if kept:
+                groups.append((name, tuple(kept)))
+        return Bins(self.type, special=tuple(groups))
+
+    def _suits(self, value: Any) -> bool:
+        if self.type in ORDERED_TYPES:
+            return not isinstance(value, bool) and parse_number(value, self.type) is not None
+        return isinstance(value, str if self.type == "text" else bool)
+
+    @property
+    def special_numbers(self) -> list[float]:
+        parsed = (parse_number(value, self.type) for value in self.special_bins(()).listed)
+        return [number for number in parsed if number is not None]
+
+    def plan(self, holds_words: bool = False) -> FeaturePlan:
+        """How to count the feature so that these settings can be followed exactly."""
+        special = tuple(level_text(value, self.type) for _, group in self.rules.special for value in group)
+        if self.by_level and not holds_words:
+            return FeaturePlan(self.name, self.type, True, exact_levels=(*special, *self._listed_levels))
+        exact = (*(self.cuts or ()), *self.kept_cuts, *self.special_numbers)
+        words = tuple(value for value in special if parse_number(value, self.type) is None)
+        return FeaturePlan(self.name, self.type, False, exact, words)
+
+
+def _cuts(values: Sequence[Any], setting: str, feature_type: FeatureType) -> tuple[float, ...]:
+    if values and feature_type not in ORDERED_TYPES:
+        raise SettingsError(
+            f"{setting} needs numbers or dates, but the column is {feature_type}. Use groups."
+        )
+    cuts = []
+    for value in values:
+        cut = parse_number(value, feature_type)
+        if cut is None:
+            raise SettingsError(f"{setting} holds {value!r}, but the column is a {feature_type}. Give one.")
+        cuts.append(cut)
+    if any(first >= second for first, second in pairwise(cuts)):
+        raise SettingsError(f"{setting} = [{listing(values)}] must rise strictly. Sort them; list each once.")
+    return tuple(cuts)

@@ -1,0 +1,37 @@
+"""Columns that are not worth binning: ids and constants."""
+
+import re
+
+import numpy as np
+
+from woe_spark.core.counting.counts import FeatureCounts
+from woe_spark.core.counting.outcomes import ROWS
+
+_NEARLY_ALL = 0.95
+_ENOUGH_TO_TELL = 10
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|no|number))$|[a-z](I[Dd]|Key|No|Number)$")
+
+
+def reason_to_skip(counts: FeatureCounts) -> str | None:
+    if counts.distinct == 0:
+        return "every value is missing"
+    if counts.distinct == 1 and not counts.missing[ROWS]:
+        return "constant: it has one value"
+    return "an id: nearly every value is different" if looks_like_text_id(counts) else None
+
+
+def looks_like_text_id(counts: FeatureCounts) -> bool:
+    present = counts.level_tallies[:, ROWS].sum() + counts.tail[ROWS]
+    return counts.type == "text" and present >= _ENOUGH_TO_TELL and counts.distinct >= _NEARLY_ALL * present
+
+
+def looks_like_numeric_id(counts: FeatureCounts) -> bool:
+    """Whole numbers that could all be different, and either run densely or have an id's name."""
+    cells = counts.histogram
+    if counts.type != "number" or not cells or not np.isfinite([cells.low[0], cells.high[-1]]).all():
+        return False
+    rows = cells.tallies[:, ROWS]
+    whole = not (cells.low % 1).any() and not (cells.high % 1).any()
+    if not whole or rows.sum() < 2 * _ENOUGH_TO_TELL or (rows > cells.high - cells.low + 1).any():
+        return False
+    return bool(rows.sum() >= (cells.high[-1] - cells.low[0]) / 2 or _ID_NAME.search(counts.name))

@@ -1,0 +1,67 @@
+"""The columns that applying a model reads and adds, whichever engine does it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from woe_spark.errors import DataError, listing, suggestion
+from woe_spark.settings import ScoreSettings
+
+from .model import Feature
+
+PREFIX_REMEDY = "Rename it, or set score.prefix."
+
+
+def woe_column(feature: Feature) -> str:
+    return f"{feature.name}_woe"
+
+
+def label_column(feature: Feature) -> str:
+    return f"{feature.name}_bin"
+
+
+def score_columns(features: Iterable[Feature], settings: ScoreSettings) -> list[str]:
+    """Score, probability, each feature's points if asked for, then the reasons."""
+    points = [f"{feature.name}_points" for feature in features] if settings.points else []
+    reasons = [f"reason_{rank}" for rank in range(1, settings.reasons + 1)]
+    return [settings.prefix + name for name in ("score", "probability", *points, *reasons)]
+
+
+def require_readable(features: Iterable[Feature], types: Mapping[str, str]) -> None:
+    """Lists every column that is absent or of the wrong kind. An "empty" column suits any feature."""
+    problems = []
+    for feature in features:
+        found = types.get(feature.name)
+        if found is None:
+            problems.append(f"{feature.name!r} is absent.{suggestion(feature.name, types)}")
+        elif found != "empty" and not feature.bins.reads(found):
+            problems.append(f"{feature.name!r} is {found}, but was fitted as {feature.bins.type}.")
+    if problems:
+        lines = "".join(f"\n  {problem}" for problem in problems)
+        raise DataError(f"The model cannot read these columns. Add, rename or cast them:{lines}")
+
+
+def require_free(added: Iterable[str], existing: Collection[str], remedy: str = "Drop or rename it.") -> None:
+    """Spark and SQL ignore case in names, so this does too."""
+    added = list(added)
+    uses = Counter(name.lower() for name in (*added, *existing))
+    if taken := [name for name in added if uses[name.lower()] > 1]:
+        raise DataError(f"The table already has {listing(taken)}, which would be added. {remedy}")
+
+
+def dropped_columns(
+    columns: Sequence[str], features: Iterable[Feature], keys: Sequence[str] | None, replace: bool
+) -> list[str]:
+    """The input columns that `transform` was asked to leave out."""
+    if keys is None:
+        return [feature.name for feature in features] if replace else []
+    if absent := [key for key in keys if key not in columns]:
+        hint = suggestion(absent[0], columns)
+        raise DataError(f"transform.keys names {listing(absent)}, which the table lacks.{hint}")
+    return [name for name in columns if name not in keys]
+
+
+def empty_bin_message(feature: Feature) -> str:
+    return (
+        f"A value of {feature.name!r} falls in a bin that had no rows in training, and the model has "
+        'empty_bin = "error". Correct the data, or fit with empty_bin = "zero" or "worst".'
+    )

@@ -1,0 +1,93 @@
+"""The fine counts of a table: all that binning ever sees of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from woe_spark.core.target import RowCounts, Target
+from woe_spark.core.values import EXACT_INTEGERS, FeatureType, Floats, number_text, parse_number
+
+from .histogram import EXACT, Histogram
+
+MAX_LEVELS = 10_000
+
+
+def _nothing() -> Floats:
+    return np.zeros(3)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureCounts:
+    """One feature's tallies. With a histogram, `levels` holds only the special words among its numbers."""
+
+    name: str
+    type: FeatureType
+    histogram: Histogram | None = None
+    levels: dict[str, Floats] = field(default_factory=dict)
+    missing: Floats = field(default_factory=_nothing)
+    # The levels beyond the MAX_LEVELS most frequent: their joint tally and how many they are.
+    tail: Floats = field(default_factory=_nothing)
+    tail_levels: int = 0
+
+    @property
+    def level_tallies(self) -> Floats:
+        return np.array(list(self.levels.values())).reshape(-1, 3)
+
+    @property
+    def total(self) -> Floats:
+        cells = (self.histogram or Histogram.empty()).tallies
+        return cells.sum(axis=0) + self.level_tallies.sum(axis=0) + self.tail + self.missing
+
+    @property
+    def distinct(self) -> int:
+        """Distinct values, not counting missing. For a coarsened histogram, at least this many."""
+        return len(self.histogram or ()) + len(self.levels) + self.tail_levels
+
+    def as_levels(self) -> "FeatureCounts | None":
+        """The same counts by level, or None when the histogram no longer tells all values apart."""
+        cells = self.histogram
+        if cells is None:
+            return self
+        if cells.resolution != EXACT or (np.abs(cells.low[np.isfinite(cells.low)]) >= EXACT_INTEGERS).any():
+            return None
+        texts = [number_text(value, self.type) for value in cells.low]
+        return replace(
+            self, histogram=None, levels=dict(zip(texts, cells.tallies, strict=True)) | self.levels
+        )
+
+    def as_histogram(self, fences: Floats) -> "FeatureCounts | None":
+        """The same counts as a histogram, or None when some levels were not kept."""
+        if self.histogram is not None:
+            return self
+        if self.tail_levels:
+            return None
+        values = np.array([parse_number(level, self.type) for level in self.levels], np.float64)
+        return replace(
+            self,
+            histogram=Histogram.merged([Histogram(EXACT, values, values, self.level_tallies)], fences),
+            levels={},
+        )
+
+
+def most_frequent(counts: FeatureCounts, wanted: Sequence[str]) -> FeatureCounts:
+    """Moves all but the `wanted` and the MAX_LEVELS most frequent other levels into the tail."""
+    ranked = sorted(counts.levels.keys() - set(wanted), key=lambda level: (-counts.levels[level][0], level))
+    dropped = set(ranked[MAX_LEVELS:])
+    return replace(
+        counts,
+        levels={level: counts.levels[level] for level in sorted(counts.levels.keys() - dropped)},
+        tail=sum((counts.levels[level] for level in ranked[MAX_LEVELS:]), counts.tail),
+        tail_levels=counts.tail_levels + len(dropped),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    target: Target
+    rows: RowCounts
+    non_events: float
+    events: float
+    features: tuple[FeatureCounts, ...]
+    # Columns that could not be counted, with the reason.
+    unsupported: dict[str, str]

@@ -1,0 +1,91 @@
+"""Counts as a long Arrow table, the form in which Spark sums them and `counts.parquet` stores them.
+
+A row is a histogram cell (`low` is set), a level (`level` is set), the tail of infrequent levels
+(`tail_levels` is positive) or otherwise the missing values.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from woe_spark.core.values import Floats, numbers
+
+from .counts import FeatureCounts
+from .grid import run_starts
+from .histogram import EXACT, Histogram
+from .outcomes import ROWS
+
+KEYS = {
+    "feature": pa.int32(),
+    "resolution": pa.int32(),
+    "low": pa.float64(),
+    "high": pa.float64(),
+    "level": pa.string(),
+}
+TALLY = ("rows", "non_events", "events")
+SUMS = dict.fromkeys((*TALLY, "tail_levels"), pa.float64())
+SCHEMA = pa.schema(KEYS | SUMS)
+
+
+def by_feature(batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    indexes = batch["feature"].to_numpy()
+    order = np.argsort(indexes, kind="stable")
+    batch, indexes = batch.take(order), indexes[order]
+    bounds = [*run_starts(indexes), len(indexes)]
+    for start, end in pairwise(bounds):
+        yield int(indexes[start]), batch.slice(start, end - start)
+
+
+def from_rows(blank: FeatureCounts, rows: pa.RecordBatch) -> FeatureCounts:
+    """The counts in one feature's rows. `blank` gives the name, the type and the way of counting."""
+    tallies, low, tail_levels = tallies_of(rows), numbers(rows["low"]), numbers(rows["tail_levels"])
+    is_cell, is_tail = ~np.isnan(low), tail_levels > 0
+    is_level = rows["level"].is_valid().to_numpy(zero_copy_only=False)
+    resolution = int(numbers(rows["resolution"])[is_cell].min(initial=EXACT))
+    cells = Histogram(resolution, low, numbers(rows["high"]), tallies)[is_cell]
+    return replace(
+        blank,
+        histogram=None if blank.histogram is None else cells,
+        levels=dict(zip(rows["level"].drop_null().to_pylist(), tallies[is_level], strict=True)),
+        missing=tallies[~(is_cell | is_level | is_tail)].sum(axis=0),
+        tail=tallies[is_tail].sum(axis=0),
+        tail_levels=int(tail_levels.sum()),
+    )
+
+
+def as_rows(index: int, counts: FeatureCounts) -> pa.Table:
+    """The reverse of `from_rows`."""
+    parts = [
+        cell_rows(index, counts.histogram or Histogram.empty()),
+        level_rows(index, pa.array(counts.levels, pa.string()), counts.level_tallies),
+        plain_rows(index, counts.missing[None]),
+    ]
+    if counts.tail_levels:
+        parts.append(plain_rows(index, counts.tail[None], tail_levels=[counts.tail_levels]))
+    return pa.Table.from_batches(parts)
+
+
+def tallies_of(rows: pa.RecordBatch) -> Floats:
+    return np.column_stack([numbers(rows[name]) for name in TALLY])
+
+
+def plain_rows(index: int, tallies: Floats, **columns: Any) -> pa.RecordBatch:
+    size = len(tallies)
+    given = {"feature": np.full(size, index, np.int32), "tail_levels": np.zeros(size)}
+    given |= dict(zip(TALLY, tallies.T, strict=True)) | columns
+    arrays = [pa.array(given[f.name], f.type) if f.name in given else pa.nulls(size, f.type) for f in SCHEMA]
+    return pa.record_batch(arrays, schema=SCHEMA)
+
+
+def cell_rows(index: int, cells: Histogram) -> pa.RecordBatch:
+    resolution = np.full(len(cells), cells.resolution, np.int32)
+    return plain_rows(index, cells.tallies, resolution=resolution, low=cells.low, high=cells.high)
+
+
+def level_rows(index: int, texts: pa.Array, tallies: Floats) -> pa.RecordBatch:
+    occupied = np.flatnonzero(tallies[:, ROWS])
+    return plain_rows(index, tallies[occupied], level=texts.take(occupied))

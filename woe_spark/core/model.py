@@ -1,0 +1,164 @@
+"""A fitted model: a frozen value with everything needed to encode new rows and to explain itself."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from woe_spark.errors import SettingsError, suggestion
+
+from .bins import Bins
+from .target import RowCounts, Target
+from .values import TIME_TYPES, Floats, plain, time_text
+from .woe import Totals, gini_and_ks, information, ratio, standard_error, strength, trend_of
+
+HAND_SET = "hand-set"
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredLevels:
+    """A distributed table of levels and their WOE, which the model knows only by its digest."""
+
+    digest: str
+    iv: float
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    method: str
+    bins: Bins
+    rows: tuple[int, ...]
+    non_events: tuple[float, ...]
+    events: tuple[float, ...]
+    woe: tuple[float, ...]
+    # Kept apart from the bins' counts, as missing and special values may be merged into other bins.
+    missing_share: float
+    special_share: float
+    # Whether the regular bins have an order along which a trend means something.
+    ordered: bool
+    shrinkage: float = 0
+    empty_bin: Literal["zero", "worst", "error"] = "zero"
+    warnings: tuple[str, ...] = ()
+    stored: StoredLevels | None = None
+
+    @cached_property
+    def classes(self) -> tuple[Floats, Floats]:
+        return np.array(self.non_events), np.array(self.events)
+
+    @property
+    def counts(self) -> Floats:
+        return np.add(*self.classes)
+
+    @property
+    def event_rates(self) -> Floats:
+        return ratio(self.classes[1], self.counts)
+
+    @property
+    def trend(self) -> str | None:
+        return trend_of(self.event_rates[: self.bins.regular]) if self.ordered else None
+
+    def flag(self, index: int) -> str:
+        if not self.rows[index]:
+            return "empty"
+        return "" if self.non_events[index] and self.events[index] else "one class"
+
+
+@dataclass(frozen=True)
+class WoeModel:
+    target: Target
+    rows: RowCounts
+    totals: Totals
+    features: tuple[Feature, ...]
+    skipped: dict[str, str] = field(default_factory=dict)
+    flip_sign: bool = False
+
+    @property
+    def sign(self) -> int:
+        """What turns the model's WOE into WOE of the default sign, where higher is safer."""
+        return -1 if self.flip_sign else 1
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def feature(self, name: str) -> Feature:
+        if name not in self.names:
+            raise SettingsError(f"The model has no feature {name!r}.{suggestion(name, self.names)}")
+        return self.features[self.names.index(name)]
+
+    def only(self, names: Iterable[str]) -> "WoeModel":
+        wanted = set(names)
+        return replace(self, features=tuple(f for f in self.features if f.name in wanted))
+
+    def applied_woe(self, feature: Feature) -> list[float | None]:
+        """What a row in each bin is given. None fails the job."""
+        seen = [woe for woe, rows in zip(feature.woe, feature.rows, strict=True) if rows]
+        when_empty = {"zero": 0.0, "worst": max(seen) if self.flip_sign else min(seen), "error": None}
+        pairs = zip(feature.woe, feature.rows, strict=True)
+        return [woe if rows else when_empty[feature.empty_bin] for woe, rows in pairs]
+
+    def bin_ivs(self, feature: Feature) -> Floats:
+        parts = information(*feature.classes, self.sign * np.array(feature.woe), self.totals)
+        if feature.stored:
+            parts[0] = feature.stored.iv
+        return parts
+
+    def iv(self, feature: Feature) -> float:
+        return math.fsum(self.bin_ivs(feature))
+
+    def bin_records(self, feature: Feature) -> list[Record]:
+        """The bin table. An undefined figure is NaN."""
+        non_events, events = feature.classes
+        bins = feature.bins.bins
+        columns = {
+            "feature": [feature.name] * len(bins),
+            "bin": [one.label for one in bins],
+            "kind": [one.kind for one in bins],
+            "lower": [_edge(one.lower, feature) for one in bins],
+            "upper": [_edge(one.upper, feature) for one in bins],
+            "count": list(map(plain, feature.counts.tolist())),
+            "non_events": list(map(plain, feature.non_events)),
+            "events": list(map(plain, feature.events)),
+            "event_rate": feature.event_rates.tolist(),
+            "odds": ratio(non_events, events).tolist(),
+            "non_event_share": (non_events / self.totals.non_events).tolist(),
+            "event_share": (events / self.totals.events).tolist(),
+            "woe": feature.woe,
+            "iv": self.bin_ivs(feature).tolist(),
+            "woe_se": standard_error(non_events, events, self.totals).tolist(),
+            "flag": [feature.flag(index) for index in range(len(bins))],
+        }
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def feature_records(self) -> list[Record]:
+        """One row per feature, strongest first."""
+        return sorted(map(self._feature_record, self.features), key=lambda row: (-row["iv"], row["feature"]))
+
+    def _feature_record(self, feature: Feature) -> Record:
+        riskiest_first = np.argsort(-np.nan_to_num(feature.event_rates))
+        gini, ks = gini_and_ks(*(counts[riskiest_first] for counts in feature.classes))
+        iv = self.iv(feature)
+        return {
+            "feature": feature.name,
+            "iv": iv,
+            "strength": strength(iv),
+            "gini": math.nan if feature.stored else max(gini, 0.0),
+            "ks": math.nan if feature.stored else ks,
+            "type": feature.bins.type,
+            "method": feature.method,
+            "bins": feature.bins.regular + max(feature.bins.stored_levels - 1, 0),
+            "trend": feature.trend,
+            "missing_share": feature.missing_share,
+            "warnings": " ".join(feature.warnings),
+        }
+
+
+def _edge(edge: float | None, feature: Feature) -> float | str:
+    if edge is None:
+        return math.nan
+    return time_text(edge) if feature.bins.type in TIME_TYPES and math.isfinite(edge) else edge

@@ -1,0 +1,1 @@
+"""From WOE to a scorecard: selection, regression and points."""

@@ -1,0 +1,155 @@
+"""The whole way from a model to a card, given the passes over the rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from woe_spark.core.binning.feature import fit_feature
+from woe_spark.core.binning.recipe import Recipe
+from woe_spark.core.counting.counts import FeatureCounts
+from woe_spark.core.counting.histogram import EXACT, Histogram
+from woe_spark.core.model import Feature, WoeModel
+from woe_spark.core.values import Floats
+from woe_spark.core.woe import Totals
+from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
+
+from .card import Card, Dropped, Estimate, Scaling, bin_log_odds
+from .regression import Moments, Regression, correlation_of, regress, require_independent
+from .selection import Selection
+
+MAX_CANDIDATES = 1_000
+_CONSTANT = 1e-14
+
+
+class Rows(Protocol):
+    """The training rows, wherever they are."""
+
+    def moments(self, names: Sequence[str], coefficients: Floats) -> Moments: ...
+
+    def scores(self, card: Card) -> Floats:
+        """One row per score: the score, then its tally."""
+
+
+def build_card(
+    model: WoeModel,
+    rows_for: Callable[[WoeModel], AbstractContextManager[Rows]],
+    settings: ScorecardSettings,
+    limits: SelectionSettings | None,
+    psi: Mapping[str, float],
+) -> Card:
+    """Without `limits`, every feature is used."""
+    if absent := [name for name in settings.reasons if name not in (*model.names, *model.skipped)]:
+        hint = suggestion(absent[0], model.names) or " Remove it."
+        raise SettingsError(f"scorecard.reasons names {listing(absent)}, not a feature.{hint}")
+    selection = None if limits is None else Selection(model, limits)
+    if selection:
+        selection.one_by_one(psi)
+        model = model.only(selection.remaining(model.names))
+    _require_cardable(model)
+    with rows_for(model) as rows:
+        fit, sample_rate = _select_and_regress(model, rows, selection)
+        dropped = selection.dropped if selection else {}
+        card = _scale(model.only(set(model.names) - set(dropped)), fit, sample_rate, settings, dropped)
+        return replace(card, score_bands=_bands(rows.scores(card)))
+
+
+def _require_cardable(model: WoeModel) -> None:
+    if stored := [feature.name for feature in model.features if feature.stored]:
+        raise SettingsError(f"{listing(stored)} has too many levels for a card. Give it another method.")
+    if len(model.features) > MAX_CANDIDATES:
+        raise SettingsError(
+            f"{len(model.features):,} features exceed the regression's limit of {MAX_CANDIDATES:,}. "
+            "Raise selection.min_iv."
+        )
+
+
+def _select_and_regress(model: WoeModel, rows: Rows, selection: Selection | None) -> tuple[Regression, float]:
+    """The fit, and the event rate of the rows that it was made on."""
+    start = np.zeros(1 + len(model.features))
+    start[0] = math.log(model.totals.events / model.totals.non_events)
+    first = rows.moments(model.names, start)
+    guess = model.totals.events / (model.totals.events + model.totals.non_events)
+    sample_rate = guess + first.gradient[0] * guess * (1 - guess) / first.information[0, 0]
+    if not 1e-12 < sample_rate < 1 - 1e-12:
+        raise DataError("The table holds only one of the model's two classes. A regression needs both.")
+
+    covariance = first.feature_covariance
+    varying = np.flatnonzero(np.diag(covariance) > _CONSTANT)
+    if not len(varying):
+        raise DataError("Every feature's WOE is constant, so there is nothing to regress on. Add features.")
+    if selection:
+        selection.overlapping(
+            [model.names[i] for i in varying], correlation_of(covariance[varying][:, varying])
+        )
+        varying = np.array(
+            [model.names.index(n) for n in selection.remaining([model.names[i] for i in varying])]
+        )
+    names, terms = [model.names[i] for i in varying], [0, *(varying + 1)]
+    require_independent(names, correlation_of(covariance[varying][:, varying]))
+
+    fit = regress(names, start[terms], rows.moments, first.only(terms))
+    # Each round drops all that it can from one information matrix; the refit only confirms it.
+    while selection and (smaller := selection.backward(fit)) is not fit:
+        fit = regress(selection.remaining(smaller.names), smaller.coefficients, rows.moments)
+    return fit, float(sample_rate)
+
+
+def _scale(
+    model: WoeModel,
+    fit: Regression,
+    sample_rate: float,
+    settings: ScorecardSettings,
+    dropped: dict[str, Dropped],
+) -> Card:
+    intercept, *fitted = fit.estimates()
+    by_name = dict(zip(fit.names, fitted, strict=True))
+    estimates = tuple(by_name.get(name, Estimate(0.0, None, None)) for name in model.names)
+    population_rate = settings.population_event_rate or sample_rate
+    correction = round(_logit(population_rate) - _logit(sample_rate), 10)
+    intercept = intercept._replace(coefficient=round(intercept.coefficient + correction, 10))
+    scaling = Scaling(
+        settings.base_score, settings.base_odds, settings.points_to_double, settings.whole_points
+    )
+    warnings = []
+    if constant := [name for name in model.names if name not in by_name]:
+        warnings.append(f"The WOE of {listing(constant)} is constant, so its coefficient is 0.")
+    if against := [name for name, estimate in by_name.items() if model.sign * estimate.coefficient > 0]:
+        warnings.append(f"The coefficient of {listing(against)} points against its WOE.")
+    if correction:
+        warnings.append(
+            f"Probabilities are for an event rate of {population_rate:.2%}, so they are not calibrated "
+            f"to this sample's {sample_rate:.2%}."
+        )
+    return Card(
+        model,
+        intercept,
+        correction,
+        estimates,
+        scaling,
+        points=scaling.points(intercept.coefficient, bin_log_odds(model, estimates)),
+        reasons=tuple(settings.reasons.get(name, name) for name in model.names),
+        dropped=dropped,
+        warnings=tuple(warnings),
+    )
+
+
+def _logit(rate: float) -> float:
+    return math.log(rate / (1 - rate))
+
+
+def _bands(scores: Floats) -> Feature:
+    """The scores in deciles, as if they were one more feature."""
+    scores = scores[np.argsort(scores[:, 0])]
+    scored = scores[~np.isnan(scores[:, 0])]
+    cells = Histogram(EXACT, scored[:, 0], scored[:, 0], scored[:, 1:])
+    counts = FeatureCounts("score", "number", cells, missing=scores[len(scored) :, 1:].sum(axis=0))
+    recipe = Recipe.of(
+        "score", "number", FitSettings.parse({"binning": {"method": "quantile", "max_bins": 10}})
+    )
+    rows, non_events, events = scores[:, 1:].sum(axis=0).tolist()
+    return replace(fit_feature(counts, recipe, Totals(non_events, events, int(rows)), 1), warnings=())

@@ -1,0 +1,138 @@
+"""A fitted scorecard: a frozen value that needs only numpy to be applied."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from woe_spark.core.model import Feature, Record, WoeModel
+from woe_spark.core.values import Floats, Integers
+
+PerBin = tuple[tuple[float | None, ...], ...]
+
+
+class Estimate(NamedTuple):
+    """A coefficient of the log-odds of an event. A feature whose WOE is constant has no error or p-value."""
+
+    coefficient: float
+    standard_error: float | None
+    p_value: float | None
+
+
+class Dropped(NamedTuple):
+    """Why selection left a feature out."""
+
+    step: str
+    figure: float | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`base_score` stands for `base_odds` non-events per event."""
+
+    base_score: float
+    base_odds: float
+    points_to_double: float
+    whole_points: bool
+
+    def points(self, intercept: float, log_odds: PerBin) -> PerBin:
+        """Each bin's points. The intercept is spread evenly, so a score is simply their sum."""
+        factor = self.points_to_double / math.log(2)
+        share = (self.base_score - factor * (math.log(self.base_odds) + intercept)) / len(log_odds)
+        finish = round if self.whole_points else float
+        return tuple(
+            tuple(None if part is None else finish(share - factor * part) for part in parts)
+            for parts in log_odds
+        )
+
+
+def bin_log_odds(model: WoeModel, estimates: Sequence[Estimate]) -> PerBin:
+    """Each bin's part in the log-odds of an event. None marks an empty bin that fails the job."""
+    return tuple(
+        tuple(None if woe is None else estimate.coefficient * woe + 0.0 for woe in model.applied_woe(feature))
+        for feature, estimate in zip(model.features, estimates, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class Card:
+    # Holds only the card's features; `estimates`, `points` and `reasons` follow their order.
+    model: WoeModel
+    # Includes `correction`, the shift from the sample's event rate to the population's.
+    intercept: Estimate
+    correction: float
+    estimates: tuple[Estimate, ...]
+    scaling: Scaling
+    points: PerBin
+    reasons: tuple[str, ...]
+    dropped: dict[str, Dropped]
+    warnings: tuple[str, ...] = ()
+    # The training scores in bands, which is what monitoring compares new scores with.
+    score_bands: Feature | None = None
+
+    @cached_property
+    def log_odds(self) -> PerBin:
+        return bin_log_odds(self.model, self.estimates)
+
+    @cached_property
+    def costs(self) -> PerBin:
+        """What each bin loses against the feature's best bin among those that had rows."""
+        costs = []
+        for feature, points in zip(self.model.features, self.points, strict=True):
+            best = max(p for p, rows in zip(points, feature.rows, strict=True) if rows and p is not None)
+            costs.append(tuple(None if p is None else best - p for p in points))
+        return tuple(costs)
+
+    @cached_property
+    def _ranked_costs(self) -> list[tuple[float, int]]:
+        """Every (cost, feature) that can be a reason, least first. In a tie the earlier feature wins."""
+        pairs = {(cost, i) for i, costs in enumerate(self.costs) for cost in costs if cost and cost > 0}
+        return sorted(pairs, key=lambda pair: (pair[0], -pair[1]))
+
+    @cached_property
+    def reason_keys(self) -> tuple[tuple[int, ...], ...]:
+        """A whole number per bin such that a row's largest are its reasons. 0 is no reason."""
+        keys = {pair: key for key, pair in enumerate(self._ranked_costs, 1)}
+        return tuple(tuple(keys.get((c or 0, i), 0) for c in costs) for i, costs in enumerate(self.costs))
+
+    @property
+    def reasons_by_key(self) -> list[str]:
+        return ["", *(self.reasons[feature] for _, feature in self._ranked_costs)]
+
+    def scores(self, bins: Sequence[Integers]) -> Floats:
+        """From each feature's bin per row."""
+        return _sum_over_features(self.points, bins)
+
+    def score_steps(self, bins: Sequence[Integers]) -> Floats:
+        """Scores floored to a tenth of a point, which bounds how many there are to count."""
+        return np.floor(self.scores(bins) * 10 + 1e-6) / 10
+
+    def probabilities(self, bins: Sequence[Integers]) -> Floats:
+        return logistic(self.intercept.coefficient + _sum_over_features(self.log_odds, bins))
+
+    def point_records(self) -> list[Record]:
+        """The card that a person could apply by hand."""
+        shown = ("feature", "bin", "kind", "lower", "upper", "count", "event_rate", "woe")
+        return [
+            {name: row[name] for name in shown} | {"points": value, "reason": reason}
+            for feature, points, reason in zip(self.model.features, self.points, self.reasons, strict=True)
+            for row, value in zip(self.model.bin_records(feature), points, strict=True)
+        ]
+
+    def coefficient_records(self) -> list[Record]:
+        terms = zip(("(intercept)", *self.model.names), (self.intercept, *self.estimates), strict=True)
+        return [{"feature": name} | estimate._asdict() for name, estimate in terms]
+
+
+def logistic(log_odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def _sum_over_features(values: PerBin, bins: Sequence[Integers]) -> Floats:
+    """NaN for a row in a bin that fails the job."""
+    parts = (np.array(per_bin, np.float64)[index] for per_bin, index in zip(values, bins, strict=True))
+    return sum(parts, np.zeros(len(bins[0])))

@@ -1,0 +1,129 @@
+"""Logistic regression by Newton's method, on sums that the cluster computes."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from woe_spark.core.values import Floats
+from woe_spark.errors import DataError, listing
+
+from .card import Estimate
+
+MAX_PASSES = 25
+_CONVERGED = 1e-8
+_COLLINEAR = 1e-9
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums over all rows at some coefficients, the intercept first, with weights rescaled to mean 1."""
+
+    log_likelihood: float
+    gradient: Floats
+    information: Floats
+
+    @classmethod
+    def of(cls, sums: Floats, size: int) -> "Moments":
+        """From the vector of `Design.moments`."""
+        if not sums[0]:
+            raise DataError("No row has one of the model's target labels. Check the table and its filter.")
+        sums = sums * (sums[0] / sums[1])
+        upper = np.zeros((size, size))
+        upper[np.triu_indices(size)] = sums[3 + size :]
+        return cls(float(sums[2]), sums[3 : 3 + size], upper + np.triu(upper, 1).T)
+
+    def only(self, terms: Sequence[int]) -> "Moments":
+        return Moments(self.log_likelihood, self.gradient[terms], self.information[np.ix_(terms, terms)])
+
+    @property
+    def feature_covariance(self) -> Floats:
+        """The covariance of the WOE columns, when every row has the same fitted probability."""
+        second = self.information / self.information[0, 0]
+        return second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])
+
+
+# One pass over the rows, for the named features at the given coefficients.
+Pass = Callable[[Sequence[str], Floats], Moments]
+
+
+@dataclass(frozen=True)
+class Regression:
+    names: tuple[str, ...]
+    coefficients: Floats
+    covariance: Floats
+
+    @property
+    def z(self) -> Floats:
+        return self.coefficients / np.sqrt(np.diag(self.covariance))
+
+    def estimates(self) -> list[Estimate]:
+        """The intercept's first. Rounded, so that the order in which tasks were summed does not show."""
+        errors = np.sqrt(np.diag(self.covariance))
+        terms = zip(self.coefficients, errors, map(p_value, self.z), strict=True)
+        return [
+            Estimate(round(float(b), 10) + 0.0, round(float(e), 10), float(f"{p:.7g}")) for b, e, p in terms
+        ]
+
+    def without(self, name: str) -> "Regression":
+        """The fit without a feature, to second order, from the information matrix alone."""
+        term = 1 + self.names.index(name)
+        pull = self.covariance[term] / self.covariance[term, term]
+        covariance = self.covariance - np.outer(pull, self.covariance[term])
+        return Regression(
+            tuple(other for other in self.names if other != name),
+            np.delete(self.coefficients - pull * self.coefficients[term], term),
+            np.delete(np.delete(covariance, term, 0), term, 1),
+        )
+
+
+def p_value(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def regress(
+    names: Sequence[str], start: Floats, one_pass: Pass, at_start: Moments | None = None
+) -> Regression:
+    coefficients, moments = start, at_start or one_pass(names, start)
+    step = _newton_step(moments)
+    for _ in range(MAX_PASSES):
+        if not np.isfinite(step).all():
+            break
+        if np.abs(step).max() < _CONVERGED:
+            return Regression(
+                tuple(names), coefficients + step, np.linalg.inv(moments.information).astype(float)
+            )
+        trial = one_pass(names, coefficients + step)
+        if trial.log_likelihood < moments.log_likelihood - 1e-9 * abs(moments.log_likelihood):
+            step = step / 2
+        else:
+            coefficients, moments, step = coefficients + step, trial, _newton_step(trial)
+    sizes = np.abs(coefficients[1:])
+    runaway = [names[i] for i in np.argsort(-sizes) if sizes[i] >= sizes.max() / 2]
+    raise DataError(
+        f"The regression does not converge: {listing(runaway, 5)} separate(s) events from non-events, so the "
+        "coefficients grow without end. Check for leakage, then exclude that feature or give it coarser bins."
+    )
+
+
+def _newton_step(moments: Moments) -> Floats:
+    try:
+        return np.linalg.solve(moments.information, moments.gradient).astype(float)
+    except np.linalg.LinAlgError:
+        return np.full(len(moments.gradient), np.nan)
+
+
+def correlation_of(covariance: Floats) -> Floats:
+    spread = np.sqrt(np.diag(covariance))
+    return covariance / np.outer(spread, spread)
+
+
+def require_independent(names: Sequence[str], correlation: Floats) -> None:
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] < _COLLINEAR:
+        tied = [name for name, part in zip(names, vectors[:, 0], strict=True) if abs(part) > 1e-4]
+        raise DataError(
+            f"The WOE columns of {listing(tied)} are collinear, so their coefficients cannot be told apart. "
+            "Exclude one of them, or let selection drop it."
+        )

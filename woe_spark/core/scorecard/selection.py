@@ -1,0 +1,115 @@
+"""Which features enter the card, and the step and figure that dropped each of the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from woe_spark.core.model import WoeModel
+from woe_spark.core.values import Floats
+from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.settings import SelectionSettings
+
+from .card import Dropped
+from .regression import Regression, p_value
+
+STEPS = ("drop", "levels", "iv", "missing", "psi", "correlation", "vif", "sign", "p_value", "max_features")
+
+
+@dataclass
+class Selection:
+    """Applies the steps in turn. A feature in `keep` passes them all."""
+
+    model: WoeModel
+    limits: SelectionSettings
+    dropped: dict[str, Dropped] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        keep, names = self.limits.keep, self.model.names
+        for setting, known in (("keep", names), ("drop", [*names, *self.model.skipped])):
+            if absent := [name for name in getattr(self.limits, setting) if name not in known]:
+                hint = suggestion(absent[0], known) or " Remove it."
+                raise SettingsError(f"selection.{setting} names {listing(absent)}, not a feature.{hint}")
+        if both := sorted(set(keep) & set(self.limits.drop)):
+            raise SettingsError(f"{listing(both)} is in selection.keep and selection.drop. Keep one.")
+        if len(keep) > (self.limits.max_features or len(keep)):
+            raise SettingsError("selection.keep lists more features than selection.max_features. Raise it.")
+
+    def remaining(self, names: Sequence[str]) -> list[str]:
+        left = [name for name in names if name not in self.dropped]
+        if not left:
+            steps = ", ".join(step for step in STEPS if any(d.step == step for d in self.dropped.values()))
+            raise DataError(
+                f"Selection dropped every feature (steps: {steps}). Loosen the [selection] limits."
+            )
+        return left
+
+    def _drop(self, name: str, step: str, figure: float | None, reason: str) -> None:
+        if name not in self.limits.keep:
+            self.dropped.setdefault(name, Dropped(step, figure and float(f"{figure:.7g}"), reason))
+
+    def one_by_one(self, psi: Mapping[str, float]) -> None:
+        limits = self.limits
+        for feature in self.model.features:
+            name, iv, missing = feature.name, self.model.iv(feature), feature.missing_share
+            if name in limits.drop:
+                self._drop(name, "drop", None, "listed in selection.drop")
+            if feature.stored:
+                self._drop(name, "levels", feature.bins.stored_levels, "too many levels for a card")
+            if iv < limits.min_iv or iv == 0:
+                self._drop(name, "iv", iv, f"IV {iv:.4f} is below {limits.min_iv:g}")
+            if missing > limits.max_missing_share:
+                self._drop(
+                    name, "missing", missing, f"{missing:.1%} missing, over {limits.max_missing_share:.0%}"
+                )
+            if psi.get(name, 0) > limits.max_psi:
+                self._drop(
+                    name, "psi", psi[name], f"PSI {psi[name]:.3f} on the holdout, over {limits.max_psi:g}"
+                )
+
+    def overlapping(self, names: Sequence[str], correlation: Floats) -> None:
+        """Of two correlated features the weaker goes; then the highest VIF goes until all are low."""
+        ivs = [self.model.iv(self.model.feature(name)) for name in names]
+        correlation = correlation.round(10)
+        standing: list[int] = []
+        for i in sorted(
+            range(len(names)), key=lambda i: (names[i] not in self.limits.keep, -ivs[i], names[i])
+        ):
+            twin = max(standing, key=lambda j: abs(correlation[i, j]), default=None)
+            if twin is not None and abs(figure := correlation[i, twin]) > self.limits.max_correlation:
+                self._drop(names[i], "correlation", figure, f"correlation {figure:.2f} with {names[twin]!r}")
+            if names[i] not in self.dropped:
+                standing.append(i)
+        while standing:
+            among = correlation[np.ix_(standing, standing)] + 1e-9 * np.eye(len(standing))
+            vifs = np.diag(np.linalg.inv(among))
+            free = [k for k, i in enumerate(standing) if names[i] not in self.limits.keep]
+            # Ties go against the weaker feature, which stands later.
+            worst = max(free, key=lambda k: (float(f"{vifs[k]:.5g}"), k), default=None)
+            if worst is None or vifs[worst] <= self.limits.max_vif:
+                return
+            reason = f"VIF {vifs[worst]:.3g} is above {self.limits.max_vif:g}"
+            self._drop(names[standing.pop(worst)], "vif", vifs[worst], reason)
+
+    def backward(self, fit: Regression) -> Regression:
+        """Drops features one at a time, updating the fit from its information matrix."""
+        while name := self._drop_weakest(fit):
+            fit = fit.without(name)
+        return fit
+
+    def _drop_weakest(self, fit: Regression) -> str | None:
+        # Positive where the coefficient points the way that the feature's own WOE does.
+        support = -self.model.sign * fit.z[1:]
+        free = [i for i, name in enumerate(fit.names) if name not in self.limits.keep]
+        if not free:
+            return None
+        i = min(free, key=lambda i: support[i])
+        name, p, limits = fit.names[i], p_value(support[i]), self.limits
+        if support[i] < 0:
+            coefficient = fit.coefficients[1 + i]
+            self._drop(name, "sign", coefficient, f"coefficient {coefficient:.3f} points against its WOE")
+        elif p > limits.max_p_value:
+            self._drop(name, "p_value", p, f"p-value {p:.3f} is above {limits.max_p_value:g}")
+        elif len(fit.names) > (limits.max_features or len(fit.names)):
+            self._drop(name, "max_features", support[i], f"weakest (z {support[i]:.1f}) beyond the cap")
+        return name if name in self.dropped else None

@@ -1,0 +1,91 @@
+"""Weight of Evidence and the figures that follow from counts per bin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .values import Floats
+
+# The SAS rule for a bin with one class, and the stand-in for an empty count in PSI.
+HALF_ROW = 0.5
+
+_STRENGTHS = ((0.02, "useless"), (0.1, "weak"), (0.3, "medium"), (0.5, "strong"))
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A table's weighted non-events and events, and the rows they come from."""
+
+    non_events: float
+    events: float
+    rows: int
+
+    @property
+    def mean_weight(self) -> float:
+        return (self.non_events + self.events) / self.rows
+
+    def rescaled(self, sums: Floats) -> Floats:
+        """Sums of weights as if the mean weight were 1. Rounding keeps a common factor from tipping a tie."""
+        return np.round(sums / self.mean_weight, 6)
+
+    @property
+    def in_rows(self) -> "Totals":
+        non_events, events = self.rescaled(np.array([self.non_events, self.events]))
+        return Totals(float(non_events), float(events), self.rows)
+
+
+def _padded(non_events: Floats, events: Floats, totals: Totals) -> tuple[Floats, Floats]:
+    padding = np.where((non_events == 0) | (events == 0), HALF_ROW * totals.mean_weight, 0.0)
+    return non_events + padding, events + padding
+
+
+def weight_of_evidence(non_events: Floats, events: Floats, totals: Totals, shrinkage: float = 0) -> Floats:
+    """ln(share of non-events / share of events), times n / (n + shrinkage) for a bin of n rows.
+
+    A bin with one class gets half a row more of each. Where that would point against its only class, and
+    in an empty bin, the WOE is 0.
+    """
+    padded_non_events, padded_events = _padded(non_events, events, totals)
+    woe = np.log((padded_non_events / totals.non_events) / (padded_events / totals.events))
+    woe = np.where(((events == 0) & (woe < 0)) | ((non_events == 0) & (woe > 0)), 0.0, woe)
+    if shrinkage:
+        size = (non_events + events) / totals.mean_weight
+        woe = woe * size / (size + shrinkage)
+    return woe
+
+
+def information(non_events: Floats, events: Floats, woe: Floats, totals: Totals) -> Floats:
+    """Each bin's part of the IV, from WOE of the default sign."""
+    return (non_events / totals.non_events - events / totals.events) * woe + 0.0
+
+
+def standard_error(non_events: Floats, events: Floats, totals: Totals) -> Floats:
+    """sqrt(1/n - 1/N + 1/e - 1/E) by the delta method, in rows. NaN for an empty bin."""
+    n, e = _padded(non_events, events, totals)
+    variance = np.maximum(1 / n - 1 / totals.non_events, 0) + np.maximum(1 / e - 1 / totals.events, 0)
+    return np.where(non_events + events > 0, np.sqrt(variance * totals.mean_weight), np.nan)
+
+
+def ratio(above: Floats, below: Floats | float) -> Floats:
+    """NaN where undefined."""
+    return above / np.where(np.asarray(below) == 0, np.nan, below)
+
+
+def gini_and_ks(non_events: Floats, events: Floats) -> tuple[float, float]:
+    """For groups of tied rows in order, riskiest first."""
+    non_event_share, event_share = non_events / non_events.sum(), events / events.sum()
+    auc = non_event_share @ (np.cumsum(event_share) - event_share / 2)
+    return float(2 * auc - 1), float(np.abs(np.cumsum(event_share - non_event_share)).max())
+
+
+def strength(iv: float) -> str:
+    return next((name for below, name in _STRENGTHS if iv < below), "very strong")
+
+
+def trend_of(rates: Floats) -> str:
+    """The shape of event rates along ordered bins. Empty bins (NaN) and ties are passed over."""
+    steps = np.diff(rates[~np.isnan(rates)])
+    directions = np.sign(steps[np.abs(steps) > 1e-12]).tolist()
+    turns = tuple(way for i, way in enumerate(directions) if i == 0 or way != directions[i - 1])
+    shapes = {(): "flat", (1,): "ascending", (-1,): "descending", (1, -1): "peak", (-1, 1): "valley"}
+    return shapes.get(turns, "none")

@@ -1,0 +1,130 @@
+"""WOE encoding as `pyspark.ml` stages, for `Pipeline` and `CrossValidator`."""
+
+from typing import Any
+
+from pyspark import keyword_only
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params
+from pyspark.ml.param.shared import HasInputCols, HasLabelCol, HasWeightCol
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+)
+from pyspark.sql import DataFrame
+
+from woe_spark.api import fitting
+from woe_spark.api import model as api
+from woe_spark.core.model import WoeModel
+from woe_spark.storage.fitted import from_bytes, to_bytes
+from woe_spark.storage.levels_file import levels_name
+
+__all__ = ["WoeEncoder", "WoeEncoderModel"]
+
+
+def _param(name: str, doc: str) -> Param[Any]:
+    return Param(Params._dummy(), name, doc)
+
+
+class WoeEncoderModel(Model, DefaultParamsReadable["WoeEncoderModel"], DefaultParamsWritable):
+    """Adds `<feature>_woe` for each feature."""
+
+    # Spark saves only Params, so the fitted state has to be one.
+    modelJson = _param("modelJson", "the content of model.json")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._levels: dict[str, DataFrame] = {}
+
+    @property
+    def model(self) -> api.Model:
+        """The fitted model, with its bins and features."""
+        fitted = from_bytes(self.getOrDefault(self.modelJson).encode(), "The stage's model")
+        assert isinstance(fitted, WoeModel)
+        return api.Model(fitted, None, self._levels)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return self.model.transform(dataset)
+
+    def write(self) -> DefaultParamsWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> DefaultParamsReader["WoeEncoderModel"]:
+        return _Reader(cls)
+
+
+class _Writer(DefaultParamsWriter):
+    """Also writes the tables of stored levels."""
+
+    def __init__(self, stage: WoeEncoderModel) -> None:
+        super().__init__(stage)
+        self._stage = stage
+
+    def saveImpl(self, path: str) -> None:
+        super().saveImpl(path)
+        for name, levels in self._stage._levels.items():
+            levels.write.parquet(f"{path}/{levels_name(self._stage.model._model.feature(name))}")
+
+
+class _Reader(DefaultParamsReader[WoeEncoderModel]):
+    def load(self, path: str) -> WoeEncoderModel:
+        stage = super().load(path)
+        stored = [feature for feature in stage.model._model.features if feature.stored]
+        stage._levels = {f.name: self.sparkSession.read.parquet(f"{path}/{levels_name(f)}") for f in stored}
+        return stage
+
+
+class WoeEncoder(
+    Estimator[WoeEncoderModel],
+    HasInputCols,
+    HasLabelCol,
+    HasWeightCol,
+    DefaultParamsReadable["WoeEncoder"],
+    DefaultParamsWritable,
+):
+    """Fits bins and WOE as `woe_spark.fit` does.
+
+    Give `inputCols` when a later stage names the WOE columns: without it, ids and constants are skipped.
+
+    >>> WoeEncoder(inputCols=["age", "job"], labelCol="bad", binning={"max_bins": 6})
+    """
+
+    event = _param("event", "the label or labels of an event")
+    nonEvent = _param("nonEvent", "the label or labels of a non-event")
+    binning = _param("binning", "the [binning] settings, as a dict")
+    overrides = _param("overrides", "the [overrides] settings, as a dict by feature")
+
+    _input_kwargs: dict[str, Any]
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        inputCols: list[str] | None = None,
+        labelCol: str = "label",
+        weightCol: str | None = None,
+        event: Any = None,
+        nonEvent: Any = None,
+        binning: dict[str, Any] | None = None,
+        overrides: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self._set(**{name: value for name, value in self._input_kwargs.items() if value is not None})
+
+    def _fit(self, dataset: DataFrame) -> WoeEncoderModel:
+        given = {param.name: value for param, value in self.extractParamMap().items()}
+        fitted = fitting.fit(
+            dataset,
+            given["labelCol"],
+            event=given.get("event"),
+            non_event=given.get("nonEvent"),
+            weight=given.get("weightCol"),
+            include=given.get("inputCols"),
+            binning=given.get("binning"),
+            overrides=given.get("overrides"),
+        )
+        stage = WoeEncoderModel()._set(modelJson=to_bytes(fitted._model).decode())
+        stage._levels = fitted._level_tables(dataset.sparkSession)
+        return stage

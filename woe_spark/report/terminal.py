@@ -1,0 +1,43 @@
+"""What the terminal summaries share. Every cell is a Text, so that users' names are never read as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+MAX_ROWS = 40
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], words: Sequence[int] = (0,)) -> Table:
+    """Numbers go to the right, and the columns at the positions `words` to the left."""
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, header in enumerate(headers):
+        is_words = position in words
+        drawn.add_column(
+            Text(header), justify="left" if is_words else "right", overflow="fold", no_wrap=not is_words
+        )
+    for row in rows:
+        drawn.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    return drawn
+
+
+def number(value: float | None, spec: str) -> str:
+    return "-" if value is None or value != value else format(value, spec)
+
+
+def rows_used(rows: Mapping[str, Any]) -> str:
+    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
+    return f"{rows['used']:,} of {rows['read']:,} rows used{left_out}."
+
+
+def lines(texts: Sequence[str], rest: str, style: str = "") -> list[Text]:
+    """One block of lines, if there are any. `rest` says where those beyond MAX_ROWS are."""
+    more = [f"... and {len(texts) - MAX_ROWS:,} more in {rest}."] if len(texts) > MAX_ROWS else []
+    return [Text("\n".join([*texts[:MAX_ROWS], *more]), style)] if texts else []
+
+
+def spaced(blocks: Iterable[RenderableType]) -> Group:
+    return Group(*(part for block in blocks for part in (Text(), block)))

@@ -1,0 +1,132 @@
+"""A feature's bins as a Spark SQL expression."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import types as T
+
+from woe_spark.core.bins import Bins, Rule
+from woe_spark.core.values import EXACT_INTEGERS, MICROS_PER_DAY, number_text, parse_number
+
+from .failures import failure
+from .sql_text import double_literal, quoted, text_literal
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, str):
+        return text_literal(value)
+    return double_literal(value) if isinstance(value, float) else str(value)
+
+
+def total(terms: Sequence[str]) -> str:
+    """A sum as a balanced tree, since Spark recurses once per level."""
+    half = len(terms) // 2
+    return terms[0] if half == 0 else f"({total(terms[:half])} + {total(terms[half:])})"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Reads a column as exactly the values that counting saw."""
+
+    field: T.StructField
+
+    @cached_property
+    def column(self) -> str:
+        return quoted(self.field.name)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.field.dataType, T.StringType | T.CharType | T.VarcharType)
+
+    @property
+    def is_whole(self) -> bool:
+        kind = self.field.dataType
+        return isinstance(kind, T.IntegralType) or (isinstance(kind, T.DecimalType) and not kind.scale)
+
+    @cached_property
+    def number(self) -> str:
+        kind, column = self.field.dataType, self.column
+        if isinstance(kind, T.DateType):
+            return f"CAST(unix_date({column}) AS DOUBLE)"
+        if isinstance(kind, T.TimestampType):
+            return f"(CAST(unix_micros({column}) AS DOUBLE) / {MICROS_PER_DAY}D)"
+        if isinstance(kind, T.TimestampNTZType):
+            # A cast would go through the session's zone, which has gaps.
+            micros = f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ'1970-01-01 00:00:00', {column})"
+            return f"(CAST({micros} AS DOUBLE) / {MICROS_PER_DAY}D)"
+        if isinstance(kind, T.DoubleType):
+            return column
+        return f"{'try_cast' if self.is_text else 'CAST'}({column} AS DOUBLE)"
+
+    @property
+    def text(self) -> str:
+        if self.field.dataType == T.StringType() and not self.field.metadata:
+            return self.column
+        # Through binary, so that no collation or CHAR padding makes different texts equal.
+        return f"CAST(CAST(CAST({self.column} AS STRING) AS BINARY) AS STRING)"
+
+    @property
+    def stored_level(self) -> str:
+        """The canonical text of a text or a whole number, which are the kinds that can be stored."""
+        if self.is_text or self.is_whole:
+            return self.text
+        whole = f"{self.number} % 1 = 0 AND abs({self.number}) < {EXACT_INTEGERS}D"
+        return f"CASE WHEN {whole} THEN CAST(CAST({self.number} AS BIGINT) AS STRING) END"
+
+    def is_missing(self, bins: Bins) -> str:
+        floating = isinstance(self.field.dataType, T.FloatType | T.DoubleType)
+        if floating or (self.is_text and bins.type == "number"):
+            return f"({self.column} IS NULL OR isnan({self.number}))"
+        return f"{self.column} IS NULL"
+
+    def key(self, bins: Bins) -> tuple[str, str]:
+        """The expression to compare with listed values, and its type."""
+        if bins.type in ("text", "boolean"):
+            return self.text, "string"
+        if bins.cuts is None and self.is_whole:
+            key_type = "bigint" if isinstance(self.field.dataType, T.IntegralType) else "decimal(38,0)"
+            return f"CAST({self.column} AS {key_type})", key_type
+        return f"({self.number} + 0.0D)", "double"  # -0.0 becomes 0.0
+
+    def keys(self, bins: Bins, texts: Iterable[str]) -> dict[str, Any]:
+        """The listed values that this column could hold, as values of `key`."""
+        key_type = self.key(bins)[1]
+        if key_type == "string":
+            return {text: text for text in texts}
+        if key_type != "double":
+            limit = 2**63 if key_type == "bigint" else 10**38 - 1
+            whole = {text: int(text) for text in texts if text.lstrip("-").isdecimal()}
+            return {text: number for text, number in whole.items() if -limit <= number < limit}
+        numbers = {text: parse_number(text, bins.type) for text in texts}
+        return {
+            text: number
+            for text, number in numbers.items()
+            if number is not None and (bins.cuts is not None or number_text(number, bins.type) == text)
+        }
+
+    def case(self, bins: Bins, results: Sequence[str]) -> str:
+        """The expression that gives `results[i]` for a value in bin i."""
+        if isinstance(self.field.dataType, T.NullType):
+            return results[bins.missing]
+        *rules, last = bins.rules()
+        branches = [(self._test(rule, bins), results[rule.bin]) for rule in rules]
+        if self.is_text and bins.type == "number":
+            message = f"Column {self.field.name!r} holds a word that is neither a number nor special: "
+            branches.insert(
+                1 + len(bins.words), (f"{self.number} IS NULL", failure(text_literal(message), self.column))
+            )
+        whens = " ".join(f"WHEN {test} THEN {result}" for test, result in branches if test)
+        return f"CASE {whens} ELSE {results[last.bin]} END"
+
+    def _test(self, rule: Rule, bins: Bins) -> str | None:
+        """None when no value of this column can pass."""
+        if rule.test == "missing":
+            return self.is_missing(bins)
+        if rule.test == "word":
+            return f"{self.text} = {text_literal(rule.values[0])}" if self.is_text else None
+        if rule.test == "in":
+            keys = self.keys(bins, rule.values).values()
+            return f"{self.key(bins)[0]} IN ({', '.join(map(literal, keys))})" if keys else None
+        return f"{self.number} {rule.test} {double_literal(rule.cut)}"

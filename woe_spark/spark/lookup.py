@@ -1,0 +1,103 @@
+"""Attaches a value to each row by the bin of a feature, as an expression or through a join."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from woe_spark.core.columns import empty_bin_message, require_readable
+from woe_spark.core.model import Feature
+from woe_spark.settings import Strategy
+
+from .expressions import Reading, literal
+from .failures import failure
+from .sql_text import literal_frame, quoted, text_literal
+from .table import Table
+
+# A CASE tries its bins one by one, and every listed level lengthens the plan.
+_MAX_COMPILED_BINS, _MAX_COMPILED_LEVELS = 64, 1_000
+# A broadcast table passes through the driver.
+_MAX_BROADCAST_LEVELS = 500_000
+_SQL_TYPES = {str: "string", float: "double", int: "int"}
+
+
+def require_features(table: Table, features: Sequence[Feature]) -> None:
+    types = {
+        name: "empty" if isinstance(field.dataType, T.NullType) else table.feature_type(name)
+        for name, field in table.fields.items()
+    }
+    require_readable(features, {name: kind or "an unsupported type" for name, kind in types.items()})
+
+
+class Lookups:
+    """Collects the expressions for one `select`, joining mappings onto the table as needed."""
+
+    def __init__(self, table: Table, strategy: Strategy) -> None:
+        self._table, self._strategy = table, strategy
+        self._frame = table.frame
+        self._helpers: list[str] = []
+
+    def values(self, feature: Feature, outputs: Sequence[Sequence[Any]]) -> list[str]:
+        """An expression for each output, which is one value per bin. A None fails the job."""
+        reading, bins = Reading(self._table.fields[feature.name]), feature.bins
+        results = [self._results(feature, output) for output in outputs]
+        large = bins.cuts is None and (
+            len(bins) > _MAX_COMPILED_BINS or len(bins.listed) > _MAX_COMPILED_LEVELS
+        )
+        if self._strategy == "expressions" or (self._strategy == "auto" and not large):
+            return [reading.case(bins, result) for result in results]
+
+        if bins.cuts is None and self._table.feature_type(feature.name) == bins.type and not bins.words:
+            key, key_type = reading.key(bins)
+            bin_of_key = {value: bins.listed[text] for text, value in reading.keys(bins, bins.listed).items()}
+            unlisted = [
+                f"IF({reading.is_missing(bins)}, {r[bins.missing]}, {r[bins.other]})" for r in results
+            ]
+        else:
+            key, key_type = reading.case(bins, [str(index) for index in range(len(bins))]), "int"
+            bin_of_key, unlisted = {index: index for index in range(len(bins))}, ["NULL"] * len(results)
+        names = self._helper_names(1 + len(outputs))
+        rows = [
+            dict(zip(names, (k, *(out[i] for out in outputs)), strict=True)) for k, i in bin_of_key.items()
+        ]
+        types = [key_type, *(_SQL_TYPES[type(next(v for v in out if v is not None))] for out in outputs)]
+        schema = ", ".join(f"{name} {sql_type}" for name, sql_type in zip(names, types, strict=True))
+        self._join(F.broadcast(literal_frame(self._frame.sparkSession, rows, schema)), key, names[0])
+        return [
+            f"IF({names[0]} IS NULL, {otherwise}, {self._present(name, feature, output)})"
+            for name, otherwise, output in zip(names[1:], unlisted, outputs, strict=True)
+        ]
+
+    def stored(self, feature: Feature, levels: DataFrame) -> tuple[str, str]:
+        """Expressions for the stored level that a row has and its WOE, both null where it has none."""
+        level, woe = self._helper_names(2)
+        mapping = levels.selectExpr(f"level AS {level}", f"woe AS {woe}")
+        small = feature.bins.stored_levels <= _MAX_BROADCAST_LEVELS
+        key = Reading(self._table.fields[feature.name]).stored_level
+        self._join(F.broadcast(mapping) if small else mapping.hint("merge"), key, level)
+        return level, woe
+
+    def select(self, expressions: Mapping[str, str]) -> DataFrame:
+        """The table's own columns, then these."""
+        added = [f"{expression} AS {quoted(name)}" for name, expression in expressions.items()]
+        return self._frame.selectExpr("*", *added).drop(*self._helpers)
+
+    def _join(self, mapping: DataFrame, key: str, mapping_key: str) -> None:
+        # Keys are unique and the join is a left one, so no row is multiplied or dropped.
+        self._frame = self._frame.join(mapping, F.expr(f"{key} = {mapping_key}"), "left")
+
+    def _helper_names(self, count: int) -> list[str]:
+        names = [f"_woe_spark_{len(self._helpers) + i}" for i in range(count)]
+        self._helpers += names
+        return names
+
+    def _results(self, feature: Feature, output: Sequence[Any]) -> list[str]:
+        return [self._refusal(feature) if value is None else literal(value) for value in output]
+
+    def _present(self, column: str, feature: Feature, output: Sequence[Any]) -> str:
+        return f"coalesce({column}, {self._refusal(feature)})" if None in output else column
+
+    def _refusal(self, feature: Feature) -> str:
+        return failure(text_literal(empty_bin_message(feature)))

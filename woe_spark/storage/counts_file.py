@@ -1,0 +1,58 @@
+"""`counts.parquet`, format version 1: the long table of `core.counting.rows`, and the rest as metadata."""
+
+import json
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from woe_spark.core.counting.counts import Counts, FeatureCounts
+from woe_spark.core.counting.histogram import Histogram
+from woe_spark.core.counting.outcomes import ROWS
+from woe_spark.core.counting.rows import SCHEMA, as_rows, by_feature, from_rows
+from woe_spark.core.target import RowCounts, Target
+
+from .documents import header, refusing_damage, require_format
+
+VERSION = 1
+_KEY = b"woe_spark"
+
+
+def counts_to_bytes(counts: Counts) -> bytes:
+    parts = [as_rows(index, feature) for index, feature in enumerate(counts.features)]
+    table = pa.concat_tables(parts).combine_chunks()
+    names = pa.array([feature.name for feature in counts.features]).take(table["feature"])
+    notes = header("counts", VERSION) | {
+        "target": asdict(counts.target),
+        "rows": asdict(counts.rows),
+        "non_events": counts.non_events,
+        "events": counts.events,
+        "features": [
+            {"name": f.name, "type": f.type, "by_level": f.histogram is None} for f in counts.features
+        ],
+        "unsupported": counts.unsupported,
+    }
+    sink = pa.BufferOutputStream()
+    table = table.set_column(0, "feature", names).replace_schema_metadata({_KEY: json.dumps(notes)})
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
+
+
+def counts_from_bytes(data: bytes, source: str) -> Counts:
+    with refusing_damage(source):
+        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+        notes = json.loads((table.schema.metadata or {}).get(_KEY, "{}"))
+        require_format(notes, {"counts": VERSION}, source)
+        blanks = [
+            FeatureCounts(one["name"], one["type"], None if one["by_level"] else Histogram.empty())
+            for one in notes["features"]
+        ]
+        indexes = pc.index_in(table["feature"], pa.array([blank.name for blank in blanks]))
+        [batch] = table.set_column(0, "feature", indexes).cast(SCHEMA).combine_chunks().to_batches()
+        features = tuple(from_rows(blanks[index], rows) for index, rows in by_feature(batch))
+        rows, target = RowCounts(**notes["rows"]), notes["target"]
+        if len(features) != len(blanks) or any(feature.total[ROWS] != rows.used for feature in features):
+            raise ValueError("its counts do not add up")
+        target = Target.of(target["column"], target["event"], target["non_event"], target["weight"])
+        return Counts(target, rows, notes["non_events"], notes["events"], features, notes["unsupported"])

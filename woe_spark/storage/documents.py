@@ -1,0 +1,47 @@
+"""What the stored JSON files share: a format name, a version, and a clear refusal of anything else."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from woe_spark.errors import DataError
+
+
+def header(kind: str, version: int) -> dict[str, Any]:
+    return {"format": f"woe_spark.{kind}", "format_version": version}
+
+
+def as_json(document: Mapping[str, Any]) -> bytes:
+    return (json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def digest(data: bytes) -> str:
+    """The model hash: what `sha256sum` gives for the file."""
+    return hashlib.sha256(data).hexdigest()
+
+
+def require_format(document: Mapping[str, Any], versions: Mapping[str, int], source: str) -> str:
+    """The kind of the document, which must be one in `versions` and no newer than it."""
+    kind = str(document.get("format")).removeprefix("woe_spark.")
+    if kind not in versions:
+        raise DataError(f"{source} is not a woe_spark {' or '.join(versions)} file. Check the path.")
+    if document["format_version"] > versions[kind]:
+        raise DataError(
+            f"{source} has the newer format version {document['format_version']}, and this release reads "
+            f"up to {versions[kind]}. Upgrade woe_spark."
+        )
+    return kind
+
+
+@contextmanager
+def refusing_damage(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, OSError) as error:
+        detail = error.errors()[0] if hasattr(error, "errors") else None
+        cause = f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" if detail else str(error)[:200]
+        raise DataError(
+            f"{source} is damaged or of another kind ({cause}). Restore it, or fit again."
+        ) from None

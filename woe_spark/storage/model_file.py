@@ -1,0 +1,164 @@
+"""`model.json`, format version 1."""
+
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from woe_spark.core.bins import UNLIMITED, Bins, Kind
+from woe_spark.core.model import Feature, StoredLevels, WoeModel
+from woe_spark.core.target import RowCounts, Target
+from woe_spark.core.values import FeatureType, parse_number, plain, written_cut
+from woe_spark.core.woe import Totals
+
+VERSION = 1
+_Count = Annotated[int | float, Field(ge=0)]
+# A date, or an open end, is text.
+_Cut = int | float | str
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class _BinEntry(Entry):
+    bin: str
+    kind: Kind
+    rows: Annotated[int, Field(ge=0)]
+    non_events: _Count
+    events: _Count
+    woe: float
+
+
+class _SpecialEntry(Entry):
+    name: str | None = None
+    values: tuple[str, ...]
+
+
+class _StoredEntry(Entry):
+    levels: int
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+    iv: float
+
+
+class FeatureEntry(Entry):
+    name: str
+    type: FeatureType
+    method: str
+    ordered: bool
+    cuts: tuple[_Cut, ...] | None = None
+    closed: Literal["left", "right"] | None = None
+    limits: tuple[_Cut, _Cut] | None = None
+    groups: tuple[tuple[str, ...], ...] = ()
+    stored: _StoredEntry | None = None
+    special: tuple[_SpecialEntry, ...] = ()
+    merges: tuple[tuple[int, int], ...] = ()
+    shrinkage: float = 0
+    empty_bin: Literal["zero", "worst", "error"]
+    missing_share: float
+    special_share: float
+    warnings: tuple[str, ...] = ()
+    bins: tuple[_BinEntry, ...]
+
+    @classmethod
+    def of(cls, feature: Feature) -> "FeatureEntry":
+        bins, stored = feature.bins, feature.stored
+        lowest, highest = (written_cut(end, bins.type) for end in bins.limits)
+        counted = zip(bins.bins, feature.rows, feature.non_events, feature.events, feature.woe, strict=True)
+        return cls(
+            name=feature.name,
+            type=bins.type,
+            method=feature.method,
+            ordered=feature.ordered,
+            cuts=None if bins.cuts is None else tuple(written_cut(cut, bins.type) for cut in bins.cuts),
+            closed=None if bins.cuts is None else bins.closed,
+            limits=None if bins.limits == UNLIMITED else (lowest, highest),
+            groups=bins.groups,
+            stored=_StoredEntry(levels=bins.stored_levels, **asdict(stored)) if stored else None,
+            special=tuple(_SpecialEntry(name=name, values=values) for name, values in bins.special),
+            merges=bins.merges,
+            shrinkage=feature.shrinkage,
+            empty_bin=feature.empty_bin,
+            missing_share=feature.missing_share,
+            special_share=feature.special_share,
+            warnings=feature.warnings,
+            bins=tuple(
+                _BinEntry(
+                    bin=one.label, kind=one.kind, rows=rows, non_events=plain(n), events=plain(e), woe=woe
+                )
+                for one, rows, n, e, woe in counted
+            ),
+        )
+
+    def feature(self) -> Feature:
+        lowest, highest = UNLIMITED if self.limits is None else map(self._number, self.limits)
+        bins = Bins(
+            self.type,
+            cuts=None if self.cuts is None else tuple(map(self._number, self.cuts)),
+            closed=self.closed or "left",
+            limits=(lowest, highest),
+            groups=self.groups,
+            special=tuple((group.name, group.values) for group in self.special),
+            merges=self.merges,
+            stored_levels=self.stored.levels if self.stored else 0,
+        )
+        rising = all(a < b for a, b in pairwise((lowest, *(bins.cuts or ()), highest)))
+        if not rising or [one.label for one in bins.bins] != [one.bin for one in self.bins]:
+            raise ValueError(f"the bins of {self.name!r} do not match its cuts or groups")
+        return Feature(
+            self.name,
+            self.method,
+            bins,
+            rows=tuple(one.rows for one in self.bins),
+            non_events=tuple(float(one.non_events) for one in self.bins),
+            events=tuple(float(one.events) for one in self.bins),
+            woe=tuple(one.woe for one in self.bins),
+            missing_share=self.missing_share,
+            special_share=self.special_share,
+            ordered=self.ordered,
+            shrinkage=self.shrinkage,
+            empty_bin=self.empty_bin,
+            warnings=self.warnings,
+            stored=StoredLevels(self.stored.digest, self.stored.iv) if self.stored else None,
+        )
+
+    def _number(self, cut: _Cut) -> float:
+        number = parse_number(cut, self.type)
+        if number is None:
+            raise ValueError(f"{cut!r} is not a cut for {self.name!r}")
+        return number
+
+
+class ModelEntry(Entry):
+    woe: Literal["ln(non_event_share / event_share)", "ln(event_share / non_event_share)"]
+    target: Target
+    rows: RowCounts
+    non_events: _Count
+    events: _Count
+    skipped: dict[str, str]
+    features: Annotated[tuple[FeatureEntry, ...], Field(min_length=1)]
+
+    @classmethod
+    def of(cls, model: WoeModel) -> "ModelEntry":
+        return cls(
+            woe="ln(event_share / non_event_share)"
+            if model.flip_sign
+            else "ln(non_event_share / event_share)",
+            target=model.target,
+            rows=model.rows,
+            non_events=plain(model.totals.non_events),
+            events=plain(model.totals.events),
+            skipped=model.skipped,
+            features=tuple(map(FeatureEntry.of, model.features)),
+        )
+
+    def model(self) -> WoeModel:
+        features = tuple(entry.feature() for entry in self.features)
+        for feature in features:
+            if sum(feature.rows) != self.rows.used:
+                raise ValueError(f"the rows of {feature.name!r} do not add up")
+        totals = Totals(float(self.non_events), float(self.events), self.rows.used)
+        return WoeModel(
+            self.target, self.rows, totals, features, self.skipped, self.woe.startswith("ln(event")
+        )

@@ -17,6 +17,13 @@ TRANSFORM = next(command for command in COMMANDS if command.name == "transform")
 TEXTS = ["  padded ", 'say "hi", twice', "two\nlines", "back\\slash\\", "007", "東京", "#hash"]
 
 
+@pytest.fixture
+def database(spark, tmp_path):
+    spark.sql(f"CREATE DATABASE written LOCATION '{tmp_path}/written'")
+    yield "written"
+    spark.sql("DROP DATABASE written CASCADE")
+
+
 def days(spark, value, *numbers):
     return literal_frame(spark, [{"day": day, "value": value} for day in numbers], "day: int, value: string")
 
@@ -76,9 +83,9 @@ def test_what_cannot_be_written_is_explained(spark, tmp_path):
 
 @pytest.mark.portable
 @pytest.mark.parametrize(("partition_by", "kept"), [((), []), (("day",), [(1, "old")])])
-def test_a_catalog_table_survives_a_failed_run(spark, partition_by, kept):
-    name = f"scored_{len(partition_by)}"
-    output = OutputSettings(table=f"default.{name}", partition_by=partition_by)
+def test_a_catalog_table_survives_a_failed_run(spark, database, partition_by, kept):
+    name = f"{database}.scored"
+    output = OutputSettings(table=name, partition_by=partition_by)
     write_table(days(spark, "old", 1, 2), output)
     with pytest.raises(Exception, match="broken"):
         write_table(failing(days(spark, "bad", 2)), output)
@@ -87,7 +94,7 @@ def test_a_catalog_table_survives_a_failed_run(spark, partition_by, kept):
     check_table(spark, output)
     assert write_table(days(spark, "new", 2, 3), output) == 2
     assert rows(spark.table(name)) == [*kept, (2, "new"), (3, "new")]
-    assert [row.tableName for row in spark.sql(f"SHOW TABLES LIKE '{name}*'").collect()] == [name]
+    assert [row.tableName for row in spark.sql(f"SHOW TABLES IN {database}").collect()] == ["scored"]
 
 
 def test_other_tables_and_inputs_are_not_replaced(spark):

@@ -63,16 +63,16 @@ class RunRecord:
         self.error = f"{kind}{error}"[:_MAX_ERROR_LENGTH]
 
     def to_json(self) -> bytes:
-        fields = asdict(self) | {"settings": _without_secrets(self.settings)}
+        fields = asdict(self) | {"settings": without_secrets(self.settings)}
         return (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def _without_secrets(settings: dict[str, Any], in_options: bool = False) -> dict[str, Any]:
+def without_secrets(settings: dict[str, Any], in_options: bool = False) -> dict[str, Any]:
     """Reader and writer options may hold a database's password, and the record lies beside the data."""
     shown = {}
     for key, value in settings.items():
         if isinstance(value, dict):
-            value = _without_secrets(value, key == "options")
+            value = without_secrets(value, key == "options")
         elif in_options and any(word in key.lower() for word in _SECRET_WORDS):
             value = "(hidden)"
         shown[key] = value

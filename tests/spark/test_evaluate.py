@@ -31,6 +31,17 @@ def scored(tmp_path_factory):
     return rows, str(path)
 
 
+def watched(rows, tally):
+    """The same rows, but each read of a partition adds a character to the file `tally`."""
+
+    def counted(batches):
+        with open(tally, "a") as file:
+            file.write("x")
+        yield from batches
+
+    return rows.mapInArrow(counted, rows.schema)
+
+
 @pytest.mark.portable
 def test_every_segment_equals_scikit_learn(spark, scored):
     rows, path = scored
@@ -67,16 +78,9 @@ def test_a_path_and_any_partitioning_give_the_same_figures(spark, scored):
     ],
 )
 def test_the_number_of_scans_is_fixed(spark, tmp_path, options, scans):
-    tally = tmp_path / "scans"
-
-    def counted(batches):
-        with open(tally, "a") as file:
-            file.write("x")
-        yield from batches
-
     rows = spark.range(0, 200, 1, 1).selectExpr("id", "id % 2 AS y", "id % 25 AS g")
-    evaluate(rows.mapInArrow(counted, rows.schema), target="y", **options)
-    assert len(tally.read_text()) == scans
+    evaluate(watched(rows, tmp_path / "reads"), target="y", **options)
+    assert len((tmp_path / "reads").read_text()) == scans
 
 
 def test_booleans_decimals_and_nulls(spark):
@@ -89,10 +93,11 @@ def test_booleans_decimals_and_nulls(spark):
 
 
 @pytest.mark.portable
-def test_a_continuous_prediction_is_refused_without_reading_on(spark):
-    endless = spark.range(0, 10**13, 1, 1).selectExpr("id % 2 AS y", "id / 7 AS p")
+def test_a_continuous_prediction_is_refused_without_reading_on(spark, tmp_path):
+    rows = spark.range(0, 200_000, 1, 50).selectExpr("id % 2 AS y", "id / 7 AS p")
     with pytest.raises(DataError, match=r"^Prediction 'p' has more than 1,000 .*--score.*\)\.$"):
-        evaluate(endless, target="y", prediction="p")
+        evaluate(watched(rows, tmp_path / "reads"), target="y", prediction="p")
+    assert len((tmp_path / "reads").read_text()) < 10
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """`woe-spark evaluate`: a table, a typed matrix or saved metrics in; metrics and a report out."""
 
 import json
-import re
 from collections.abc import Sequence
 
 from woe_spark.api.evaluation import (
@@ -15,11 +14,9 @@ from woe_spark.core.target import RowCounts
 from woe_spark.errors import SettingsError
 from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
+from woe_spark.storage.csv_file import as_csv
 
 from .job import Job
-
-# Where a spreadsheet would begin a formula. A negative number is not one.
-_FORMULA = re.compile(r"^(?!-\d+(?:\.\d+)?$)(?=[=+\-@\t\r])")
 
 
 def run(job: Job, matrices: Sequence[str] = ()) -> None:
@@ -28,7 +25,7 @@ def run(job: Job, matrices: Sequence[str] = ()) -> None:
     job.note(rows=RowCounts(**metrics["rows"]))
     with job.publishing() as folder:
         folder.write("metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False))
-        folder.write("metrics.csv", _tidy_csv(evaluation))
+        folder.write("metrics.csv", as_csv(evaluation.table().to_dict("records")))
         if job.settings.output.report:
             from woe_spark.report.html import evaluation_report
 
@@ -63,12 +60,3 @@ def _typed(matrix: str) -> object:
         raise SettingsError(
             f"--matrix {matrix} is malformed. Write it like '[[100, 10], [10, 1]]'."
         ) from None
-
-
-def _tidy_csv(evaluation: Evaluation) -> str:
-    table = evaluation.table().rename(columns=_as_text)
-    return table.apply(lambda column: column.map(_as_text)).to_csv(index=False)
-
-
-def _as_text(cell: object) -> object:
-    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell

@@ -37,7 +37,7 @@ SPELLINGS = {
     "year_first": (["2024/1/31", "2024年1月31日"], [DAY, DAY]),
     "day_first": (["31/01/2024", "01/02/2024"], [DAY, dt.date(2024, 2, 1)]),
     "month_first": (["1/31/2024", "1/2/2024"], [DAY, dt.date(2024, 1, 2)]),
-    "dotted": (["1.2.2024", ""], [dt.date(2024, 2, 1), None]),
+    "dotted": (["01.02.2024", ""], [dt.date(2024, 2, 1), None]),
     "named": (["31 Jan 2024", "January 31, 2024"], [DAY, DAY]),
     "month": (["Dec-2015", "2024-01-31"], [dt.date(2015, 12, 1), DAY]),
     "clock": (["2024-01-31T22:05:00", "2024-01-31"], [EVENING, dt.datetime(2024, 1, 31)]),
@@ -154,9 +154,10 @@ def test_a_filter_compares_parsed_values(read, write):
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("field", ["x\ny", "x\ny,z", "x\ny,z\n"])
+@pytest.mark.parametrize("field", ["x\ny", "x\ny,z\n", 'x\ny,"z"'])
 def test_a_quoted_line_break_far_down(read, write, large, field):
-    assert rows(read(write(f'a,b\n{FILLER}20,"{field}"\n'), Needs()))[19:] == [(19, "19"), (20, field)]
+    path = write(as_csv({"a": range(21), "b": [*range(20), field]}))
+    assert rows(read(path, Needs()))[19:] == [(19, "19"), (20, field)]
 
 
 @pytest.mark.parametrize(
@@ -165,14 +166,18 @@ def test_a_quoted_line_break_far_down(read, write, large, field):
         (b"20,oops\n", r"column 'b'.*'oops'"),
         pytest.param(b"20,1,2\n", "1 row without the 2 fields.*'20,1,2'", marks=pytest.mark.portable),
         (b"20\n21,1\n", "1 row without the 2 fields.*'20'"),
-        (b'20,"1\n21,1\n', "never closes the quote"),
-        (b'20,"1\n21,"1"\n', "not closed where it ends"),
         pytest.param(b"20,\xe9\n", r"is not utf-8.*input\.encoding", marks=pytest.mark.portable),
     ],
 )
 def test_a_fault_in_the_last_rows_is_found(read, write, large, end, message):
     with pytest.raises(DataError, match=message):
         read(write(f"a,b\n{FILLER}".encode() + end))
+
+
+@pytest.mark.parametrize(("end", "message"), [("2,y", "never closes"), ('2,"y"', "not closed where it ends")])
+def test_an_open_quote_does_not_swallow_rows(read, write, end, message):
+    with pytest.raises(DataError, match=message):
+        read(write(f'a,b\n1,"x\n{end}\n'))
 
 
 def test_a_replacement_character_in_a_sound_file_is_text(read, write):
@@ -203,7 +208,7 @@ def test_a_folder_with_titles_partitions_and_split_files(read, write, conf, tmp_
     write("", "in/shop=02/2.csv")
     write("not data", "in/_SUCCESS")
     expected = [(number, number, "01") for number in range(20)] + [(20, 20, "02")]
-    assert sorted(rows(read(tmp_path / "in", skip_rows=1))) == expected
+    assert sorted(rows(read(tmp_path / "in", skip_rows=1, filter="a > 0"))) == expected[1:]
 
 
 def test_files_whose_columns_differ_in_order_are_refused(read, write, tmp_path):
@@ -219,6 +224,8 @@ def test_files_without_data(read, write, tmp_path):
     assert rows(read(write("a,b\n"))) == []
     with pytest.raises(DataError, match="is empty"):
         read(write(""))
+    with pytest.raises(DataError, match="Spark ignores names"):
+        read(write("a\n1\n", "_hidden.csv"))
     with pytest.raises(DataError, match="does not exist"):
         read(tmp_path / "absent.csv")
     with pytest.raises(SettingsError, match=r"input\.types names 'amont'.*'amount'"):

@@ -92,8 +92,9 @@ def test_a_workbook(read, tmp_path):
     ]:
         book.active.append(row)
     book.create_sheet("Notes").append(["made by Ann"])
+    book.create_sheet("Rates").append(["from", "to"])
     book.save(path := tmp_path / "t.xlsx")
-    with pytest.raises(SettingsError, match=r"'Sheet', 'Notes'.*input\.sheet"):
+    with pytest.raises(SettingsError, match=r"'Sheet', 'Rates'.*input\.sheet"):
         read(path)
     with pytest.raises(DataError, match=r"input\.skip_rows = 2"):
         read(path, sheet="Sheet")

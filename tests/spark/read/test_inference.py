@@ -68,6 +68,7 @@ def test_types(cells, learned, passed_through):
             r"null_values = \[\"unknown\"\].*special = \[\"unknown\"\].*\"x\" = \"text\"",
         ),
         ([*MANY, *["?"] * 300], {}, r"'\?' stand among its numbers \(300 rows\)"),
+        ([*MANY, "Total"], {}, "row of totals, delete it"),
         (["2024-01-31"] * 3 + ["never"], {}, "'never' stand among its dates"),
         (["1,234", "12"], {}, "'1,234'.*input.decimal"),
         (["1.234,5"], {}, "input.decimal"),

@@ -7,10 +7,11 @@ from woe_spark.errors import DataError
 from woe_spark.spark.needs import Needs
 
 HOUR, DAY = "発生時（始期）", "発生年月日（始期）"
+STREET = "Hellersdorfer Promenade"
 
 # The file, the settings that its first error must ask for, and the same for pandas.
 FILES = [
-    ("titanic_train.csv", {}, {}),
+    ("titanic_train.csv", {}, {"converters": {"Name": str.strip}}),
     ("ibm_hr_attrition.csv", {}, {}),
     ("german_credit.csv", {}, {}),
     ("hmeq.csv", {}, {}),
@@ -19,7 +20,11 @@ FILES = [
     ("winequality-white.csv", {}, {"sep": ";"}),
     ("breast_cancer.csv", {}, {}),
     ("taiwan_default_two_headers.csv", {"skip_rows": 1}, {"skiprows": 1}),
-    ("berlin_accidents_2019.csv", {"encoding": "cp1252"}, {"encoding": "cp1252", "sep": ";", "decimal": ","}),
+    (
+        "berlin_accidents_2019.csv",
+        {"encoding": "cp1252", "null_values": [STREET]},
+        {"encoding": "cp1252", "sep": ";", "decimal": ",", "na_values": STREET},
+    ),
     (
         "tokyo_2021_car_breakins_cp932.csv",
         {"encoding": "cp932", "null_values": ["不明"]},

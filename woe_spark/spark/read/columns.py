@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from pyspark.sql import DataFrame
@@ -24,6 +24,7 @@ from .survey import Profile, Survey, Vocabulary
 log = logging.getLogger(__name__)
 
 MAX_DOUBTS = 20
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
 
 
 @dataclass
@@ -35,7 +36,7 @@ class TextColumns:
     needs: Needs
     semicolons: bool = False
     # Columns without a header, which are left out if they are also empty.
-    unnamed: frozenset[str] = field(default_factory=frozenset)
+    unnamed: frozenset[str] = frozenset()
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -111,9 +112,11 @@ class TextColumns:
         if doubt.strays_among:
             garbled = "\ufffd" in "".join(values)
             words = "[the words]" if garbled else _toml(values)
-            remedy = f"To count them as missing, set input.null_values = {words}."
+            remedy = f"To count them as missing in every column, set input.null_values = {words}."
             if doubt.strays_among == "numbers" and name not in self.needs.typed:
                 remedy += f" To bin them apart, set binning.special = {words}."
+            if any(_TOTAL.fullmatch(value) for value in values):
+                remedy = f"If that is a row of totals, delete it. {remedy}"
         if name in self.needs.typed:
             return f"{remedy} The model takes this column as a {self.needs.typed[name]}."
         if doubt.may_be_text and name not in self.settings.types:

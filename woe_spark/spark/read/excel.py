@@ -46,9 +46,10 @@ def _sheet_rows(files: Files, settings: InputSettings) -> list[list[str]]:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         except (zipfile.BadZipFile, KeyError) as error:
             raise DataError(f"{files} is not an xlsx workbook: {error}. Save it as one.") from None
+        for sheet in book.worksheets:
+            # Some programs store a wrong size, which would cut the sheet short.
+            sheet.reset_dimensions()
         sheet = _sheet({sheet.title: sheet for sheet in book.worksheets}, files, settings.sheet)
-        # Some programs store a wrong size, which would cut the sheet short.
-        sheet.reset_dimensions()
         decimal = settings.decimal or ("," if settings.thousands == "." else ".")
         rows = [[_text(value, decimal) for value in row] for row in sheet.iter_rows(values_only=True)]
     width = max((at + 1 for row in rows for at, cell in enumerate(row) if cell), default=0)
@@ -57,19 +58,19 @@ def _sheet_rows(files: Files, settings: InputSettings) -> list[list[str]]:
 
 def _sheet(sheets: dict[str, Any], files: Files, name: str | None) -> Any:
     if name is None:
-        filled = [
-            title for title, sheet in sheets.items() if sheet.sheet_state == "visible" and _has_cells(sheet)
-        ]
+        filled = [title for title, sheet in sheets.items() if _holds_a_table(sheet)] or list(sheets)
         if len(filled) > 1:
             raise SettingsError(f"{files} has the sheets {listing(filled)}. Name one in input.sheet.")
-        return sheets[next(iter(filled or sheets))]
+        return sheets[filled[0]]
     if name not in sheets:
         raise SettingsError(f"input.sheet = {name!r}, but the sheets of {files} are {listing(sheets)}.")
     return sheets[name]
 
 
-def _has_cells(sheet: Any) -> bool:
-    return any(value is not None for row in sheet.iter_rows(values_only=True) for value in row)
+def _holds_a_table(sheet: Any) -> bool:
+    """False for a hidden sheet, and for notes in a single column."""
+    rows = sheet.iter_rows(values_only=True)
+    return sheet.sheet_state == "visible" and any(len(row) - row.count(None) > 1 for row in rows)
 
 
 def _text(value: Any, decimal: str) -> str:

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import statistics
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO
@@ -43,13 +45,17 @@ class Files:
         found = []
         for root in [inner] if fs.exists(inner) else fs.glob(inner):
             if not fs.isdir(root):
-                found += [root] if root == inner or not _is_hidden(posixpath.basename(root)) else []
+                found += [] if _is_hidden(posixpath.basename(root)) else [root]
                 continue
             inside = {name: name[len(root) :].strip("/").split("/") for name in fs.find(root)}
             self._refuse_table_formats({parts[0] for parts in inside.values()})
             found += [name for name, parts in inside.items() if not any(map(_is_hidden, parts))]
         if not found:
-            problem = "holds no data files" if fs.exists(inner) else "does not exist"
+            problem = (
+                "has no data: Spark ignores names that start with _ or a dot"
+                if fs.exists(inner)
+                else "does not exist"
+            )
             raise DataError(f"The input {self} {problem}. Check --input or input.path.")
         # fsspec's names lack the scheme, and for some file systems the host.
         prefix = locate(self.path).removesuffix(inner)
@@ -68,25 +74,24 @@ class Files:
 
     @property
     def for_spark(self) -> str:
-        try:
-            fs, inner = filesystem(self.path)
-        except SettingsError:
-            return for_spark(self.path)
-        return literal_path(self.path) if _GLOB.search(inner) and fs.exists(inner) else for_spark(self.path)
+        if _GLOB.search(locate(self.path)):
+            with suppress(SettingsError, OSError):
+                fs, inner = filesystem(self.path)
+                if fs.exists(inner):
+                    return literal_path(self.path)
+        return for_spark(self.path)
 
     def format(self) -> str:
-        """By the first file's extension. Hive writes Parquet without one, so that is the default."""
+        """By the commonest extension. Hive writes Parquet without one, so that is the default."""
         try:
             names = self.uris
-        except SettingsError:
+        except (SettingsError, OSError):
             # Spark may reach a store for which Python has no driver, and Parquet needs none.
             names = [self.path]
-        stem, extension = posixpath.splitext(names[0].lower())
-        if extension in _COMPRESSIONS:
-            extension = posixpath.splitext(stem)[1]
-        if extension in (".xls", ".ods", ".zip"):
-            raise DataError(f"{self} is a {extension} file, which cannot be read. Save it as .xlsx or .csv.")
-        return _FORMATS.get(extension[1:], "parquet")
+        extension = statistics.mode(map(_extension, names))
+        if extension in ("xls", "ods", "zip"):
+            raise DataError(f"{self} is a .{extension} file, which cannot be read. Save it as .xlsx or .csv.")
+        return _FORMATS.get(extension, "parquet")
 
     def _refuse_table_formats(self, entries: set[str]) -> None:
         for entry, name in _TABLE_LOGS.items():
@@ -103,6 +108,11 @@ def literal_path(uri: str) -> str:
 def open_bytes(uri: str) -> IO[bytes]:
     fs, inner = filesystem(uri)
     return fs.open(inner, "rb", compression=_COMPRESSIONS.get(posixpath.splitext(inner)[1]))
+
+
+def _extension(name: str) -> str:
+    stem, extension = posixpath.splitext(name.lower())
+    return (posixpath.splitext(stem)[1] if extension in _COMPRESSIONS else extension)[1:]
 
 
 def _is_hidden(name: str) -> bool:

@@ -26,7 +26,7 @@ class Header:
 
 
 def is_blank(row: Row) -> bool:
-    return not "".join(row).strip()
+    return not "".join(row).strip(" \t")
 
 
 def usual_width(rows: Sequence[Row]) -> int:

@@ -15,7 +15,7 @@ STRAY_SHARE = 0.05
 STRAY_VARIETY = 5
 
 _NO_VALUE = MISSING | {"special"}
-_SHORT_YEAR = re.compile(r"99?(?:[-/.]99?[-/.]|[- ]?[A-Za-z.]+[- ]?)99(?!9)")
+_SHORT_YEAR = re.compile(r"99?(?:[-/.]99?[-/.]|[- ]?[A-Za-z]+\.?[- ]?)99(?!9)")
 
 
 @dataclass

@@ -39,8 +39,12 @@ def parsed(
     cell: str, name: str, reading: Reading, null_words: Collection[str], special: Collection[str]
 ) -> str:
     """SQL for the value of `cell`, a text expression that has been surveyed."""
+    is_number = reading.type in ("bigint", "double")
+    if is_number and reading.kinds - {"empty"} <= PLAIN_NUMBERS and reading.decimal == ".":
+        # The usual case, kept short for wide tables: the cast itself deals with spaces and empty cells.
+        return f"try_cast({cell} AS {reading.type})"
     text = f"trim({cell})"
-    if reading.type in ("bigint", "double"):
+    if is_number:
         value = f"try_cast({_plain_number(text, reading)} AS {reading.type})"
     elif reading.type == "boolean":
         value = f"try_cast({text} AS boolean)"

@@ -54,6 +54,7 @@ PATTERNS = {
     "integer": r"0|-?[1-9]\d{0,14}",
     "point_or_thousands": rf"-?{_LEAD}\.\d{{3}}",
     "decimal": r"-?(?=[\d.]{3,16}$)(?:0|[1-9]\d*)\.\d+",
+    "long_decimal": rf"-?\d+\.\d+{_EXPONENT}",
     "boolean": r"true|false",
     "infinity": r"[-+]?inf(?:inity)?",
     "word": r"\D*",
@@ -77,7 +78,7 @@ PATTERNS = {
 # Beside the patterns' kinds a cell may be "empty", a "gap" (a null word) or a "special" word.
 MISSING = frozenset({"empty", "gap"})
 WHOLE = frozenset({"integer", "long", "whole"})
-POINT = frozenset({"decimal", "point"})
+POINT = frozenset({"decimal", "long_decimal", "point"})
 COMMA = frozenset({"comma", "thousands_points"})
 POINT_OR_THOUSANDS = frozenset({"point_or_thousands", "dressed_point_or_thousands"})
 NUMBERS = (
@@ -85,7 +86,9 @@ NUMBERS = (
 )
 DATES = frozenset({"iso_date", "either_first", *DATE_FORMS})
 # Numbers that Spark's cast reads as they stand.
-PLAIN_NUMBERS = frozenset({"integer", "long", "code", "decimal", "point_or_thousands", "infinity"})
+PLAIN_NUMBERS = frozenset(
+    {"integer", "long", "code", "decimal", "long_decimal", "point_or_thousands", "infinity"}
+)
 # The kinds whose shapes tell something more: a currency, a time of day, a zone, a two-digit year.
 SHAPED = (NUMBERS - PLAIN_NUMBERS) | (DATES - {"iso_date"})
 SHAPE_LENGTH = 48

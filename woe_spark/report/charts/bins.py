@@ -1,0 +1,110 @@
+"""Charts with a row for each bin or feature, which leaves room for long labels."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from woe_spark.core.model import Feature, Record, WoeModel
+from woe_spark.core.values import Floats
+from woe_spark.core.woe import ratio, standard_error
+from woe_spark.report.formats import show
+from woe_spark.report.model_view import largest
+
+from . import canvas
+from .canvas import BLUE, FONT_SIZE, GREY, INK, PAGE_WIDTH, ROW_HEIGHT, SKY, VERMILION, Chart
+
+MAX_ROWS = 25
+_Z = NormalDist().inv_cdf(0.975)
+_BOTTOM, _TOP, _LABEL_WIDTH = 0.42, 0.26, 38
+
+
+def iv_chart(ranked: Sequence[Record]) -> Chart:
+    ivs = [row["iv"] for row in ranked[:MAX_ROWS]]
+    chart, (axes,) = _rows([row["feature"] for row in ranked[:MAX_ROWS]], 1)
+    bars = axes.barh(range(len(ivs)), ivs, 0.7, color=BLUE)
+    axes.bar_label(bars, [show(iv, ".3f") for iv in ivs], padding=3, fontsize=FONT_SIZE, color=INK)
+    axes.set_xlim(0, 1.08 * max(*ivs, 0.02))
+    canvas.scale(axes.xaxis, "Information value" + _of(len(ranked), "strongest", "features"))
+    return chart
+
+
+def feature_chart(model: WoeModel, feature: Feature, figure: Literal["woe", "event_rate"] = "woe") -> Chart:
+    """Each bin's count, beside its WOE or event rate with a 95% interval."""
+    shown = [i for i in largest(feature.counts, MAX_ROWS) if feature.rows[i]]
+    chart, (left, right) = _rows([feature.bins.bins[i].label for i in shown], 2)
+    non_events, events = (counts[shown] for counts in feature.classes)
+    rows = np.arange(len(shown))
+    left.barh(rows, events, 0.7, color=VERMILION, label="Events")
+    left.barh(rows, non_events, 0.7, left=events, color=SKY, label="Non-events")
+    unit = "Rows" if model.target.weight is None else "Weight"
+    canvas.scale(left.xaxis, unit + _of(int(np.count_nonzero(feature.rows)), "largest", "bins"))
+    canvas.legend_above(left)
+
+    value, lower, upper = (_woe if figure == "woe" else _event_rate)(model, feature)[:, shown]
+    overall = model.totals.events / (model.totals.events + model.totals.non_events)
+    right.axvline(0 if figure == "woe" else overall, color=GREY, linewidth=0.8, linestyle="--")
+    right.hlines(rows, lower, upper, color=BLUE, linewidth=1.2)
+    right.plot(value, rows, "o", color=BLUE, markersize=4)
+    if feature.ordered:
+        regular = np.array(shown) < feature.bins.regular
+        right.plot(value[regular], rows[regular], color=BLUE, linewidth=0.6, alpha=0.5)
+    title = (
+        f"WOE (higher is {'riskier' if model.flip_sign else 'safer'})" if figure == "woe" else "Event rate"
+    )
+    canvas.scale(right.xaxis, f"{title}, with 95% interval", percent=figure != "woe")
+    return chart
+
+
+def _woe(model: WoeModel, feature: Feature) -> Floats:
+    woe, margin = np.array(feature.woe), _Z * standard_error(*feature.classes, model.totals)
+    if feature.stored:
+        woe[0] = np.nan
+    return np.array([woe, woe - margin, woe + margin])
+
+
+def _event_rate(model: WoeModel, feature: Feature) -> Floats:
+    """With Wilson's interval."""
+    rate, spread = feature.event_rates, ratio(np.array(_Z**2), model.totals.rescaled(feature.counts))
+    centre = (rate + spread / 2) / (1 + spread)
+    margin = np.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return np.array([rate, centre - margin, centre + margin])
+
+
+def shift_chart(bins: Sequence[Record]) -> Chart:
+    """Each bin's share in training and now, beside its part in the PSI."""
+    used = [one for one in bins if one["share"] or one["baseline_share"]]
+    shown = [used[i] for i in largest(np.array([one["psi"] for one in used]), MAX_ROWS)]
+    chart, (left, right) = _rows([one["bin"] for one in shown], 2)
+    rows = np.arange(len(shown))
+    left.barh(rows - 0.19, [one["baseline_share"] for one in shown], 0.38, color=SKY, label="Training")
+    left.barh(rows + 0.19, [one["share"] for one in shown], 0.38, color=BLUE, label="Now")
+    canvas.scale(left.xaxis, "Share of rows" + _of(len(used), "most moved", "bins"), percent=True)
+    canvas.legend_above(left)
+    parts = [one["psi"] for one in shown]
+    right.barh(rows, parts, 0.7, color=VERMILION)
+    # A scale that followed tiny parts would make a stable feature look alarming.
+    right.set_xlim(0, 1.05 * max(*parts, 0.1))
+    canvas.scale(right.xaxis, "Part in the PSI")
+    return chart
+
+
+def _of(rows: int, which: str, things: str) -> str:
+    return f" (the {MAX_ROWS} {which} of {rows:,} {things})" if rows > MAX_ROWS else ""
+
+
+def _rows(names: Sequence[str], panels: int) -> tuple[Chart, list[Axes]]:
+    """Panels side by side, the first of which names the rows."""
+    labels = [canvas.one_line(name, _LABEL_WIDTH) for name in names]
+    chart = Chart((PAGE_WIDTH, _BOTTOM + _TOP + ROW_HEIGHT * max(len(labels), 2)))
+    margin = max(canvas.room_for(labels), 1.4)
+    width = (PAGE_WIDTH - margin) / panels
+    made = [
+        chart.panel(margin + i * width, (panels - 1 - i) * width + 0.35, _BOTTOM, _TOP) for i in range(panels)
+    ]
+    for axes in made:
+        axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
+    canvas.name_ticks(made[0].yaxis, labels)
+    return chart, made

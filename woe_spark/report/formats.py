@@ -1,0 +1,35 @@
+"""Figures and users' text as a report shows them."""
+
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+UNDEFINED = "–"
+
+
+def show(value: Any, spec: str = "count") -> str:
+    """`spec` is a format specification, or one of text, count and p."""
+    if spec == "text":
+        return "" if value is None else str(value)
+    if value is None or value != value:
+        return UNDEFINED
+    if spec == "count":
+        # Sums of weights need not be whole.
+        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+    if spec == "p":
+        return "< 0.001" if value < 0.001 else f"{value:.3f}"
+    text = format(value, spec)
+    return text.replace("-", "−", 1) if text.startswith("-") and text.strip("-0.%") else text.lstrip("-")
+
+
+def interval(ends: list[float] | None, spec: str) -> str:
+    return " to ".join(show(end, spec) for end in ends or ())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, width: int) -> str:
+    """At most `width` letters wide, where a Japanese character counts as two."""
+    return text if cell_len(text[: width + 1]) <= width else set_cell_size(text[:width], width - 1) + "…"

@@ -1,0 +1,102 @@
+"""The self-contained report.html of each command. The same arguments give the same text."""
+
+from dataclasses import asdict
+from typing import Any
+
+from woe_spark.core.evaluation.figures import Figures
+from woe_spark.core.model import Record, WoeModel
+from woe_spark.core.scorecard.card import Card
+
+from . import card_view, evaluation_view, model_view, monitor_view
+from .charts import bins, canvas, curves, heat_maps
+from .rendering import Anchors, render
+from .shown_settings import shown_settings
+
+# A chart takes about a tenth of a second. The other features get their tables alone.
+MAX_CHARTS = 30
+_FIT_SECTIONS = ("input", "target", "features", "binning", "overrides")
+
+
+def fit_report(model: WoeModel, settings: Record, model_hash: str) -> str:
+    anchors = Anchors(model.names)
+    ranked = model_view.ranking(model, anchors)
+    return _page(
+        "fit.html",
+        model=model,
+        ranked=ranked,
+        sections=model_view.feature_sections(model, ranked),
+        charted={row["feature"] for row in ranked[:MAX_CHARTS]},
+        anchors=anchors,
+        warnings=model_view.feature_warnings(ranked, anchors),
+        rows={"Rows": asdict(model.rows)},
+        settings=shown_settings(settings, *_FIT_SECTIONS),
+        model_hash=model_hash,
+    )
+
+
+def run_report(
+    model: WoeModel, card: Card, metrics: Record, columns: list[Record], settings: Record, model_hash: str
+) -> str:
+    anchors = Anchors(model.names)
+    ranked = model_view.ranking(model, anchors)
+    in_card = [row for row in ranked if row["feature"] in card.model.names]
+    others = [row for row in ranked if row["feature"] not in card.model.names]
+    train, holdout = metrics["train"], metrics["holdout"]
+    return _page(
+        "run.html",
+        model=model,
+        card=card,
+        metrics=metrics,
+        ranked=ranked,
+        sections=model_view.feature_sections(model, in_card + others),
+        charted={row["feature"] for row in (in_card + others)[:MAX_CHARTS]},
+        anchors=anchors,
+        column_count=len(columns),
+        funnel=card_view.funnel(columns, anchors),
+        coefficients=card_view.coefficients(card, columns, anchors),
+        points=card_view.point_tables(card),
+        warnings=[
+            *card_view.validation_warnings(card, metrics, anchors),
+            *model_view.feature_warnings(in_card, anchors),
+        ],
+        rows={"Train": train["rows"], "Holdout": holdout["rows"], "Both": metrics["rows"]},
+        settings=shown_settings(settings, *_FIT_SECTIONS, "split", "selection", "scorecard", "evaluate"),
+        model_hash=model_hash,
+    )
+
+
+def evaluation_report(metrics: Figures, settings: Record) -> str:
+    return _page(
+        "evaluation.html",
+        metrics=metrics,
+        warnings=[{"text": text} for text in metrics["warnings"]],
+        rows={"Rows": metrics["rows"]},
+        settings=shown_settings(settings, "input", "target", "evaluate"),
+        model_hash=None,
+    )
+
+
+def monitor_report(found: Record, settings: Record) -> str:
+    ranked = monitor_view.ranked_subjects(found)
+    # The score and the top feature are shown even when nothing moved.
+    detailed = [one for place, one in enumerate(ranked) if one.moved or place <= ("score" in found)]
+    anchors = Anchors(one.name for one in detailed)
+    return _page(
+        "monitor.html",
+        found=found,
+        ranked=ranked,
+        subjects=monitor_view.subject_rows(ranked, anchors),
+        periods=monitor_view.period_rows(found, anchors),
+        sections=list(zip(detailed, monitor_view.bin_tables(detailed), strict=True)),
+        charted={one.name for one in detailed[:MAX_CHARTS]},
+        anchors=anchors,
+        warnings=list(monitor_view.warnings(found, ranked, anchors)),
+        rows={"Rows": found["rows"]},
+        settings=shown_settings(settings, "input", "target", "monitor"),
+        model_hash=found["model_hash"],
+    )
+
+
+def _page(template: str, **values: Any) -> str:
+    drawing = {"chart": canvas.inline, "bins": bins, "curves": curves, "heat_maps": heat_maps}
+    return render(template, view=evaluation_view, **drawing, **values)

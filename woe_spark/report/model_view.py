@@ -1,0 +1,69 @@
+"""What a report says about a model's features, within a budget that keeps the file small."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from woe_spark.core.model import HAND_SET, Feature, Record, WoeModel
+from woe_spark.core.values import Floats
+
+from .formats import shortened
+from .rendering import Anchors
+
+# Shared by all the bin tables of a report.
+_ROW_BUDGET, _LETTER_BUDGET = 16_000, 1_200_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most bins in one table, and the widest label."""
+
+    bins: int
+    width: int
+
+    @classmethod
+    def of(cls, sizes: list[int]) -> "Budget":
+        """For tables with these numbers of bins."""
+        fitting = (most for most in range(200, 8, -1) if np.minimum(sizes, most).sum() <= _ROW_BUDGET)
+        bins = next(fitting, 8)
+        rows = int(np.minimum(sizes, bins).sum())
+        return cls(bins, min(max(_LETTER_BUDGET // max(rows, 1), 60), 600))
+
+    def trimmed(self, rows: list[Record], by: str = "count") -> list[Record]:
+        kept = largest(np.array([row[by] for row in rows]), self.bins)
+        return [rows[i] | {"bin": shortened(rows[i]["bin"], self.width)} for i in kept]
+
+
+def largest(values: Floats, most: int) -> list[int]:
+    """The positions of the largest values, in their own order."""
+    return sorted(np.argsort(-values, kind="stable")[:most].tolist())
+
+
+def ranking(model: WoeModel, anchors: Anchors) -> list[Record]:
+    return [
+        row | {"link": anchors.link(row["feature"]), "hand_set": row["method"] == HAND_SET}
+        for row in model.feature_records()
+    ]
+
+
+def feature_sections(model: WoeModel, ranked: list[Record]) -> list[Record]:
+    """Each row of the ranking, with its feature and bin table."""
+    features = {feature.name: feature for feature in model.features}
+    budget = Budget.of([len(feature.bins) for feature in model.features])
+    return [row | _bin_table(model, features[row["feature"]], budget) for row in ranked]
+
+
+def _bin_table(model: WoeModel, feature: Feature, budget: Budget) -> Record:
+    rows, total = model.bin_records(feature), model.totals.non_events + model.totals.events
+    for row in rows:
+        row["share"] = row["count"] / total
+        row["note"] = ", ".join(filter(None, ["special" * (row["kind"] == "special"), row["flag"]]))
+    if feature.stored:
+        rows[0] |= {"woe": None, "woe_se": None, "note": "each has its own WOE"}
+    return {"fitted": feature, "rows": budget.trimmed(rows), "all_bins": len(rows)}
+
+
+def feature_warnings(rows: list[Record], anchors: Anchors) -> list[Record]:
+    return [
+        {"about": anchors.link(row["feature"]), "text": row["warnings"]} for row in rows if row["warnings"]
+    ]

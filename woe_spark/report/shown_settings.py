@@ -1,0 +1,49 @@
+"""The settings that a report states."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from woe_spark.core.model import Record
+from woe_spark.settings import InputSettings, Override, Settings
+
+from .formats import shortened
+
+# The defaults of these sections shape the result, so a validator needs them too.
+_IN_FULL = ("binning", "selection", "scorecard")
+# A URL's user and password, and its parameters.
+_CREDENTIALS = re.compile(r"(?<=//)[^/]*@|(?<=:thin:).*@|[?;].*=.*")
+_MAX_WIDTH = 1_000
+
+
+def shown_settings(settings: Record, *sections: str) -> list[Record]:
+    """Rows of `setting` and `value`, from the given sections of a full dump."""
+    defaults, rows = Settings.parse({}).model_dump(mode="json"), list[tuple[str, Any]]()
+    for section in sections:
+        given = settings.get(section, {})
+        if section == "overrides":
+            plain = Override.parse({}).model_dump(mode="json")
+            rows += [row for name in given for row in _changed(f"overrides.{name}", given[name], plain)]
+        else:
+            rows += _changed(section, given, {} if section in _IN_FULL else defaults[section])
+    return [
+        {"setting": name, "value": shortened(json.dumps(value, ensure_ascii=False), _MAX_WIDTH)}
+        for name, value in rows
+    ]
+
+
+def _changed(section: str, given: Record, defaults: Record) -> Iterator[tuple[str, Any]]:
+    for key, value in given.items():
+        # Any of a reader's options may be a secret, whatever its name.
+        if key == "options" or value in (None, [], {}) or value == defaults.get(key):
+            continue
+        name = f"{section}.{key}"
+        if key == "input":
+            yield from _changed(name, value, InputSettings.parse({}).model_dump(mode="json"))
+        elif key == "path":
+            yield name, _CREDENTIALS.sub("", value)
+        elif key == "special":
+            yield name, [values[0] if group is None else {group: values} for group, values in value]
+        else:
+            yield name, value

@@ -10,6 +10,7 @@ from woe_spark.errors import SettingsError
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
 
+from .read.files import literal_path
 from .table import Table
 
 # Left to itself, Spark cuts timestamps to milliseconds, trims spaces and escapes quotes with a backslash.
@@ -40,7 +41,7 @@ def write_files(frame: DataFrame, uri: str, output: OutputSettings) -> int:
     # Counting the files is exact when tasks are retried, which Spark's own counters are not.
     source, options = _source(output)
     reader = frame.sparkSession.read.format(source).options(**options).schema(frame.schema)
-    return reader.load(_literal_glob(for_spark(uri))).count()
+    return reader.load(literal_path(uri)).count()
 
 
 def writer(frame: DataFrame, output: OutputSettings) -> DataFrameWriter:
@@ -65,7 +66,3 @@ def explained_format(output: OutputSettings) -> Iterator[None]:
 def _source(output: OutputSettings) -> tuple[str, dict[str, str]]:
     source, options = _TEXT_FORMATS.get(output.format.lower(), (output.format, {}))
     return source, options | output.options
-
-
-def _literal_glob(path: str) -> str:
-    return "".join(f"\\{character}" if character in "\\*?[]{}" else character for character in path)

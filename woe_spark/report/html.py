@@ -79,7 +79,9 @@ def evaluation_report(metrics: Figures, settings: Record) -> str:
 def monitor_report(found: Record, settings: Record) -> str:
     ranked = monitor_view.ranked_subjects(found)
     # The score and the top feature are shown even when nothing moved.
-    detailed = [one for place, one in enumerate(ranked) if one.moved or place <= ("score" in found)]
+    detailed = [
+        one for place, one in enumerate(ranked) if one.shifts or one.reversals or place <= ("score" in found)
+    ]
     anchors = Anchors(one.name for one in detailed)
     return _page(
         "monitor.html",

@@ -27,7 +27,7 @@ class Budget:
         fitting = (most for most in range(200, 8, -1) if np.minimum(sizes, most).sum() <= _ROW_BUDGET)
         bins = next(fitting, 8)
         rows = int(np.minimum(sizes, bins).sum())
-        return cls(bins, min(max(_LETTER_BUDGET // max(rows, 1), 60), 600))
+        return cls(bins, min(_LETTER_BUDGET // max(rows, 1), 600))
 
     def trimmed(self, rows: list[Record], by: str = "count") -> list[Record]:
         kept = largest(np.array([row[by] for row in rows]), self.bins)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from woe_spark.core.drift.compare import SIGNIFICANCE
 from woe_spark.core.drift.findings import slices, subjects
 from woe_spark.core.model import Record
 
@@ -12,6 +13,7 @@ from .model_view import Budget
 from .rendering import Anchors
 
 _MOST_NAMED = 3
+_FLAGS = {"emptied": "Empty now, but not in training", "new": "Empty in training, but not now"}
 
 
 @dataclass(frozen=True)
@@ -21,24 +23,34 @@ class Subject:
     name: str | None
     # The figures of all rows under None, then those of each period.
     figures: dict[str | None, Record]
+    # Subjects times periods. Among so many tests some pass by chance, hence Bonferroni's correction.
+    cells: int
 
     @property
     def title(self) -> str:
         return "(score)" if self.name is None else self.name
 
     @cached_property
+    def shifts(self) -> list[str | None]:
+        """Where its PSI is high, and more than sampling explains."""
+        return [
+            period
+            for period, found in self.figures.items()
+            if found["band"] != "stable"
+            and found["p_value"] < SIGNIFICANCE / (1 if period is None else self.cells)
+        ]
+
+    @cached_property
     def worst_period(self) -> str | None:
-        """Where it moved most. A small period has a large PSI by chance, so such a one does not count."""
-        real = [period for period, found in self.figures.items() if found["beyond_sampling"]]
-        return max(real, key=lambda period: self.figures[period]["psi"], default=None)
+        return max(self.shifts, key=lambda period: self.figures[period]["psi"], default=None)
 
     @property
     def worst(self) -> Record:
         return self.figures[self.worst_period]
 
     @property
-    def moved(self) -> bool:
-        return bool(self.worst["band"] != "stable" and self.worst["beyond_sampling"])
+    def reversals(self) -> list[str | None]:
+        return [period for period, found in self.figures.items() if found.get("reversed")]
 
 
 def ranked_subjects(found: Record) -> list[Subject]:
@@ -47,8 +59,9 @@ def ranked_subjects(found: Record) -> list[Subject]:
     for period, in_period in slices(found):
         for name, one in subjects(in_period):
             figures.setdefault(name, {})[period] = one
-    everything = [Subject(name, by_period) for name, by_period in figures.items()]
-    return sorted(everything, key=lambda one: (one.name is not None, not one.moved, -one.worst["psi"]))
+    cells = len(figures) * len(found.get("periods", ()))
+    everything = [Subject(name, by_period, cells) for name, by_period in figures.items()]
+    return sorted(everything, key=lambda one: (one.name is not None, not one.shifts, -one.worst["psi"]))
 
 
 def subject_rows(ranked: list[Subject], anchors: Anchors) -> list[Record]:
@@ -63,7 +76,10 @@ def subject_rows(ranked: list[Subject], anchors: Anchors) -> list[Record]:
             peak = max(periods, key=lambda period: one.figures[period]["psi"])
             row |= {"peak_period": peak, "peak_psi": one.figures[peak]["psi"]}
         rows.append(row)
-    return rows
+    # The table is wide, so shares that are 0 throughout are left out.
+    pairs = ((f"{kind}_share", f"baseline_{kind}_share") for kind in ("special", "unseen"))
+    idle = {key for pair in pairs if not any(row[key] for row in rows for key in pair) for key in pair}
+    return [{key: value for key, value in row.items() if key not in idle} for row in rows]
 
 
 def bin_tables(ranked: list[Subject]) -> list[list[Record]]:
@@ -92,20 +108,23 @@ def warnings(found: Record, ranked: list[Subject], anchors: Anchors) -> Iterator
 
 
 def _doubts(one: Subject) -> Iterator[str]:
-    if one.moved:
-        yield f"A {one.worst['band']} shift {_places([one.worst_period])}: PSI {one.worst['psi']:.3f}."
-    if reversals := [period for period, found in one.figures.items() if found.get("reversed")]:
-        yield f"Its risk runs against training {_places(reversals)}."
-    for flag, meaning in (
-        ("emptied", "Empty now, but not in training"),
-        ("new", "Empty in training, but not now"),
-    ):
-        if labels := [shortened(row["bin"], 40) for row in one.figures[None]["bins"] if row["flag"] == flag]:
-            more = f" and {counted(len(labels) - _MOST_NAMED, 'more bin')}" * (len(labels) > _MOST_NAMED)
-            yield f"{meaning}: {'; '.join(labels[:_MOST_NAMED])}{more}."
+    if one.shifts:
+        peak = "a PSI of" if len(one.shifts) == 1 else "a PSI of up to"
+        yield f"Shifted {_places(one.shifts)}, with {peak} {one.worst['psi']:.3f} ({one.worst['band']})."
+    if one.reversals:
+        yield f"Its risk runs against training {_places(one.reversals)}."
+    for flag, meaning in _FLAGS.items():
+        if labels := [row["bin"] for row in one.figures[None]["bins"] if row["flag"] == flag]:
+            yield f"{meaning}: {_first_of(labels, 'bin')}."
 
 
 def _places(periods: list[str | None]) -> str:
-    named = ["overall" if period is None else f"in {period}" for period in periods[:_MOST_NAMED]]
-    rest = len(periods) - len(named)
-    return ", ".join(named) + (f" and in {counted(rest, 'more period')}" if rest else "")
+    named = [period for period in periods if period is not None]
+    places = ["overall"] * (None in periods) + [f"in {_first_of(named, 'period')}"] * bool(named)
+    return " and ".join(places)
+
+
+def _first_of(names: list[str], noun: str) -> str:
+    rest = len(names) - _MOST_NAMED
+    listed = ", ".join(shortened(name, 40) for name in names[:_MOST_NAMED])
+    return f"{listed} and {counted(rest, f'more {noun}')}" if rest > 0 else listed

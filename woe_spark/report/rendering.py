@@ -7,6 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from woe_spark.core.evaluation.verdict import percent
+
 from . import formats
 
 
@@ -39,6 +41,7 @@ def _environment() -> Environment:
         show=formats.show,
         interval=formats.interval,
         counted=formats.counted,
+        percent=percent,
         # Unlike `show`, this leaves a link as Markup.
         blank=lambda value: "" if value is None else value,
     )

@@ -13,24 +13,31 @@ from .formats import shortened
 # The defaults of these sections shape the result, so a validator needs them too.
 _IN_FULL = ("binning", "selection", "scorecard")
 # A URL's user and password, and its parameters.
-_CREDENTIALS = re.compile(r"(?<=//)[^/]*@|(?<=:thin:).*@|[?;].*=.*")
+_CREDENTIALS = re.compile(r"(?<=://).*@|[?;][^/]*=.*")
 _MAX_WIDTH = 1_000
 
 
 def shown_settings(settings: Record, *sections: str) -> list[Record]:
-    """Rows of `setting` and `value`, from the given sections of a full dump."""
+    """Rows of `setting` and `value`, from these sections of a dump, with or without `exclude_unset`."""
     defaults, rows = Settings.parse({}).model_dump(mode="json"), list[tuple[str, Any]]()
     for section in sections:
         given = settings.get(section, {})
         if section == "overrides":
-            plain = Override.parse({}).model_dump(mode="json")
-            rows += [row for name in given for row in _changed(f"overrides.{name}", given[name], plain)]
+            rows += [row for name, override in given.items() for row in _overridden(name, override)]
+        elif section in _IN_FULL:
+            rows += _changed(section, defaults[section] | given, {})
         else:
-            rows += _changed(section, given, {} if section in _IN_FULL else defaults[section])
+            rows += _changed(section, given, defaults[section])
     return [
         {"setting": name, "value": shortened(json.dumps(value, ensure_ascii=False), _MAX_WIDTH)}
         for name, value in rows
     ]
+
+
+def _overridden(feature: str, given: Record) -> Iterator[tuple[str, Any]]:
+    """A full dump cannot tell a default from the same value set on purpose, so it loses the latter."""
+    defaults = Override.parse({}).model_dump(mode="json")
+    return _changed(f"overrides.{feature}", given, defaults if given.keys() == defaults.keys() else {})
 
 
 def _changed(section: str, given: Record, defaults: Record) -> Iterator[tuple[str, Any]]:
@@ -41,7 +48,7 @@ def _changed(section: str, given: Record, defaults: Record) -> Iterator[tuple[st
         name = f"{section}.{key}"
         if key == "input":
             yield from _changed(name, value, InputSettings.parse({}).model_dump(mode="json"))
-        elif key == "path":
+        elif key == "path" and "://" in value:
             yield name, _CREDENTIALS.sub("", value)
         elif key == "special":
             yield name, [values[0] if group is None else {group: values} for group, values in value]

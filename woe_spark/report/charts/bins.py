@@ -26,7 +26,7 @@ def iv_chart(ranked: Sequence[Record]) -> Chart:
     chart, (axes,) = _rows([row["feature"] for row in ranked[:MAX_ROWS]], 1)
     bars = axes.barh(range(len(ivs)), ivs, 0.7, color=BLUE)
     axes.bar_label(bars, [show(iv, ".3f") for iv in ivs], padding=3, fontsize=FONT_SIZE, color=INK)
-    axes.set_xlim(0, 1.08 * max(*ivs, 0.02))
+    axes.set_xlim(0, 1.08 * max([*ivs, 0.02]))
     canvas.scale(axes.xaxis, "Information value" + _of(len(ranked), "strongest", "features"))
     return chart
 

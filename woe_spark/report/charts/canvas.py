@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rich.cells import cell_len
 
-from woe_spark.report.formats import shortened
+from woe_spark.report.formats import shortened, show
 
 # From Okabe and Ito's palette for colour-blind readers.
 BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#9fcdea", "#e69f00", "#d55e00"
@@ -96,7 +96,7 @@ def _crowded(labels: Sequence[str], width: float) -> bool:
 
 def scale(axis: Axis, title: str, percent: bool = False) -> None:
     """A numeric axis with a few ticks and faint grid lines."""
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(
         FuncFormatter(lambda value, _: f"{100 * value:.4g}%" if percent else _short(value))
     )
@@ -108,7 +108,7 @@ def _short(value: float) -> str:
     size, suffix = next(
         (pair for pair in ((1e9, "bn"), (1e6, "m"), (1e3, "k")) if abs(value) >= pair[0]), (1, "")
     )
-    return f"{round(value / size, 10) + 0:.4g}{suffix}".replace("-", "−", 1 if value < 0 else 0)
+    return show(round(value / size, 10), ".4g") + suffix
 
 
 def legend_above(axes: Axes, *handles: Any) -> None:

@@ -32,11 +32,12 @@ _SHIFTS = {
 
 def confusion(figures: Figures) -> Chart:
     """Shaded by share of the actual class, so that a rare class shows as clearly as a common one."""
-    labels = [canvas.one_line(label, 24) for label in figures["labels"]]
+    labels = [canvas.one_line(label, 28) for label in figures["labels"]]
     counts = np.array(figures["confusion_matrix"], float)
     shares = np.nan_to_num(ratio(counts, counts.sum(axis=1, keepdims=True)))
-    width, height = min(1.3 * len(labels), 6.6), min(0.6 * len(labels), 5.0)
-    left, below = canvas.room_for(labels) + 0.3, canvas.room_below(labels, width) + 0.25
+    left = canvas.room_for(labels) + 0.3
+    width, height = min(1.3 * len(labels), PAGE_WIDTH - left - 0.3), min(0.6 * len(labels), 4.5)
+    below = canvas.room_below(labels, width) + 0.15
     chart = Chart((PAGE_WIDTH, height + below + 0.05))
     axes = chart.panel(left, PAGE_WIDTH - left - width, below, 0.05)
     _cells(axes, shares, cmap="Blues", vmin=0, vmax=1)
@@ -49,9 +50,9 @@ def confusion(figures: Figures) -> Chart:
     middle = (below + height / 2) / chart.get_figheight()
     chart.supylabel("Actual", x=0.005, y=middle, fontsize=FONT_SIZE, weight="bold", color=INK)
     for (row, column), count in np.ndenumerate(counts) if len(labels) <= MAX_WRITTEN_CLASSES else ():
-        share = shares[row, column]
+        share = float(shares[row, column])
         text = show(count) + (f" ({share:.1%})" if len(labels) <= 4 and counts[row].any() else "")
-        _write(axes, row, column, text, on_dark=share > 0.6)
+        _write(axes, row, column, text, on_dark=share > 0.58)
     return chart
 
 

@@ -1,0 +1,51 @@
+import pytest
+
+from woe_spark.report.shown_settings import shown_settings
+from woe_spark.settings import Settings
+
+
+def shown(settings, *sections):
+    rows = shown_settings(Settings.parse(settings).model_dump(mode="json"), *sections)
+    return {row["setting"]: row["value"] for row in rows}
+
+
+def test_only_what_is_relevant_and_set_is_shown():
+    settings = {
+        "input": {"path": "loans.csv"},
+        "overrides": {"年齢": {"cuts": [30], "special": [-1]}},
+        "monitor": {"max_psi": 0.2},
+    }
+    assert shown(settings, "input", "target", "overrides") == {
+        "input.path": '"loans.csv"',
+        "overrides.年齢.special": "[-1]",
+        "overrides.年齢.cuts": "[30]",
+    }
+
+
+def test_limits_that_shape_the_model_are_shown_even_at_their_defaults():
+    assert shown({}, "selection")["selection.min_iv"] == "0.02"
+
+
+def test_an_override_back_to_the_default_is_shown_from_a_dump_of_what_is_set():
+    settings = Settings.parse({"binning": {"max_bins": 4}, "overrides": {"age": {"max_bins": 8}}})
+    rows = shown_settings(settings.model_dump(mode="json", exclude_unset=True), "binning", "overrides")
+    assert {"setting": "overrides.age.max_bins", "value": "8"} in rows
+    assert {"setting": "binning.method", "value": '"optimal"'} in rows
+
+
+@pytest.mark.parametrize(
+    ("path", "public"),
+    [
+        ("s3a://id:hunter2@bucket/loans", "s3a://bucket/loans"),
+        ("s3a://id:hunter2/x@bucket/loans", "s3a://bucket/loans"),
+        ("https://files.example/loans.csv?sig=hunter2", "https://files.example/loans.csv"),
+        ("jdbc:sqlserver://db.example;password=hunter2", "jdbc:sqlserver://db.example"),
+        ("loans/month=202?-01/year=2025", "loans/month=202?-01/year=2025"),
+    ],
+)
+def test_credentials_are_withheld(path, public):
+    source = {"path": path, "options": {"anything": "hunter2"}}
+    assert shown({"input": source, "split": {"input": source}}, "input", "split") == {
+        "input.path": f'"{public}"',
+        "split.input.path": f'"{public}"',
+    }

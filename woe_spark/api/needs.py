@@ -30,7 +30,8 @@ def to_apply(model: WoeModel, target: Target | None = None, also: Collection[str
     from woe_spark.spark.needs import Needs
 
     labels = [] if target is None else [target.column]
-    words = {feature.name: feature.bins.words for feature in model.features}
+    # A level such as "NA" that the model lists must not be read as a gap.
+    words = {f.name: f.bins.listed if f.bins.type == "text" else f.bins.words for f in model.features}
     return Needs(
         typed={f.name: f.bins.type for f in model.features} | _weight(target.weight if target else None),
         learns_from=lambda column: column in (*labels, *also),

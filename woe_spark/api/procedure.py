@@ -42,7 +42,7 @@ def run_procedure(settings: Settings, read: Read, stage: Stage) -> Outcome:
     target = Target.of(given.column, given.event, given.non_event, given.weight)
     split_by = [name for name in (*how.keys, how.date) if name and name not in settings.features.include]
     fitting = with_features(settings, exclude=(*settings.features.exclude, *split_by))
-    table = train = read(needs.to_learn(fitting, [how.date]), settings.input)
+    table = train = read(needs.to_learn(fitting, [how.date, *settings.evaluate.by]), settings.input)
     description, warnings = "a separate table", list[str]()
     if how.input is None:
         with stage("Splitting"):
@@ -51,7 +51,7 @@ def run_procedure(settings: Settings, read: Read, stage: Stage) -> Outcome:
         model = fit_table(train, fitting)
     target = model._model.target
     if how.input is not None:
-        holdout = read(needs.to_apply(model._model, target), how.input)
+        holdout = read(needs.to_apply(model._model, target, settings.evaluate.by), how.input)
         holdout.require_target(target)
 
     with stage("Comparing with the holdout"):

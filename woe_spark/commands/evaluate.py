@@ -29,7 +29,10 @@ def run(job: Job, matrices: Sequence[str] = ()) -> None:
         if job.settings.output.report:
             from woe_spark.report.html import evaluation_report
 
-            folder.write("report.html", evaluation_report(metrics, job.settings.model_dump(mode="json")))
+            folder.write(
+                "report.html",
+                evaluation_report(metrics, job.settings.model_dump(mode="json", exclude_unset=True)),
+            )
     job.show(evaluation_summary(metrics))
 
 

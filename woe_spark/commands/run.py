@@ -24,7 +24,7 @@ def run(job: Job) -> None:
             with job.stage("Drawing the report"):
                 from woe_spark.report.html import run_report
 
-                settings = job.settings.model_dump(mode="json")
+                settings = job.settings.model_dump(mode="json", exclude_unset=True)
                 page = run_report(
                     outcome.model._model, card, metrics, outcome.columns, settings, digest(card_file)
                 )

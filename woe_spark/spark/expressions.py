@@ -53,9 +53,9 @@ class Reading:
         if isinstance(kind, T.TimestampType):
             return f"(CAST(unix_micros({column}) AS DOUBLE) / {MICROS_PER_DAY}D)"
         if isinstance(kind, T.TimestampNTZType):
-            # A cast would go through the session's zone, which has gaps.
-            micros = f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ'1970-01-01 00:00:00', {column})"
-            return f"(CAST({micros} AS DOUBLE) / {MICROS_PER_DAY}D)"
+            # A cast, and `timestampdiff` too, would go through the session's zone, which has gaps.
+            seconds = f"CAST({column} - TIMESTAMP_NTZ'1970-01-01 00:00:00' AS DECIMAL(18, 6))"
+            return f"(CAST(CAST({seconds} * 1000000 AS BIGINT) AS DOUBLE) / {MICROS_PER_DAY}D)"
         if isinstance(kind, T.DoubleType):
             return column
         return f"{'try_cast' if self.is_text else 'CAST'}({column} AS DOUBLE)"

@@ -1,6 +1,7 @@
-"""Optimal bins: the most IV under the constraints, less a charge for each thing that noise could explain.
+"""Optimal bins: the most evidence under the constraints, less a charge for what noise could explain.
 
-Charges are in units of chi-squared, and `noise_guard` scales them all. At 0 the search is for IV alone.
+Evidence and charges are in units of chi-squared, and `noise_guard` scales the charges. At 0 there is nothing
+to weigh evidence against, and the search is for the most IV.
 """
 
 import math
@@ -17,11 +18,13 @@ from woe_spark.settings import Override
 
 from .search import Partition, Search
 
-_PER_BIN = 4.0
-_PER_TREND = {"ascending": 0.0, "descending": 0.0, "peak": 5.0, "valley": 5.0, "none": 16.0}
+_PER_BIN = 3.0
+_PER_TREND = {"ascending": 0.0, "descending": 0.0, "peak": 5.0, "valley": 5.0, "none": 8.0}
+# With no trend to follow, any bump in the noise could become a bin.
+_PER_FREE_BIN = 4.0
 # Unless `min_bin_share` is set, a bin under 5% of the rows may stand on overwhelming evidence.
 _USUAL_SHARE, _SMALLEST_SHARE, _PER_SMALL_BIN = 0.05, 0.005, 12.0
-_PER_LEVEL = 1.0
+_PER_LEVEL = 1.25
 
 _SLICES = 64
 _WINDOW_EDGES = np.array([0, 0.005, 0.01, *np.arange(1, _SLICES) / _SLICES, 0.99, 0.995, 1])
@@ -72,13 +75,6 @@ class Cells:
         running = np.concatenate([[0], np.cumsum(per_cell)])[self.boundaries]
         return np.maximum(np.round(running[None, :] - running[:, None], 6), 0)
 
-    @property
-    def iv_per_chi_squared(self) -> float:
-        """The IV that a split of these cells gains for each unit of its chi-squared statistic."""
-        non_events, events = self.non_events.sum(), self.events.sum()
-        shares = non_events / self.totals.non_events + events / self.totals.events
-        return float(shares / 2 * (1 / max(non_events, 0.5) + 1 / max(events, 0.5)))
-
 
 def optimal_boundaries(cells: Cells, rules: Override) -> tuple[list[int], list[str]]:
     """The inner boundaries of the best bins, and a warning for each constraint that had to give way."""
@@ -116,21 +112,37 @@ def _blocking_constraints(cells: Cells, rules: Override) -> list[str]:
 def _solve(cells: Cells, rules: Override) -> Partition | None:
     non_events, events = cells.spans(cells.non_events), cells.spans(cells.events)
     rows = non_events + events
-    unit = rules.noise_guard * cells.iv_per_chi_squared
-    woe = weight_of_evidence(non_events, events, cells.totals)
-    gains = information(non_events, events, woe, cells.totals) - unit * _bin_charges(cells, rows, rules)
+    # Per row, which keeps the gains near 1 like those of IV.
+    unit = rules.noise_guard / cells.totals.rows
+    if rules.noise_guard:
+        gains = _evidence(non_events, events) / cells.totals.rows - unit * _bin_charges(cells, rows, rules)
+    else:
+        woe = weight_of_evidence(non_events, events, cells.totals)
+        gains = information(non_events, events, woe, cells.totals)
     gains[~_allowed(cells, rows, events, rules)] = -np.inf
     search = Search(gains, ratio(events, rows), rules.max_bins, rules.min_rate_gap)
 
     bins = np.arange(1, rules.max_bins + 1)
     # The best of many candidates looks better than it is, which matters most for the first cut.
-    first_cut = 0 if cells.sorted_by_rate else math.log(max(len(cells.boundaries) - 2, 1))
-    charges = np.where(bins < rules.min_bins, np.inf, unit * first_cut * (bins > 1)).tolist()
+    first_cut = 1 + (0 if cells.sorted_by_rate else math.log(max(len(cells.boundaries) - 2, 1)))
+    charges = np.where(bins < rules.min_bins, np.inf, unit * first_cut * (bins > 1))
+
+    def best_with(trend: str) -> Partition | None:
+        return search.best(
+            trend, charges + (trend == "none") * unit * _PER_FREE_BIN * np.maximum(bins - 2, 0)
+        )
+
     if cells.sorted_by_rate or rules.trend != "auto":
-        return search.best("ascending" if cells.sorted_by_rate else rules.trend, charges)
-    found = [(search.best(trend, charges), charge) for trend, charge in _PER_TREND.items()]
+        return best_with("ascending" if cells.sorted_by_rate else rules.trend)
+    found = [(best_with(trend), charge) for trend, charge in _PER_TREND.items()]
     scored = [(round(best.gain - unit * charge, 12), best) for best, charge in found if best is not None]
     return max(scored, key=lambda pair: pair[0])[1] if scored else None
+
+
+def _evidence(non_events: Floats, events: Floats) -> Floats:
+    """Twice a bin's log-likelihood. IV would overrate chance differences among the safest rows."""
+    rows = np.maximum(non_events + events, 1e-300)
+    return 2 * sum(count * np.log(np.maximum(count / rows, 1e-300)) for count in (non_events, events))
 
 
 def _bin_charges(cells: Cells, rows: Floats, rules: Override) -> Floats:

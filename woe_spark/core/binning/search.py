@@ -5,7 +5,6 @@ number of bins and the last bin. Sorting the bins that end at a boundary by even
 running maximum, and the whole search takes O(bins x cells^2) array work.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +59,7 @@ class Search:
             options = [reachable[direction][SHAPES.index(source)] for source, direction in steps]
             self._best[shape, 1:, i, i + 1 :] = np.maximum(options[0], options[-1]) + gains
 
-    def best(self, trend: str, charges: Sequence[float]) -> Partition | None:
+    def best(self, trend: str, charges: Floats) -> Partition | None:
         """The best partition with that trend, less `charges[k - 1]` for k bins. Ties go to fewer bins."""
         shapes = [SHAPES.index(shape) for shape in _ENDINGS.get(trend, [trend])]
         finished = self._best[shapes, :, :, self._end]

@@ -1,0 +1,93 @@
+"""What the benchmarks share: a session with default settings, a seeded table and interleaved timing."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+
+SCRATCH = Path(__file__).parent.parent / "out" / "benchmark"
+_FILE_ROWS, _LEVELS = 625_000, (5, 12, 50, 300)
+
+
+def session() -> SparkSession:
+    """Two cores, a 1 GB driver, and every SQL setting at its default."""
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    builder = SparkSession.builder.master("local[2]").config("spark.driver.memory", "1g")
+    return builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
+
+
+def table(rows: int, features: int) -> str:
+    """The folder of a loan-like table with target y, written on first use.
+
+    Of every five features, one each is normal, a skewed amount, an age, mostly zero, and text with 5 to 300
+    levels. Every third has 8% missing, and every seventh is U-shaped in risk.
+    """
+    folder = SCRATCH / f"{rows}x{features}"
+    if not (folder / "_SUCCESS").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        files = max(8, rows // _FILE_ROWS)
+        for seed in range(files):
+            pq.write_table(_file(rows // files, features, seed), folder / f"{seed}.parquet", 250_000)
+        (folder / "_SUCCESS").touch()
+    return str(folder)
+
+
+def _file(rows: int, features: int, seed: int) -> pa.Table:
+    rng = np.random.default_rng([seed, features])
+    columns, log_odds = {}, np.full(rows, -2.6)
+    for i in range(features):
+        block, kind = divmod(i, 5)
+        latent = rng.standard_normal(rows)
+        log_odds += (np.abs(latent) - 0.8 if i % 7 == 3 else latent) * 0.45 / (block + 1)
+        gaps = rng.random(rows) < 0.08 if i % 3 == 0 else None
+        columns[f"f{i}"] = _column(latent, kind, _LEVELS[block % len(_LEVELS)], gaps)
+    return pa.table(columns | {"y": (rng.logistic(size=rows) < log_odds).astype(np.int32)})
+
+
+def _column(latent: np.ndarray, kind: int, levels: int, gaps: np.ndarray | None) -> pa.Array:
+    if kind == 4:
+        names = pa.array([f"c{code:03d}" for code in np.random.default_rng(levels).permutation(levels)])
+        return names.take(pa.array(np.digitize(latent, np.linspace(-3, 3, levels + 1)[1:-1]), mask=gaps))
+    shapes = (
+        lambda: latent,
+        lambda: np.exp(latent + 10).round(2),
+        lambda: (latent * 12 + 45).clip(18, 95).astype(np.int32),
+        lambda: (np.maximum(latent - 0.5, 0) * 900).round(1),
+    )
+    return pa.array(shapes[kind](), mask=gaps)
+
+
+def drain(frame: DataFrame) -> None:
+    frame.write.format("noop").mode("overwrite").save()
+
+
+def race(entrants: Mapping[str, Callable[[], object]], rounds: int = 3) -> tuple[dict, dict]:
+    """Median seconds and the last result of each entrant. They take turns, after one untimed round."""
+    seconds: dict[str, list[float]] = {name: [] for name in entrants}
+    results = {}
+    for _ in range(1 + rounds):
+        for name, work in entrants.items():
+            start = time.perf_counter()
+            results[name] = work()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}, results
+
+
+def report(
+    what: str, figure: float, unit: str, at_most: float | None = None, at_least: float | None = None
+) -> None:
+    target = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
+    missed = figure > (at_most or np.inf) or figure < (at_least or -np.inf)
+    print(f"{what:<52}{figure:>8.2f} {unit:<9}{target}{', MISSED' if missed else ''}", flush=True)
+
+
+def check(holds: bool, what: str) -> None:
+    if not holds:
+        sys.exit(f"The answers disagree: {what}")

@@ -1,0 +1,62 @@
+"""The other ways to get WOE bins. Each reads the Parquet table itself and gives the IV by feature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.ml.feature import Bucketizer
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+BINS, MIN_SHARE = 8, 0.05
+
+
+def bucket_counts(frame: DataFrame, name: str, cuts: Sequence[float] | None) -> np.ndarray:
+    """Non-events and events per bucket, or per level, in order with missing last."""
+    if cuts is not None:
+        splits = [-np.inf, *cuts, np.inf]
+        bucketizer = Bucketizer(splits=splits, inputCol=name, outputCol="bucket", handleInvalid="keep")
+        frame, name = bucketizer.transform(frame), "bucket"
+    rows = frame.groupBy(name).agg(F.sum(1 - F.col("y")), F.sum("y")).collect()
+    return np.array([row[1:] for row in sorted(rows, key=lambda row: (row[0] is None, row[0]))], float)
+
+
+def loop(frame: DataFrame, names: Sequence[str]) -> dict[str, float]:
+    """The usual snippet: approxQuantile, Bucketizer and groupBy, one feature at a time."""
+    ivs = {}
+    for name in names:
+        cuts = None
+        if dict(frame.dtypes)[name] != "string":
+            cuts = sorted(set(frame.approxQuantile(name, [k / BINS for k in range(1, BINS)], 0.001)))
+        counts = bucket_counts(frame, name, cuts)
+        good, bad = (counts / counts.sum(axis=0)).T
+        ivs[name] = float(((good - bad) * np.log(good / bad)).sum())
+    return ivs
+
+
+def optbinning(path: str, names: Sequence[str]) -> dict[str, float]:
+    from optbinning import BinningProcess
+
+    rows = pq.read_table(path, columns=[*names, "y"]).to_pandas()
+    texts = [name for name in names if rows[name].dtype == object]
+    process = BinningProcess(
+        list(names), categorical_variables=texts, max_n_bins=BINS, min_bin_size=MIN_SHARE
+    )
+    return dict(process.fit(rows[list(names)], rows.y).summary()[["name", "iv"]].values)
+
+
+def fastbinning(path: str, names: Sequence[str], texts: Sequence[str]) -> dict[str, float]:
+    from fastbinning import CategoricalBinning, NumericalBinning
+
+    rows = pq.read_table(path, columns=[*names, "y"], read_dictionary=texts).unify_dictionaries()
+    y, ivs = rows["y"].to_numpy(), {}
+    for name in names:
+        if name in texts:
+            codes = pc.fill_null(rows[name].combine_chunks().indices, -1).to_numpy()
+            bins = CategoricalBinning(BINS, MIN_SHARE, 1.0).fit(codes, y)
+        else:
+            bins = NumericalBinning(BINS, MIN_SHARE, 1.0).fit(rows[name].cast(pa.float64()).to_numpy(), y)
+        ivs[name] = sum(one.iv for one in bins)
+    return ivs

@@ -1,0 +1,55 @@
+"""The cost of jobs too small to need Spark, each in a new process, and of the search alone.
+
+scripts/benchmark small_jobs
+"""
+
+import subprocess
+import sys
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+import woe_spark as ws
+
+from .harness import SCRATCH, check, race, report, table
+
+COUNT = """
+import sys
+from pyspark.sql import SparkSession
+SparkSession.builder.config("spark.ui.enabled", "false").getOrCreate().read.csv(sys.argv[1], header=True).count()
+"""
+
+
+def python(*arguments: object, code: int = 0) -> None:
+    done = subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    check(done.returncode == code, f"{arguments} exited with {done.returncode}")
+
+
+def command(*arguments: object, code: int = 0) -> None:
+    python("-m", "woe_spark", *arguments, code=code)
+
+
+if __name__ == "__main__":
+    small, out, counts = SCRATCH / "small.csv", SCRATCH / "small", SCRATCH / "fitted" / "counts.parquet"
+    pyarrow.csv.write_csv(pq.read_table(table(1000, 20)), small)
+    command("fit", "--input", table(5_000_000, 50), "--target", "y", "--output", counts.parent, "--no-report")
+    seconds, _ = race(
+        {
+            "help": lambda: command("--help"),
+            "mistake": lambda: command("fit", "--set", "binning.max_bin=3", code=2),
+            "rebin": lambda: command("rebin", "--counts", counts, "--output", out, "--no-report"),
+            "search": lambda: ws.rebin(counts),
+            "count": lambda: python("-c", COUNT, small),
+            "fit": lambda: command("fit", "--input", small, "--target", "y", "--output", out, "--no-report"),
+        }
+    )
+    report("--help", seconds["help"], "s", at_most=1)
+    report("a mistake in the settings", seconds["mistake"], "s", at_most=1)
+    report("woe-spark rebin of 50 features", seconds["rebin"], "s", at_most=3)
+    report("the search, with all else that rebin does", 1000 * seconds["search"] / 50, "ms each", at_most=50)
+    report(
+        "fit on 1,000 rows, over starting Spark to count them",
+        seconds["fit"] / seconds["count"],
+        "x",
+        at_most=1.5,
+    )

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from woe_spark.core.counting.finder import find_cells
 from woe_spark.core.counting.grid import FINEST, cells_of, lower_edges
 from woe_spark.core.counting.histogram import EXACT, MAX_CELLS, Histogram, fences_around
 from woe_spark.core.counting.outcomes import Outcomes
 
-ROWS = 60_000
+ROWS = 100_000
 RNG = np.random.default_rng(0)
 COLUMNS = {
     "normal": RNG.normal(size=ROWS),
@@ -40,6 +41,17 @@ def test_an_edge_is_also_an_edge_of_the_next_finer_grid(values, resolution):
 def test_edges_are_the_doubles_of_round_numbers():
     values = np.array([0.3, 0.29999999999999993, 1234.5, -0.7, -0.71])
     assert lower_edges(cells_of(values, 3), 3).tolist() == [0.3, 0.295, 1200, -0.7, -0.71]
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=2, unique=True), st.lists(st.floats()), st.booleans())
+def test_a_found_cell_holds_its_value_and_nan_is_always_found(ends, others, exact):
+    ends = np.sort(ends)[: len(ends) // 2 * 2] + 0.0
+    low, high = (ends, ends) if exact else (ends[::2].copy(), ends[1::2].copy())
+    values = np.array([*ends, *others, np.nan, -np.nan, np.inf, -np.inf])
+    cells = find_cells(values, low, high)
+    assert ((cells == len(low)) == np.isnan(values)).all()
+    found = cells < len(low)
+    assert ((low[cells[found]] <= values[found]) & (values[found] <= high[cells[found]])).all()
 
 
 def count(values, classes, weights, pieces, fences):

@@ -6,17 +6,20 @@ no quantile pass, any partitioning gives the same cells, and the histograms of t
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from woe_spark.core.values import Floats, Integers
+from woe_spark.core.values import Flags, Floats, Integers
 
+from .finder import find_cells
 from .grid import FINEST, cell_starts, cells_of, run_starts
 from .outcomes import Outcomes
 
 MAX_CELLS = 4096
 EXACT = FINEST + 1
+# Enough rows to make the cells that most later rows fall in.
+_SEED_ROWS = 30_000
 
 
 def fences_around(values: Sequence[float]) -> Floats:
@@ -40,8 +43,8 @@ class Histogram:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, cells: object) -> "Histogram":
-        return Histogram(self.resolution, self.low[cells], self.high[cells], self.tallies[cells])  # type: ignore[call-overload]
+    def __getitem__(self, cells: Flags) -> "Histogram":
+        return Histogram(self.resolution, self.low[cells], self.high[cells], self.tallies[cells])
 
     @classmethod
     def merged(cls, parts: Sequence["Histogram"], fences: Floats) -> "Histogram":
@@ -64,6 +67,23 @@ class Histogram:
 
     def plus(self, values: Floats, outcomes: Outcomes, fences: Floats) -> tuple["Histogram", Floats]:
         """This histogram with a batch of labelled values added, and the tally of the batch's NaNs."""
+        if len(self) and len(values):
+            cells = find_cells(values, self.low, self.high)
+            tallies, unknown = outcomes.tally(cells, len(self) + 2), np.flatnonzero(cells > len(self))
+            known = replace(self, tallies=self.tallies + tallies[:-2])
+            return known._plus_sorted(values[unknown], outcomes.only(unknown), fences)[0], tallies[-2]
+        head, rest = slice(_SEED_ROWS), slice(_SEED_ROWS, None)
+        seeded, missing = self._plus_sorted(values[head], outcomes.only(head), fences)
+        if len(values) <= _SEED_ROWS:
+            return seeded, missing
+        add = seeded.plus if len(seeded) else seeded._plus_sorted
+        grown, more_missing = add(values[rest], outcomes.only(rest), fences)
+        return grown, missing + more_missing
+
+    def _plus_sorted(self, values: Floats, outcomes: Outcomes, fences: Floats) -> tuple["Histogram", Floats]:
+        """The way that can make new cells."""
+        if not len(values):
+            return self, np.zeros(3)
         order = None if outcomes.weights is None else np.argsort(values)
         ordered = np.sort(values) if order is None else values[order]
         ordered = ordered[: np.searchsorted(ordered, np.nan)]

@@ -33,12 +33,13 @@ class Outcomes:
     def event_rows(self) -> Integers:
         return np.flatnonzero(self.classes == EVENT)
 
-    def only(self, rows: Flags) -> "Outcomes":
+    def only(self, rows: Flags | Integers | slice) -> "Outcomes":
         return Outcomes(self.classes[rows], None if self.weights is None else self.weights[rows])
 
     def tally(self, codes: Integers, size: int) -> Floats:
         """Rows, non-events and events for each code below `size`."""
-        slots = codes * 3 + self.classes
+        slots = codes * 3
+        slots += self.classes
         rows = np.bincount(slots, minlength=3 * size).reshape(size, 3)
         sums = rows if self.weights is None else np.bincount(slots, self.weights, 3 * size).reshape(size, 3)
         return np.column_stack([rows.sum(axis=1), sums[:, NON_EVENT], sums[:, EVENT]]).astype(np.float64)

@@ -9,7 +9,7 @@ Work = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 # A file and some of its row groups.
 Piece = tuple[str, tuple[int, ...]]
 
-_MAX_BATCH_ROWS, _MAX_BATCH_VALUES = 500_000, 16_000_000
+_MAX_BATCH_ROWS, _MAX_BATCH_VALUES = 2**17, 16_000_000
 
 
 @dataclass(frozen=True)

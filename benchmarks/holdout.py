@@ -64,6 +64,4 @@ if __name__ == "__main__":
     results.loc["mean"] = results.mean()
     print(results.round(4).to_string())
     lead = results.woe_spark - results[["optbinning", "with missing"]].max(axis=1)
-    print(
-        f"Lead in the mean: {lead['mean']:+.4f} (target +0.003). Worst table: {lead.min():+.4f} (target -0.015)."
-    )
+    print(f"Mean lead {lead['mean']:+.4f} (target +0.003); worst {lead.min():+.4f} (target -0.015)")

@@ -16,7 +16,8 @@ from .harness import SCRATCH, check, race, report, table
 COUNT = """
 import sys
 from pyspark.sql import SparkSession
-SparkSession.builder.config("spark.ui.enabled", "false").getOrCreate().read.csv(sys.argv[1], header=True).count()
+spark = SparkSession.builder.config("spark.ui.enabled", "false").getOrCreate()
+spark.read.csv(sys.argv[1], header=True).count()
 """
 
 

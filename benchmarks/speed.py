@@ -43,7 +43,10 @@ def fit(spark: SparkSession, path: str, rounds: int) -> None:
     for peer in ("loop", "optbinning", "fastbinning"):
         share = ivs[list(results[peer])].sum() / sum(results[peer].values())
         # fastbinning 0.0.3 leaves a numeric feature in one bin when events are rare, so it sets no ceiling.
-        check(0.97 < share < (np.inf if peer == "fastbinning" else 1.25), f"our IV is {share:.2f} times that of {peer}")
+        check(
+            0.97 < share < (np.inf if peer == "fastbinning" else 1.25),
+            f"our IV is {share:.2f} times that of {peer}",
+        )
         report(f"our IV over that of {peer}", share, "x")
 
     ours = seconds["path"]

@@ -14,6 +14,7 @@ from woe_spark.core.target import Target
 from woe_spark.errors import DataError
 from woe_spark.locations import PathLike, for_people
 from woe_spark.settings import EvaluateSettings, TargetSettings
+from woe_spark.storage.documents import as_json
 from woe_spark.storage.files import read_bytes, write_bytes
 
 from .sources import as_table
@@ -49,7 +50,7 @@ class Evaluation:
 
     def save(self, path: PathLike) -> None:
         """Writes `to_dict()` as JSON, which `sum_evaluations` reads."""
-        write_bytes(path, json.dumps(self._metrics, indent=2, ensure_ascii=False, allow_nan=False).encode())
+        write_bytes(path, as_json(self._metrics))
 
     def __repr__(self) -> str:
         shown = [name for name in ("accuracy", "kappa", "auc", "ks") if self._metrics.get(name) is not None]

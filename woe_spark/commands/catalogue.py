@@ -77,7 +77,7 @@ _POINTS = Flag("points", None, "Also add each feature's points.", "score.points"
 _EVALUATE = (
     Flag("prediction", "COLUMN", "Predicted labels.", "evaluate.prediction"),
     Flag("score", "COLUMN", "Scores or probabilities.", "evaluate.score"),
-    Flag("threshold", "NUMBER", "The score that divides the predicted classes.", "evaluate.threshold"),
+    Flag("threshold", "VALUE", "A score, or f, kappa, youden or cost to choose one.", "evaluate.threshold"),
     Flag("beta", "NUMBER", "The weight of recall in F.", "evaluate.beta"),
     Flag("by", "COLUMN...", "Also evaluate each segment.", "evaluate.by", several=True),
     Flag(

@@ -15,6 +15,7 @@ from woe_spark.errors import SettingsError
 from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
 from woe_spark.storage.csv_file import as_csv
+from woe_spark.storage.documents import as_json
 
 from .job import Job
 
@@ -24,15 +25,12 @@ def run(job: Job, matrices: Sequence[str] = ()) -> None:
     metrics = evaluation.to_dict()
     job.note(rows=RowCounts(**metrics["rows"]))
     with job.publishing() as folder:
-        folder.write("metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False))
+        folder.write("metrics.json", as_json(metrics))
         folder.write("metrics.csv", as_csv(evaluation.table().to_dict("records")))
         if job.settings.output.report:
             from woe_spark.report.html import evaluation_report
 
-            folder.write(
-                "report.html",
-                evaluation_report(metrics, job.settings.model_dump(mode="json", exclude_unset=True)),
-            )
+            folder.write("report.html", evaluation_report(metrics, job.given_settings))
     job.show(evaluation_summary(metrics))
 
 

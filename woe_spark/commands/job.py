@@ -61,6 +61,11 @@ class Job:
         self._results: list[RenderableType] = []
         self._resources = ExitStack()
 
+    @property
+    def given_settings(self) -> dict[str, Any]:
+        """Only what the user set, as plain data."""
+        return self.settings.model_dump(mode="json", exclude_unset=True)
+
     @cached_property
     def spark(self) -> "SparkSession":
         """Starts Spark the first time it is asked for."""

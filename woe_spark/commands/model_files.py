@@ -29,8 +29,5 @@ def conclude_fit(job: Job, model: Model) -> None:
         with job.stage("Drawing the report"), job.publishing() as folder:
             from woe_spark.report.html import fit_report
 
-            folder.write(
-                "report.html",
-                fit_report(fitted, job.settings.model_dump(mode="json", exclude_unset=True), model_hash),
-            )
+            folder.write("report.html", fit_report(fitted, job.given_settings, model_hash))
     job.show(model_summary(fitted))

@@ -34,8 +34,6 @@ def run(job: Job, model: str) -> Sequence[str]:
             with job.stage("Drawing the report"):
                 from woe_spark.report.html import monitor_report
 
-                folder.write(
-                    "report.html", monitor_report(found, settings.model_dump(mode="json", exclude_unset=True))
-                )
+                folder.write("report.html", monitor_report(found, job.given_settings))
     job.show(monitor_summary(found))
     return found["tripped"]

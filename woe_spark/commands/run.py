@@ -24,9 +24,13 @@ def run(job: Job) -> None:
             with job.stage("Drawing the report"):
                 from woe_spark.report.html import run_report
 
-                settings = job.settings.model_dump(mode="json", exclude_unset=True)
                 page = run_report(
-                    outcome.model._model, card, metrics, outcome.columns, settings, digest(card_file)
+                    outcome.model._model,
+                    card,
+                    metrics,
+                    outcome.columns,
+                    job.given_settings,
+                    digest(card_file),
                 )
                 folder.write("report.html", page)
     job.show(run_summary(metrics, outcome.columns))

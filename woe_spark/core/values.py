@@ -67,7 +67,7 @@ def number_text(number: float, feature_type: FeatureType) -> str:
 
 def plain(number: float) -> float:
     """A whole number as an int, so that it is written without a decimal point."""
-    return int(number) if float(number).is_integer() and abs(number) < EXACT_INTEGERS else number
+    return int(number) if float(number).is_integer() and abs(number) < EXACT_INTEGERS else float(number)
 
 
 def written_cut(cut: float, feature_type: FeatureType) -> float | str:

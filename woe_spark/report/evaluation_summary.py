@@ -1,9 +1,8 @@
 """An evaluation for the terminal, laid out for 80 columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from rich import box
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -11,7 +10,9 @@ from woe_spark.core.evaluation.figures import Figures
 from woe_spark.core.evaluation.survey import segment_name
 from woe_spark.core.evaluation.verdict import percent
 
-_MAX_MATRIX_CLASSES, _MAX_ROWS = 10, 30
+from .terminal import figure, rows_used, spaced, table
+
+_MAX_MATRIX_CLASSES = 10
 
 _SHARES = {
     "balanced_accuracy": "Balanced accuracy",
@@ -53,14 +54,12 @@ def evaluation_summary(metrics: Figures) -> RenderableType:
     blocks += [_segments(metrics)] if metrics["segments"] else []
     blocks += [_verdict(metrics)] if "verdict" in metrics else []
     blocks += [Text(f"Warning: {warning}", "yellow") for warning in metrics["warnings"]]
-    return Group(*(part for block in blocks for part in (Text(), block)))
+    return spaced(blocks)
 
 
 def _rows(metrics: Figures) -> Text:
-    rows = metrics["rows"]
-    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
     event = "" if metrics["event"] is None else f' The event is "{metrics["event"]}".'
-    return Text(f"{rows['used']:,} of {rows['read']:,} rows used{left_out}.{event}")
+    return Text(rows_used(metrics["rows"]) + event)
 
 
 def _threshold(metrics: Figures) -> Text:
@@ -104,20 +103,20 @@ def _lines(figures: Figures, titles: dict[str, str], spec: str = ".3f") -> Itera
     for name, title in titles.items():
         if name in figures:
             interval = " to ".join(format(end, spec) for end in figures["intervals"].get(name) or ())
-            yield title, _number(figures[name], spec), figures["undefined"].get(name, interval)
+            yield title, figure(figures[name], spec), figures["undefined"].get(name, interval)
 
 
 def _figures(metrics: Figures, lines: Iterable[tuple[str, str, str]]) -> Table:
-    return _table(["Figure", "Value", f"{100 * metrics['confidence']:g}% interval"], lines)
+    return table(["Figure", "Value", f"{100 * metrics['confidence']:g}% interval"], lines)
 
 
 def _matrix(figures: Figures) -> Table:
     labels = figures["labels"]
     rows = [
-        [label, *(Text(_count(cell), "bold" if i == j else "") for j, cell in enumerate(row))]
+        [label, *(Text(figure(cell), "bold" if i == j else "") for j, cell in enumerate(row))]
         for i, (label, row) in enumerate(zip(labels, figures["confusion_matrix"], strict=True))
     ]
-    return _table(["Actual \\ predicted", *labels], rows)
+    return table(["Actual \\ predicted", *labels], rows)
 
 
 def _per_class(figures: Figures) -> Table:
@@ -125,26 +124,26 @@ def _per_class(figures: Figures) -> Table:
     rows = [
         [
             one["label"],
-            _count(one["actual"]),
-            _count(one["predicted"]),
-            *(_number(one[name], ".1%") for name in names),
+            figure(one["actual"]),
+            figure(one["predicted"]),
+            *(figure(one[name], ".1%") for name in names),
         ]
         for one in figures["per_class"]
     ]
-    table = _table(["Class", "Actual", "Predicted", "Precision", "Recall", "F1"], rows)
-    table.add_section()
+    drawn = table(["Class", "Actual", "Predicted", "Precision", "Recall", "F1"], rows)
+    drawn.add_section()
     for kind in ("macro", "weighted"):
-        table.add_row(
-            f"{kind.title()} average", "", "", *(_number(figures[f"{kind}_{name}"], ".1%") for name in names)
+        drawn.add_row(
+            f"{kind.title()} average", "", "", *(figure(figures[f"{kind}_{name}"], ".1%") for name in names)
         )
-    return table
+    return drawn
 
 
 def _gains(metrics: Figures) -> Table:
     specs = {"event_rate": ".1%", "lift": ".2f", "gain": ".1%"}
     rows = [
-        [str(band["band"]), f"{band['lower']:.5g}", f"{band['upper']:.5g}", _count(band["count"])]
-        + [_number(band[name], spec) for name, spec in specs.items()]
+        [str(band["band"]), f"{band['lower']:.5g}", f"{band['upper']:.5g}", figure(band["count"])]
+        + [figure(band[name], spec) for name, spec in specs.items()]
         for band in metrics["gains"]
     ]
     headers = ["Band", "From", "To", "Count", "Event rate", "Lift", "Gain"]
@@ -152,16 +151,16 @@ def _gains(metrics: Figures) -> Table:
         headers.insert(4, "Predicted")
         for row, band in zip(rows, metrics["calibration"], strict=True):
             row.insert(4, f"{band['mean_probability']:.1%}")
-    return _table(headers, rows)
+    return table(headers, rows)
 
 
 def _best_thresholds(metrics: Figures) -> Table:
     rows = [
         [_CRITERIA[criterion], f"{best['threshold']:.6g}", f"{best['value']:,.3f}"]
-        + [_number(best[name], ".1%") for name in ("flagged_share", "precision", "recall")]
+        + [figure(best[name], ".1%") for name in ("flagged_share", "precision", "recall")]
         for criterion, best in metrics["best_thresholds"].items()
     ]
-    return _table(["Best by", "Threshold", "Value", "Flagged", "Precision", "Recall"], rows)
+    return table(["Best by", "Threshold", "Value", "Flagged", "Precision", "Recall"], rows)
 
 
 def _segments(metrics: Figures) -> Table:
@@ -170,29 +169,8 @@ def _segments(metrics: Figures) -> Table:
         [
             segment_name(one["segment"]),
             f"{one['rows']['used']:,}",
-            *(_number(one[name], ".3f") for name in names),
+            *(figure(one[name], ".3f") for name in names),
         ]
         for one in metrics["segments"]
     ]
-    return _table(["Segment", "Rows", *(_BY_SEGMENT[name] for name in names)], rows)
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """Cells are Text, so that a label such as [red] is never read as markup."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, header in enumerate(headers):
-        table.add_column(Text(header), justify="right" if position else "left", overflow="fold")
-    listed = list(rows)
-    for row in listed[:_MAX_ROWS]:
-        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
-    if len(listed) > _MAX_ROWS:
-        table.add_row(f"and {len(listed) - _MAX_ROWS:,} more", style="dim")
-    return table
-
-
-def _number(value: float | None, spec: str) -> str:
-    return "-" if value is None else format(value, spec)
-
-
-def _count(weight: float) -> str:
-    return f"{weight:,.0f}" if weight >= 1_000 else f"{weight:.4g}"
+    return table(["Segment", "Rows", *(_BY_SEGMENT[name] for name in names)], rows)

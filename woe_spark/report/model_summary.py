@@ -9,7 +9,7 @@ from rich.text import Text
 from woe_spark.core.model import Record, WoeModel
 from woe_spark.errors import listing
 
-from .terminal import MAX_ROWS, lines, number, rows_used, spaced, table
+from .terminal import figure, lines, rows_used, spaced, table
 
 _VALIDATION = {
     "auc": "AUC",
@@ -32,23 +32,21 @@ def model_summary(model: WoeModel) -> RenderableType:
         (
             (
                 row["feature"],
-                number(row["iv"], ".4f"),
+                figure(row["iv"], ".4f"),
                 row["strength"],
-                number(row["gini"], ".3f"),
-                number(row["bins"], ","),
+                figure(row["gini"], ".3f"),
+                figure(row["bins"], ","),
                 row["trend"] or "",
-                number(row["missing_share"], ".1%"),
+                figure(row["missing_share"], ".1%"),
             )
-            for row in ranked[:MAX_ROWS]
+            for row in ranked
         ),
         words=(0, 2, 5),
     )
-    weaker = [f"... and {len(ranked) - MAX_ROWS:,} weaker in features.csv."] if len(ranked) > MAX_ROWS else []
     return spaced(
         [
             Text(f"{rows_used(asdict(model.rows))} The event, {event}, has a rate of {rate:.2%}."),
             ranking,
-            *map(Text, weaker),
             *lines([f"Skipped {name}: {why}." for name, why in model.skipped.items()], "model.json"),
             *lines(_feature_warnings(ranked), "features.csv", "yellow"),
         ]
@@ -63,14 +61,14 @@ def run_summary(metrics: Record, columns: Sequence[Record]) -> RenderableType:
         (
             (
                 row["feature"],
-                *(number(row[name], ".3f") for name in ("iv", "holdout_iv", "psi", "coefficient")),
-                number(row["p_value"], ".2g"),
+                *(figure(row[name], ".3f") for name in ("iv", "holdout_iv", "psi", "coefficient")),
+                figure(row["p_value"], "p"),
             )
             for row in chosen
         ),
     )
     figures = [
-        (title, *(number(s.get(key), ".3f") for s in (train, holdout))) for key, title in _VALIDATION.items()
+        (title, *(figure(s.get(key), ".3f") for s in (train, holdout))) for key, title in _VALIDATION.items()
     ]
     sizes = ("Rows", *(f"{side['rows']['used']:,}" for side in (train, holdout)))
     dropped = [row for row in columns if not row["selected"] and row["step"] != "target"]
@@ -83,7 +81,7 @@ def run_summary(metrics: Record, columns: Sequence[Record]) -> RenderableType:
             table(("", "Train", "Holdout"), [sizes, *figures]),
             Text(
                 "Precision, recall and kappa are for a probability of at least "
-                f"{number(train['threshold'], '.4g')}. "
+                f"{figure(train['threshold'], '.4g')}. "
                 f"The score's PSI from train to holdout is {metrics['score_psi']:.3f}."
             ),
             *lines(warnings, "features.csv", "yellow"),

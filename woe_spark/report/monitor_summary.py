@@ -6,7 +6,7 @@ from rich.text import Text
 from woe_spark.core.drift.findings import slices, subjects
 from woe_spark.core.model import Record
 
-from .terminal import MAX_ROWS, lines, number, rows_used, spaced, table
+from .terminal import MAX_ROWS, figure, lines, rows_used, spaced, table
 
 
 def monitor_summary(found: Record) -> RenderableType:
@@ -16,19 +16,19 @@ def monitor_summary(found: Record) -> RenderableType:
     rows = [
         (
             "(score)" if name is None else name,
-            number(figures["psi"], ".3f"),
+            figure(figures["psi"], ".3f"),
             figures["band"],
             "yes" if figures["beyond_sampling"] else "no",
-            number(figures["missing_share"], ".1%"),
-            number(figures["baseline_missing_share"], ".1%"),
+            figure(figures["missing_share"], ".1%"),
+            figure(figures["baseline_missing_share"], ".1%"),
         )
-        for name, figures in ranked[:MAX_ROWS]
+        for name, figures in ranked
     ]
     blocks: list[RenderableType] = [Text(rows_used(found["rows"])), table(headers, rows, words=(0, 2, 3))]
     if periods or found["labelled_rows"]:
         headers = ("Period", "Rows", "Event rate", "Gini", "Top PSI", "Of")
         shown = list(slices(found))
-        by_period = [_period_row(*pair) for pair in (shown[0], *shown[1:][-MAX_ROWS:])]
+        by_period = [_period_row(*pair) for pair in (shown[0], *shown[1:][1 - MAX_ROWS :])]
         blocks.append(table(headers, by_period, words=(0, 5)))
     notes = [f"The risk of {name} runs against training." for name, f in ranked if name and f.get("reversed")]
     notes += [f"Not monitored: {name}, as {why}." for name, why in found["not_monitored"].items()]
@@ -39,9 +39,9 @@ def _period_row(period: str | None, figures: Record) -> tuple[str, ...]:
     name, most_moved = max(figures["features"].items(), key=lambda pair: pair[1]["psi"])
     return (
         "overall" if period is None else period,
-        number(figures["rows"]["used"], ","),
-        number(figures.get("event_rate"), ".2%"),
-        number(figures.get("score", {}).get("gini"), ".3f"),
-        number(most_moved["psi"], ".3f"),
+        figure(figures["rows"]["used"], ","),
+        figure(figures.get("event_rate"), ".2%"),
+        figure(figures.get("score", {}).get("gini"), ".3f"),
+        figure(most_moved["psi"], ".3f"),
         name,
     )

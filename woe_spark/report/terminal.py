@@ -8,24 +8,27 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-MAX_ROWS = 40
+from .formats import UNDEFINED, show
+
+MAX_ROWS = 30
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], words: Sequence[int] = (0,)) -> Table:
     """Numbers go to the right, and the columns at the positions `words` to the left."""
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(headers):
-        is_words = position in words
-        drawn.add_column(
-            Text(header), justify="left" if is_words else "right", overflow="fold", no_wrap=not is_words
-        )
-    for row in rows:
+        drawn.add_column(Text(header), justify="left" if position in words else "right", overflow="fold")
+    listed = list(rows)
+    for row in listed[:MAX_ROWS]:
         drawn.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    if len(listed) > MAX_ROWS:
+        drawn.add_row(f"and {len(listed) - MAX_ROWS:,} more", style="dim")
     return drawn
 
 
-def number(value: float | None, spec: str) -> str:
-    return "-" if value is None or value != value else format(value, spec)
+def figure(value: float | None, spec: str = "count") -> str:
+    """As a report shows it, but in ASCII for logs and `grep`."""
+    return show(value, spec).replace("−", "-").replace(UNDEFINED, "-")
 
 
 def rows_used(rows: Mapping[str, Any]) -> str:

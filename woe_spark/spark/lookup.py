@@ -31,6 +31,14 @@ def require_features(table: Table, features: Sequence[Feature]) -> None:
     require_readable(features, {name: kind or "an unsupported type" for name, kind in types.items()})
 
 
+def _in_own_method(expression: str) -> str:
+    """Spark gives a repeated expression its own Java method, and evaluates it once.
+
+    Otherwise some 15 features make one method too long for the JVM to compile, and five times slower.
+    """
+    return f"greatest({expression}, {expression})"
+
+
 class Lookups:
     """Collects the expressions for one `select`, joining mappings onto the table as needed."""
 
@@ -47,7 +55,7 @@ class Lookups:
             len(bins) > _MAX_COMPILED_BINS or len(bins.listed) > _MAX_COMPILED_LEVELS
         )
         if self._strategy == "expressions" or (self._strategy == "auto" and not large):
-            return [reading.case(bins, result) for result in results]
+            return [_in_own_method(reading.case(bins, result)) for result in results]
 
         if bins.cuts is None and self._table.feature_type(feature.name) == bins.type and not bins.words:
             key, key_type = reading.key(bins)

@@ -87,7 +87,10 @@ def test_the_tidy_table_tells_overall_from_a_null_segment(metrics):
         ({"y": [0, 1], "s": [1, float("inf")]}, {}, "infinite"),
         ({"y": [0, 1], "s": [NAN, None]}, {}, "2 for null score"),
         ({"y": np.zeros(0), "s": np.zeros(0)}, {}, "no rows"),
-        *[({"y": [0, 1], "p": [0, 1], "w": [1.0, w]}, {}, "Weight 'w' has") for w in (None, NAN, -1, np.inf)],
+        *[
+            ({"y": [0, 1], "p": [0, 1], "w": [1.0, w]}, {}, "Weight column 'w'")
+            for w in (None, NAN, -1, np.inf)
+        ],
         ({"y": np.zeros(2_001), "p": np.zeros(2_001), "g": np.arange(2_001)}, {}, "2,000 segments"),
         ({"y": ["a", "b"], "p": ["a", "c"]}, {"order": ["a", "b"]}, "order lacks 'c'"),
         ({"y": [0, 1]}, {}, "nothing to evaluate"),

@@ -142,7 +142,8 @@ def _solve(cells: Cells, rules: Override) -> Partition | None:
 def _evidence(non_events: Floats, events: Floats) -> Floats:
     """Twice a bin's log-likelihood. IV would overrate chance differences among the safest rows."""
     rows = np.maximum(non_events + events, 1e-300)
-    return 2 * sum(count * np.log(np.maximum(count / rows, 1e-300)) for count in (non_events, events))
+    counts = np.array([non_events, events])
+    return 2 * (counts * np.log(np.maximum(counts / rows, 1e-300))).sum(axis=0)
 
 
 def _bin_charges(cells: Cells, rows: Floats, rules: Override) -> Floats:

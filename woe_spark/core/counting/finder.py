@@ -36,7 +36,9 @@ def find_cells(values: Floats, low: Floats, high: Floats) -> Integers:
         found += last + 1
         return found
 
-    proposals = np.repeat(np.arange(-1, len(low)).clip(0), np.diff(slots(low), prepend=0, append=2 * last + 2))
+    proposals = np.repeat(
+        np.arange(-1, len(low)).clip(0), np.diff(slots(low), prepend=0, append=2 * last + 2)
+    )
     cells = proposals.take(slots(values))
     inside = values >= low.take(cells)
     inside &= values <= high.take(cells)

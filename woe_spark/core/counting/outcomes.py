@@ -59,8 +59,8 @@ class Labelled:
         classes = np.array([target.classify(label) for label in labels.to_pylist()])[codes]
         if target.weight is None:
             return cls(Outcomes(classes), codes, labels)
-        weights = np.where(classes == UNLABELLED, 0.0, numbers(batch.column(1)))
-        return cls(Outcomes(classes, checked_weights(weights, target.weight)), codes, labels)
+        weights = checked_weights(numbers(batch.column(1)), target.weight)
+        return cls(Outcomes(classes, weights), codes, labels)
 
     def left_out(self) -> dict[str, int]:
         null = int(self.labels.is_null().to_numpy(zero_copy_only=False)[self.codes].sum())

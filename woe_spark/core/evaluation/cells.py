@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.core.counting.outcomes import checked_weights
 from woe_spark.core.values import Floats, Integers, levels, numbers
 from woe_spark.errors import DataError
 
@@ -80,8 +81,13 @@ class Columns:
         column = dict(zip(self.names, batch.columns, strict=True))
         size = batch.num_rows
         scores = np.zeros(size) if self.score is None else numbers(column[self.score])
-        weights = np.ones(size) if self.weight is None else numbers(column[self.weight])
-        self._refuse_unusable(scores, weights)
+        weights = (
+            np.ones(size)
+            if self.weight is None
+            else checked_weights(numbers(column[self.weight]), self.weight)
+        )
+        if np.isinf(scores).any():
+            raise DataError(f"Score {self.score!r} has an infinite value. Cap it or filter those rows out.")
         score_kinds = np.where(np.isnan(scores), 2, (scores < 0) | (scores > 1))
         cells, codes = _combinations(
             _levels(column[self.target]),
@@ -113,17 +119,6 @@ class Columns:
             f"Prediction {self.prediction!r} has {symptom}. "
             "If it is a score or a probability, pass it as --score (score= in Python)."
         )
-
-    def _refuse_unusable(self, scores: Floats, weights: Floats) -> None:
-        bad = weights[~(np.isfinite(weights) & (weights >= 0))]
-        if bad.size:
-            found = "a null or NaN" if np.isnan(bad[0]) else f"the value {bad[0]:g}"
-            raise DataError(
-                f"Weight {self.weight!r} has {found}. "
-                "Weights must be finite and not negative: correct those rows or filter them out."
-            )
-        if np.isinf(scores).any():
-            raise DataError(f"Score {self.score!r} has an infinite value. Cap it or filter those rows out.")
 
 
 def count_cells(columns: Columns, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.core.values import Floats
+from woe_spark.core.values import Floats, plain
 
 from .figures import Figure, Figures, Undefined, ratio, settled, wald, wilson
 from .verdict import verdict
@@ -48,7 +48,7 @@ class Confusion:
         of_event, event_intervals = self._of_event(per_class)
         figures = {
             "labels": list(self.classes.labels),
-            "confusion_matrix": [[whole(weight) for weight in row] for row in self.matrix.tolist()],
+            "confusion_matrix": [[plain(weight) for weight in row] for row in self.matrix.tolist()],
             "accuracy": min(right / self.total, 1.0),
             "balanced_accuracy": _mean([one["recall"] for one in per_class]),
             **of_event,
@@ -69,8 +69,8 @@ class Confusion:
             "kappa": wald(kappa, kappa_se, confidence, lowest=-1.0),
             **event_intervals,
         }
-        plain = settled(figures, intervals)
-        return {**plain, "verdict": verdict(plain)}
+        found = settled(figures, intervals)
+        return {**found, "verdict": verdict(found)}
 
     def kappa(self, power: int = 0) -> Figure:
         """1 - disagreement / disagreement by chance, where a mistake counts (classes apart) ** power."""
@@ -116,8 +116,8 @@ class Confusion:
         absent = f"{label!r} neither occurs nor is predicted"
         figures = {
             "label": label,
-            "actual": whole(tp + fn),
-            "predicted": whole(tp + fp),
+            "actual": plain(tp + fn),
+            "predicted": plain(tp + fp),
             "precision": ratio(tp, tp + fp, f"{label!r} is never predicted"),
             "recall": ratio(tp, tp + fn, f"{label!r} never occurs"),
             "f1": ratio(2 * tp, 2 * tp + fp + fn, absent),
@@ -154,11 +154,6 @@ class Confusion:
     def _interval(self, hits: float, trials: float, confidence: float) -> list[float] | None:
         to_mean_one = self.rows / self.total
         return wilson(hits * to_mean_one, trials * to_mean_one, confidence)
-
-
-def whole(weight: float) -> float:
-    """Writes a count as 12, not 12.0."""
-    return int(weight) if float(weight).is_integer() else float(weight)
 
 
 def _averages(per_class: list[Figures], accuracy: float) -> Figures:

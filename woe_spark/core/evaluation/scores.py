@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.core.values import Floats
+from woe_spark.core.values import Floats, plain
 
-from .confusion import Classes, Confusion, whole
+from .confusion import Classes, Confusion
 from .figures import Figure, Figures, Undefined, ratio, settled, wald
 from .ranking import Ranking, Rules, best
 
@@ -27,8 +27,8 @@ class Scores:
         interval = wald(auc, auc_se, confidence, lowest=0.0)
         ks = best(self._merits["ks"]) if self._merits else None
         figures = {
-            "events": whole(events),
-            "non_events": whole(non_events),
+            "events": plain(events),
+            "non_events": plain(non_events),
             "event_rate": events / (events + non_events),
             "auc": auc,
             "auc_se": auc_se,
@@ -158,9 +158,9 @@ class Scores:
                     "band": number,
                     "lower": lower,
                     "upper": upper,
-                    "count": whole(events + non_events),
-                    "non_events": whole(non_events),
-                    "events": whole(events),
+                    "count": plain(events + non_events),
+                    "non_events": plain(non_events),
+                    "events": plain(events),
                     "event_rate": rate,
                     "lift": rate * total / all_events if all_events else None,
                     "cumulative_share": share,

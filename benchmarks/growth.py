@@ -17,8 +17,8 @@ from .harness import SCRATCH, check, drain, race, report, session, table
 
 def widths(spark: SparkSession) -> None:
     """Spark compiles up to 100 columns into one method, so the cost can jump on either side of that."""
-    for width in (20, 90, 110, 500):
-        path = table(100_000_000 // width // 8 * 8, width)
+    for width in (20, 45, 90, 110, 500):
+        path = table(60_000_000 // width // 8 * 8, width)
         frame, model = spark.read.parquet(path), ws.fit(path, target="y")
         seconds, _ = race(
             {"read": lambda f=frame: drain(f), "transform": lambda f=frame, m=model: drain(m.transform(f))}

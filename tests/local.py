@@ -8,6 +8,7 @@ import pyarrow as pa
 
 import woe_spark as ws
 from woe_spark.api.loading import hash_of
+from woe_spark.core.binning.adding import noting_settings
 from woe_spark.core.binning.fit import fit_model
 from woe_spark.core.binning.recipe import Recipe, chosen_columns
 from woe_spark.core.counting import rows
@@ -52,7 +53,7 @@ def fit_locally(table, target="y", *, event=None, non_event=None, weight=None, p
     labels = {"column": target, "event": event, "non_event": non_event, "weight": weight}
     settings = FitSettings.parse({"target": labels, "features": features, **options})
     plan = CountPlan(
-        Target.of(target, settings.target.event, settings.target.non_event, weight),
+        Target.given(settings.target),
         tuple(
             Recipe.of(name, arrow_feature_type(table[name].type), settings).plan()
             for name in chosen_columns(table.column_names, settings)
@@ -60,7 +61,7 @@ def fit_locally(table, target="y", *, event=None, non_event=None, weight=None, p
     )
     partials = [batch for task in _tasks(table, plan.columns, partitions) for batch in plan.count(task)]
     packed = [batch[0][0].as_py() for batch in plan.reduce(summed(partials, rows.KEYS).to_batches())]
-    counts = plan.finish(packed, {})
+    counts = noting_settings(plan.finish(packed, {}), settings)
     return ws.Model(fit_model(counts, settings), counts)
 
 

@@ -16,6 +16,11 @@ class DataError(WoeSparkError):
     """A table or a stored file cannot be used as it is."""
 
 
+class NoRows(DataError):
+    def __init__(self, message: str = "The table has no rows. Check the input and its filter.") -> None:
+        super().__init__(message)
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence proposing the choice nearest to `word`, or nothing when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

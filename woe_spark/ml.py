@@ -1,5 +1,6 @@
 """WOE encoding as `pyspark.ml` stages, for `Pipeline` and `CrossValidator`."""
 
+import json
 from typing import Any
 
 from pyspark import keyword_only
@@ -111,7 +112,23 @@ class WoeEncoder(
         overrides: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self._set(**{name: value for name, value in self._input_kwargs.items() if value is not None})
+        self.setParams(**self._input_kwargs)
+
+    def setParams(self, **params: Any) -> "WoeEncoder":
+        # Spark saves Params as JSON, which knows neither numpy's numbers nor dates.
+        plain = json.dumps(
+            params, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+        )
+        return self._set(**{name: value for name, value in json.loads(plain).items() if value is not None})
+
+    def setInputCols(self, value: list[str]) -> "WoeEncoder":
+        return self.setParams(inputCols=value)
+
+    def setLabelCol(self, value: str) -> "WoeEncoder":
+        return self.setParams(labelCol=value)
+
+    def setWeightCol(self, value: str) -> "WoeEncoder":
+        return self.setParams(weightCol=value)
 
     def _fit(self, dataset: DataFrame) -> WoeEncoderModel:
         given = {param.name: value for param, value in self.extractParamMap().items()}

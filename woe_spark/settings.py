@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -14,6 +15,7 @@ MAX_CUTS = 1_000
 
 def _scalar(value: Any) -> Any:
     value = value.item() if type(value).__module__ == "numpy" else value
+    value = float(value) if isinstance(value, Decimal) else value
     if not isinstance(value, bool | int | float | str | dt.date) or value != value:
         raise ValueError(f"{value!r} is not a number, text, date or boolean")
     return value
@@ -167,8 +169,9 @@ class Override(BinRules):
 
     @model_validator(mode="after")
     def _coherent(self) -> "Override":
-        if self.cuts is not None and self.groups is not None:
-            raise ValueError("cuts and groups are both set. Keep one.")
+        given = [name for name in ("cuts", "groups", "order") if name in self.model_fields_set]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} are both set. Keep one.")
         if self.outside == "missing" and len(self.cuts or ()) < 2:
             raise ValueError('outside = "missing" needs at least two cuts, which mark the ends.')
         return self

@@ -125,8 +125,13 @@ def test_dropping_many_features_needs_few_passes(table):
 
 def test_separation_and_collinearity_are_explained(table):
     leaky = table.assign(leak=table.y)
-    with pytest.raises(ws.DataError, match="does not converge: 'leak' separate"):
+    with pytest.raises(ws.DataError, match="does not converge: 'leak' separates"):
         card_locally(leaky, fit_locally(leaky))
+    assert card_locally(leaky, fit_locally(leaky), {})._card.dropped["leak"].step == "separation"
+    stray = table.assign(flag=np.where((table.y == 0) & (table.index < 30), np.nan, 1.0))
+    card = card_locally(stray, fit_locally(stray))
+    assert card.coefficients().coefficient.iloc[-1] == 0
+    assert "'flag' is constant, or differs only in a few rows" in card._card.warnings[0]
     doubled = table.assign(copy=table.b)
     with pytest.raises(ws.DataError, match="'b', 'copy' are collinear"):
         card_locally(doubled, fit_locally(doubled))

@@ -122,3 +122,10 @@ def test_an_absent_column_is_an_error_in_sqlite_too(model):
 def test_an_unknown_dialect_is_refused(model):
     with pytest.raises(ws.SettingsError, match="Did you mean 'duckdb'"):
         model.to_sql("duck", "loans")
+
+
+def test_sqlite_takes_an_imported_gap_for_missing_and_labels_can_be_added():
+    model = fit_locally(counted({0: (8, 2), 2: (2, 8), None: (1, 1)}))
+    sql = model.to_sql("sqlite", "the loans", labels=True, keys=["row"])
+    found = in_sqlite(pa.table({"row": [1, 2], "x": ["", "0"]}), sql)
+    assert found.drop(columns="x_woe").to_dict("list") == {"row": [1, 2], "x_bin": ["missing", "(-inf, 1)"]}

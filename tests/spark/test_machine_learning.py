@@ -63,6 +63,8 @@ def test_a_rows_own_target_never_reaches_its_out_of_fold_woe(frame):
         encoded = ws.out_of_fold(frame(rows), "y", keys="id", folds=3, binning={"method": "levels"})
         return encoded.toPandas().sort_values("id", ignore_index=True)
 
+    with pytest.raises(ws.SettingsError, match="Pass keys"):
+        ws.out_of_fold(frame(table), "y", include="c")
     encoded = encode(table)
     assert encoded[table.columns].equals(table)
     assert roc_auc_score(table.y, -encoded.c_woe) == approx(0.5, abs=0.05)
@@ -75,7 +77,9 @@ def test_the_stages_work_in_a_cross_validated_pipeline_and_survive_saving(frame,
     rng = np.random.default_rng(0)
     x = rng.normal(size=2000)
     rows = frame({"x": x, "label": (rng.random(2000) < 0.1 + 0.7 * (abs(x) > 1)) * 1})
-    WoeEncoder(inputCols=["x"], event=1, binning={"max_bins": 4}).save(str(tmp_path / "estimator"))
+    WoeEncoder(event=1, binning={"max_bins": np.int64(4)}).setInputCols(["x"]).save(
+        str(tmp_path / "estimator")
+    )
     encoder = WoeEncoder.load(str(tmp_path / "estimator"))
     assert encoder.getOrDefault("binning") == {"max_bins": 4}
     pipeline = Pipeline(

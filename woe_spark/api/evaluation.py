@@ -125,21 +125,17 @@ def evaluate_table(table: "Table", target: TargetSettings, settings: EvaluateSet
     """One scan for predictions and two for scores; three with both `by` and a threshold criterion."""
     from woe_spark.spark.evaluate import SparkScanner
 
-    return Evaluation(assess(SparkScanner(table), _target(target), settings))
+    return Evaluation(assess(SparkScanner(table), Target.given(target), settings))
 
 
 def evaluation_needs(target: TargetSettings, settings: EvaluateSettings) -> "Needs":
     """How a text file's columns must be read. Fails on settings that make no evaluation."""
     from woe_spark.spark.needs import Needs
 
-    columns = columns_of(_target(target), settings)
+    columns = columns_of(Target.given(target), settings)
     labels = {name for name in (columns.target, columns.prediction) if name is not None}
     numbers = (name for name in (columns.score, columns.weight) if name is not None)
     return Needs(typed=dict.fromkeys(numbers, "number"), learns_from=labels.__contains__, labels=labels)
-
-
-def _target(settings: TargetSettings) -> Target:
-    return Target.of(settings.column, settings.event, settings.non_event, settings.weight)
 
 
 def _event(event: Any) -> tuple[Any, ...]:

@@ -1,22 +1,26 @@
 """Every way to get a model: from a table, from saved counts, or from another model's bins."""
 
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from woe_spark.core.binning.adding import add_counts
+from woe_spark.core.binning.adding import add_counts, noting_settings
 from woe_spark.core.binning.fit import fit_model
 from woe_spark.core.binning.overrides import keeping_bins, with_methods_of
 from woe_spark.core.counting.counts import Counts
+from woe_spark.core.counting.histogram import MAX_CELLS
 from woe_spark.core.target import Target
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, for_people, locate
-from woe_spark.settings import FitSettings, TargetSettings, TransformSettings
+from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
 from woe_spark.storage.files import read_bytes
 
 from . import needs
+from .loading import model_of
 from .model import Model
+from .scorecard import Scorecard
 from .sources import as_table
 
 if TYPE_CHECKING:
@@ -67,18 +71,31 @@ def rebin(
 
     >>> rebin(model, overrides={"Age": {"trend": "descending"}})
     """
-    sources = [counts] if isinstance(counts, Model | str | os.PathLike) else counts
+    sources: Sequence[Any] = counts if isinstance(counts, list | tuple) else [counts]
     return rebin_counts(sources, _settings({}, include, exclude, binning, overrides))
 
 
-def refresh(model: Model, df: Any, *, input: Options = None) -> Model:
-    """The model's own bins, with counts and WOE from new rows."""
-    settings = keeping_bins(model._model, TargetSettings.parse({}))
-    return fit_table(as_table(df, needs.to_apply(model._model, model._model.target), input), settings, model)
+def refresh(model: Model | Scorecard, df: Any, *, input: Options = None) -> Model:
+    """The same bins, with counts and WOE from new rows."""
+    kept = model_of(model)
+    table = as_table(df, needs.to_apply(kept._model, kept._model.target), input)
+    return fit_table(table, keeping_bins(kept._model, FitSettings()), kept)
 
 
 def out_of_fold(
-    df: Any, target: str, *, folds: int = 5, keys: Names = None, input: Options = None, **fit_options: Any
+    df: Any,
+    target: str,
+    *,
+    folds: int = 5,
+    keys: Names = None,
+    event: Any = None,
+    non_event: Any = None,
+    weight: str | None = None,
+    include: Names = None,
+    exclude: Names = None,
+    binning: Options = None,
+    overrides: Options = None,
+    input: Options = None,
 ) -> "DataFrame":
     """Adds `<feature>_woe` such that no row's own target reaches its WOE, for training another model.
 
@@ -90,34 +107,48 @@ def out_of_fold(
     if not isinstance(folds, int) or not 2 <= folds <= 100:
         raise SettingsError(f"folds = {folds!r}. Give a whole number from 2 to 100.")
     keys = [keys] if isinstance(keys, str) else list(keys or ())
-    labels = {name: fit_options.pop(name, None) for name in ("event", "non_event", "weight")}
-    settings = _settings({"column": target} | labels, **fit_options)
+    labels = {"column": target, "event": event, "non_event": non_event, "weight": weight}
+    settings = _settings(labels, include, exclude, binning, overrides)
     table = as_table(df, needs.to_learn(settings), input)
-    whole = fit_table(table, with_features(settings, exclude=(*settings.features.exclude, *keys)))._model
-    settings = with_features(settings, include=tuple(whole.names))
-    fold = fold_of(table, keys or whole.names, Target(target), folds)
-    encoded = [
-        fit_table(table.where(f"{fold} != {k}"), settings)._encode(
-            table.where(f"{fold} = {k}"), TransformSettings.parse({})
+    table.require(keys, "keys")
+    whole = fit_table(table, without_features(settings, keys))
+    if not keys:
+        _require_varied_rows(whole)
+    names = whole._model.names
+    settings = settings.model_copy(update={"features": FeatureSettings(include=tuple(names))})
+    fold = fold_of(table, keys or names, Target(target), folds)
+
+    def encoded(k: int) -> "DataFrame":
+        others = fit_table(table.where(f"{fold} != {k}"), settings)
+        return others._encode(table.where(f"{fold} = {k}"), TransformSettings())
+
+    return reduce(lambda first, second: first.union(second), map(encoded, range(folds)))
+
+
+def _require_varied_rows(model: Model) -> None:
+    """Rows with equal features share a fold, so the other folds would never have seen their values."""
+    counted = [one for one in model._require_counts().features if one.name in model._model.names]
+    by_level_alone = len(counted) == 1 and counted[0].histogram is None
+    if by_level_alone or math.prod(one.distinct + 1 for one in counted) < min(
+        model._model.rows.used, MAX_CELLS
+    ):
+        raise SettingsError(
+            "The features take too few values to make folds from. Pass keys that identify a row."
         )
-        for k in range(folds)
-    ]
-    return reduce(lambda first, second: first.union(second), encoded)
 
 
-def woe(
-    counts: "DataFrame", *, mean_weight: float = 1, shrinkage: float = 0, flip_sign: bool = False
-) -> "DataFrame":
+def woe(counts: Any, *, mean_weight: float = 1, shrinkage: float = 0, flip_sign: bool = False) -> "DataFrame":
     """Adds event_rate, odds, non_event_share, event_share, woe and iv, as DataFrame expressions.
 
     `counts` has one row per feature and bin, with columns feature, bin, non_events and events. Where those
     are sums of weights, `mean_weight` sizes the half row that a bin with one class is given.
     """
+    from woe_spark.spark.needs import Needs
     from woe_spark.spark.woe import woe_table
 
     if not (mean_weight > 0 and shrinkage >= 0):
         raise SettingsError("mean_weight must be positive, and shrinkage must not be negative.")
-    return woe_table(counts, float(mean_weight), float(shrinkage), flip_sign)
+    return woe_table(as_table(counts, Needs()), float(mean_weight), float(shrinkage), flip_sign)
 
 
 def fit_table(table: "Table", settings: FitSettings, kept: Model | None = None) -> Model:
@@ -137,11 +168,14 @@ def fit_table(table: "Table", settings: FitSettings, kept: Model | None = None) 
 def rebin_counts(
     sources: Sequence[Model | PathLike], settings: FitSettings, kept: Model | None = None
 ) -> Model:
+    parts = [_counts_of(source) for source in sources]
     paths = [locate(source) for source in sources if not isinstance(source, Model)]
     if not sources or len(set(paths)) < len(paths):
         raise SettingsError("Give at least one counts file, and none twice: its rows would count double.")
-    counts = add_counts([_counts_of(source) for source in sources], settings)
+    counts = add_counts(parts, settings)
     model = fit_model(counts, settings)
+    # One fit's counts are handed on whole, so that a later rebin can take other features again.
+    counts = noting_settings(parts[0], settings) if len(parts) == 1 else counts
     return Model(with_methods_of(kept._model, model) if kept else model, counts)
 
 
@@ -150,6 +184,8 @@ def _counts_of(source: Model | PathLike) -> Counts:
 
     if isinstance(source, Model):
         return source._require_counts()
+    if not isinstance(source, str | os.PathLike):
+        raise SettingsError(f"Expected a fitted model or a path of counts, not {type(source).__name__}.")
     return counts_from_bytes(read_bytes(source), for_people(source))
 
 
@@ -166,5 +202,10 @@ def _settings(
     )
 
 
-def with_features(settings: FitSettings, **changes: tuple[str, ...]) -> FitSettings:
-    return settings.model_copy(update={"features": settings.features.model_copy(update=changes)})
+def without_features(settings: FitSettings, keys: Iterable[str]) -> FitSettings:
+    """Keys are no features, unless `include` names them."""
+    include, exclude = settings.features.include, settings.features.exclude
+    features = FeatureSettings(
+        include=include, exclude=(*exclude, *(key for key in keys if key not in include))
+    )
+    return settings.model_copy(update={"features": features})

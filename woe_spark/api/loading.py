@@ -2,6 +2,7 @@
 
 from woe_spark.core.model import WoeModel
 from woe_spark.core.scorecard.card import Card
+from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, for_people
 from woe_spark.storage.documents import digest
 from woe_spark.storage.files import read_bytes
@@ -22,6 +23,10 @@ def load(path: PathLike) -> Model | Scorecard:
 
 
 def model_of(fitted: Model | Scorecard) -> Model:
+    if not isinstance(fitted, Model | Scorecard):
+        raise SettingsError(
+            f"Expected a model or a scorecard, not {type(fitted).__name__}. Open a path with load."
+        )
     return fitted.model if isinstance(fitted, Scorecard) else fitted
 
 

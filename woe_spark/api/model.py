@@ -83,11 +83,14 @@ class Model:
         """The bins as the `overrides` that would draw them again, to edit and pass to `rebin` or `fit`."""
         return as_overrides(self._model)
 
-    def to_sql(self, dialect: str, table: str) -> str:
+    def to_sql(
+        self, dialect: str, table: str, *, labels: bool = False, keys: Sequence[str] | None = None
+    ) -> str:
         """One SELECT with the columns of `transform`, for spark, duckdb, postgres or sqlite."""
         from woe_spark.export.sql import model_sql
 
-        return model_sql(self._model, dialect, table)
+        settings = TransformSettings.parse({"labels": labels, "keys": keys}, "transform")
+        return model_sql(self._model, dialect, table, settings)
 
     def plot(self, feature: str, show: Literal["woe", "event_rate"] = "woe") -> "Figure":
         """A feature's rows per bin, with its WOE or event rate and 95% interval."""

@@ -1,19 +1,27 @@
 """The whole procedure of `run`: split, fit, select, regress, scale and validate."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from woe_spark.core.model import Record
 from woe_spark.core.scorecard.card import Card
 from woe_spark.core.target import RowCounts, Target
-from woe_spark.errors import DataError
-from woe_spark.settings import InputSettings, MonitorSettings, ScoreSettings, Settings, TargetSettings
+from woe_spark.errors import DataError, NoRows
+from woe_spark.settings import (
+    InputSettings,
+    MonitorSettings,
+    ScorecardSettings,
+    ScoreSettings,
+    SelectionSettings,
+    Settings,
+    TargetSettings,
+)
 
 from . import needs
 from .evaluation import evaluate_table
-from .fitting import fit_table, with_features
+from .fitting import fit_table, without_features
 from .model import Model
 from .monitoring import monitor_table
 from .scorecard import Scorecard, fit_card
@@ -38,32 +46,34 @@ class Outcome:
 def run_procedure(settings: Settings, read: Read, stage: Stage) -> Outcome:
     from woe_spark.spark.split import split
 
-    given, how = settings.target, settings.split
-    target = Target.of(given.column, given.event, given.non_event, given.weight)
-    split_by = [name for name in (*how.keys, how.date) if name and name not in settings.features.include]
-    fitting = with_features(settings, exclude=(*settings.features.exclude, *split_by))
+    target, how = Target.given(settings.target), settings.split
+    split_by = [name for name in (*how.keys, how.date) if name]
+    fitting = without_features(settings, split_by)
     table = train = read(needs.to_learn(fitting, [how.date, *settings.evaluate.by]), settings.input)
+    table.require(settings.selection.keep, "selection.keep")
+    table.require(settings.selection.drop, "selection.drop")
+    table.require(settings.scorecard.reasons, "scorecard.reasons")
     description, warnings = "a separate table", list[str]()
     if how.input is None:
         with stage("Splitting"):
             train, holdout, description, warnings = split(table, how, target)
-    with stage("Counting and binning"):
+    with stage("Counting and binning"), _on_side("training", description):
         model = fit_table(train, fitting)
     target = model._model.target
     if how.input is not None:
         holdout = read(needs.to_apply(model._model, target, settings.evaluate.by), how.input)
         holdout.require_target(target)
 
-    with stage("Comparing with the holdout"):
-        stability = _compare(holdout, model, target)["features"]
+    with stage("Comparing with the holdout"), _on_side("holdout", description):
+        stability = monitor_table(holdout, model, target, MonitorSettings())["features"]
     with stage("Selecting and regressing"):
         # Selection gets the PSI alone, which no label of the holdout can move.
         psi = {name: figures["psi"] for name, figures in stability.items()}
-        card = fit_card(train, model, settings.scorecard, settings.selection, psi)
+        card = fit_card(train, model, *_for_features(settings, model._model.names), psi)
     with stage("Validating"):
         on_train = _evaluate(train, card, settings, settings.evaluate.threshold)
         on_holdout = _evaluate(holdout, card, settings, on_train["threshold"])
-        score = _compare(holdout, Scorecard(card), target)["score"]
+        score = monitor_table(holdout, Scorecard(card), target, MonitorSettings())["score"]
     if on_holdout["auc"] is None:
         warnings.append("The holdout lacks one of the classes, so it cannot validate the card.")
     metrics = {
@@ -79,11 +89,23 @@ def run_procedure(settings: Settings, read: Read, stage: Stage) -> Outcome:
     return Outcome(model, card, metrics, _fates(list(table.fields), split_by, model, card, stability))
 
 
-def _compare(holdout: "Table", fitted: Model | Scorecard, target: Target) -> Record:
+@contextmanager
+def _on_side(side: str, holdout: str) -> Iterator[None]:
     try:
-        return monitor_table(holdout, fitted, target, MonitorSettings.parse({}))
-    except DataError as error:
-        raise DataError(f"In the holdout: {error} The [split] settings decide its rows.") from None
+        yield
+    except NoRows:
+        raise DataError(
+            f"There are no {side} rows; the holdout is {holdout}. Check [split] and the input."
+        ) from None
+
+
+def _for_features(settings: Settings, names: list[str]) -> tuple[ScorecardSettings, SelectionSettings]:
+    """Wording a reason for a column that was excluded anyway, or dropping it, is no mistake."""
+    reasons = {name: text for name, text in settings.scorecard.reasons.items() if name in names}
+    drop = tuple(name for name in settings.selection.drop if name in names)
+    return settings.scorecard.model_copy(update={"reasons": reasons}), settings.selection.model_copy(
+        update={"drop": drop}
+    )
 
 
 def _evaluate(table: "Table", card: Card, settings: Settings, threshold: float | str | None) -> Record:

@@ -18,6 +18,7 @@ from .sources import as_table
 
 if TYPE_CHECKING:
     import pandas as pd
+    from pyspark.sql import DataFrame
 
     from woe_spark.spark.table import Table
 
@@ -66,9 +67,7 @@ class Scorecard:
         settings = ScoreSettings.parse({"points": points, "reasons": reasons, "prefix": prefix}, "score")
         if in_memory.is_pandas(df):
             return in_memory.score(df, self._card, settings)
-        from woe_spark.spark.encode import score
-
-        return score(as_table(df, needs.to_apply(self._card.model), input), self._card, settings)
+        return self._score(as_table(df, needs.to_apply(self._card.model), input), settings)
 
     def to_sql(
         self, dialect: str, table: str, *, points: bool = False, reasons: int = 4, prefix: str = ""
@@ -90,6 +89,11 @@ class Scorecard:
         from woe_spark.report.notebook import card_html
 
         return card_html(self._card)
+
+    def _score(self, table: "Table", settings: ScoreSettings) -> "DataFrame":
+        from woe_spark.spark.encode import score
+
+        return score(table, self._card, settings)
 
 
 def fit_scorecard(

@@ -25,6 +25,6 @@ def as_table(source: Any, needs: "Needs", input: Mapping[str, Any] | None = None
     if not hasattr(type(source), "mapInArrow"):
         raise SettingsError(
             f"Expected a Spark DataFrame or a path, not {type(source).__module__}.{type(source).__name__}. "
-            "Convert it with spark.createDataFrame."
+            "Only transform and score also take a pandas DataFrame."
         )
     return Table(source)

@@ -67,9 +67,10 @@ _KEPT_BINS = replace(_MODEL, help="Keep this model's bins and refresh their WOE.
 _COUNTS = Flag(
     "counts", "PATH...", "Saved counts; several add up.", argument="counts", several=True, required=True
 )
+_LABELS = Flag("labels", None, "Also add each feature's bin label.", "transform.labels")
 _ENCODE = (
     Flag("strategy", "NAME", "auto, expressions or join.", "transform.strategy"),
-    Flag("labels", None, "Also add each feature's bin label.", "transform.labels"),
+    _LABELS,
     Flag("replace", None, "Drop the features that are encoded.", "transform.replace"),
     Flag("keys", "COLUMN...", "Keep only these columns beside the new ones.", "transform.keys", several=True),
 )
@@ -131,5 +132,5 @@ COMMANDS = (
         "files",
         (_MODEL, *_INPUT, *_TARGET, *_MONITOR, *_FILES),
     ),
-    Command("export", "Print a model as one SQL SELECT.", "stdout", (_MODEL, *_SQL)),
+    Command("export", "Print a model as one SQL SELECT.", "stdout", (_MODEL, *_SQL, _LABELS, _POINTS)),
 )

@@ -15,11 +15,11 @@ def run(job: Job, model: str | None = None) -> None:
     settings: FitSettings = job.settings
     given, kept = settings.target, None
     if model is None:
-        Target.of(given.column, given.event, given.non_event, given.weight)  # fails before Spark starts
+        Target.given(given)  # fails before Spark starts
         table = job.read(needs.to_learn(settings))
     else:
         kept = model_of(load(model))
-        settings = keeping_bins(kept._model, given)
+        settings = keeping_bins(kept._model, settings)
         table = job.read(needs.to_apply(kept._model, target_of(kept._model, given)))
     with job.stage("Counting and binning"):
         fitted = fit_table(table, settings, kept)

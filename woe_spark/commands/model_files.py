@@ -13,12 +13,13 @@ from .job import Job
 
 def write_model(job: Job, model: Model, features: list[Record]) -> None:
     fitted = model._model
+    sign = {"binning": {"flip_sign": True}} if fitted.flip_sign else {}
     with job.stage("Saving"), job.publishing() as folder:
         model.save(folder.location("model.json"))
         model.save_counts(folder.location("counts.parquet"))
         folder.write("bins.csv", as_csv(row for one in fitted.features for row in fitted.bin_records(one)))
         folder.write("features.csv", as_csv(features))
-        folder.write("overrides.toml", tomli_w.dumps({"overrides": model.overrides()}))
+        folder.write("overrides.toml", tomli_w.dumps(sign | {"overrides": model.overrides()}))
 
 
 def conclude_fit(job: Job, model: Model) -> None:

@@ -12,7 +12,7 @@ from .model_files import conclude_fit
 
 def run(job: Job, counts: Sequence[str], model: str | None = None) -> None:
     kept = None if model is None else model_of(load(model))
-    settings = job.settings if kept is None else keeping_bins(kept._model, job.settings.target)
+    settings = job.settings if kept is None else keeping_bins(kept._model, job.settings)
     with job.stage("Binning"):
         fitted = rebin_counts(counts, settings, kept)
     conclude_fit(job, fitted)

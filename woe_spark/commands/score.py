@@ -14,7 +14,5 @@ def run(job: Job, model: str) -> None:
         raise SettingsError(f"{model} holds bins but no points. Pass the scorecard.json that `run` writes.")
     job.note(model_hash=hash_of(card))
     table = job.read(needs.to_apply(card._card.model))
-    from woe_spark.spark.encode import score
-
-    rows = job.write_table(score(table, card._card, job.settings.score, job.settings.transform.strategy))
+    rows = job.write_table(card._score(table, job.settings.score))
     job.show(f"Scored {rows:,} rows.")

@@ -25,6 +25,7 @@ class StoredLevels:
 
     digest: str
     iv: float
+    min_level_count: float = 0
 
 
 @dataclass(frozen=True)

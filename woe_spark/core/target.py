@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 
 from .values import value_text
+
+if TYPE_CHECKING:
+    from woe_spark.settings import TargetSettings
 
 NON_EVENT, EVENT, UNLABELLED = 0, 1, 2
 
@@ -59,6 +62,10 @@ class Target:
         if both:
             raise SettingsError(f"{listing(sorted(both))} is in target.event and target.non_event. Keep one.")
         return target
+
+    @classmethod
+    def given(cls, settings: "TargetSettings") -> "Target":
+        return cls.of(settings.column, settings.event, settings.non_event, settings.weight)
 
     @property
     def columns(self) -> list[str]:

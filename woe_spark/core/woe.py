@@ -1,6 +1,6 @@
 """Weight of Evidence and the figures that follow from counts per bin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Totals:
     non_events: float
     events: float
     rows: int
+    # Each class's sum of squared weights. Only the search needs them, so a saved model does without.
+    squares: tuple[float, float] | None = field(default=None, compare=False)
 
     @property
     def mean_weight(self) -> float:
@@ -30,8 +32,19 @@ class Totals:
 
     @property
     def in_rows(self) -> "Totals":
-        non_events, events = self.rescaled(np.array([self.non_events, self.events]))
-        return Totals(float(non_events), float(events), self.rows)
+        non_events, events = self.rescaled(np.array([self.non_events, self.events])).tolist()
+        return Totals(non_events, events, self.rows)
+
+    @property
+    def worth(self) -> tuple[float, float]:
+        """The rows of evidence behind a rescaled non-event, and an event, by Kish's effective sample size.
+
+        Weighting a class up or down then makes chance differences no more and no less convincing.
+        """
+        if self.squares is None:
+            return 1.0, 1.0
+        non_events, events = self.mean_weight * np.array([self.non_events, self.events]) / self.squares
+        return float(f"{non_events:.9g}"), float(f"{events:.9g}")
 
 
 def _padded(non_events: Floats, events: Floats, totals: Totals) -> tuple[Floats, Floats]:

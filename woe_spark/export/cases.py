@@ -27,9 +27,9 @@ def _cast(value: Any, to: str) -> Any:
 class Cases:
     dialect: str
 
-    def of(self, feature: Feature, values: Sequence[float | None]) -> Any:
+    def of(self, feature: Feature, values: Sequence[float | str | None]) -> Any:
         """The expression that gives `values[i]` for a row in bin i."""
-        column = exp.Column(this=self.name(feature.name), table=exp.to_identifier(TABLE_ALIAS))
+        column = self.column(feature.name)
         *rules, last = feature.bins.rules()
         branches = [
             exp.If(this=self._test(rule, feature.bins, column.copy()), true=self.result(values[rule.bin]))
@@ -37,8 +37,10 @@ class Cases:
         ]
         return exp.Case(ifs=branches, default=self.result(values[last.bin]))
 
-    def result(self, value: float | None) -> Any:
+    def result(self, value: float | str | None) -> Any:
         """With an exponent a literal is a double; without one it would be a decimal."""
+        if isinstance(value, str):
+            return self.text(value)
         text = repr(value)
         return exp.Literal(
             this=text if isinstance(value, int) or "e" in text else f"{text}e0", is_string=False
@@ -46,6 +48,9 @@ class Cases:
 
     def name(self, name: str) -> Any:
         return exp.to_identifier(name, quoted=True)
+
+    def column(self, name: str) -> Any:
+        return exp.Column(this=self.name(name), table=exp.to_identifier(TABLE_ALIAS))
 
     def text(self, text: str) -> Any:
         return exp.Literal.string(text)
@@ -57,7 +62,10 @@ class Cases:
 
     def _test(self, rule: Rule, bins: Bins, column: Any) -> Any:
         if rule.test == "missing":
-            if bins.type != "number" or self.dialect == "sqlite":  # SQLite stores NaN as NULL
+            if self.dialect == "sqlite" and bins.type != "text":
+                # It stores NaN as NULL, but imports a CSV file's gaps as empty texts, which would cast to 0.
+                return call("NULLIF", column, self.text("")).is_(exp.null())
+            if bins.type != "number":
                 return column.is_(exp.null())
             return exp.or_(
                 column.is_(exp.null()), self._value(column, bins).eq(_cast(self.text("NaN"), "double"))

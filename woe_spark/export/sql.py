@@ -10,7 +10,7 @@ from woe_spark.core import columns
 from woe_spark.core.model import Feature, WoeModel
 from woe_spark.core.scorecard.card import Card
 from woe_spark.errors import SettingsError, listing, suggestion
-from woe_spark.settings import ScoreSettings
+from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .cases import TABLE_ALIAS, Cases, call
 
@@ -23,10 +23,14 @@ _DIALECTS = {
 }
 
 
-def model_sql(model: WoeModel, dialect: str, table: str) -> str:
-    cases = _cases(model, dialect)
-    added = {columns.woe_column(f): _double(cases.of(f, model.applied_woe(f))) for f in model.features}
-    return _select(added, model, cases, table)
+def model_sql(model: WoeModel, dialect: str, table: str, settings: TransformSettings) -> str:
+    cases, added = _cases(model, dialect), {}
+    for feature in model.features:
+        added[columns.woe_column(feature)] = _double(cases.of(feature, model.applied_woe(feature)))
+        if settings.labels:
+            added[columns.label_column(feature)] = cases.of(feature, [one.label for one in feature.bins.bins])
+    columns.require_free(added, model.names)
+    return _select(added, model, cases, table, settings.keys)
 
 
 def card_sql(card: Card, dialect: str, table: str, settings: ScoreSettings) -> str:
@@ -63,7 +67,9 @@ def _cases(model: WoeModel, dialect: str) -> Cases:
     return Cases(_DIALECTS[dialect.lower()])
 
 
-def _select(added: dict[str, Any], model: WoeModel, cases: Cases, table: str) -> str:
+def _select(
+    added: dict[str, Any], model: WoeModel, cases: Cases, table: str, keys: Sequence[str] | None = None
+) -> str:
     parts = table.split(".")
     if not all(parts) or len(parts) > 3:
         raise SettingsError(
@@ -71,7 +77,8 @@ def _select(added: dict[str, Any], model: WoeModel, cases: Cases, table: str) ->
         )
     source = exp.Table(**dict(zip(("this", "db", "catalog"), map(cases.name, reversed(parts)), strict=False)))
     selected = [exp.Alias(this=value, alias=cases.name(name)) for name, value in added.items()]
-    query = exp.select(f"{TABLE_ALIAS}.*", *selected).from_(exp.alias_(source, TABLE_ALIAS, table=True))
+    kept = [f"{TABLE_ALIAS}.*"] if keys is None else map(cases.column, keys)
+    query = exp.select(*kept, *selected).from_(exp.alias_(source, TABLE_ALIAS, table=True))
     has_times = any(feature.bins.type == "timestamp" for feature in model.features)
     note = "-- Timestamps with a zone are binned in UTC, so run this in a UTC session.\n" if has_times else ""
     return note + cases.finish(query)

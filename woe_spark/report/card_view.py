@@ -25,6 +25,7 @@ _STEP_TITLES = {
     "correlation": "Correlated with another",
     "vif": "High VIF",
     "sign": "Coefficient of the wrong sign",
+    "separation": "Perfect separation",
     "p_value": "High p-value",
     "max_features": "Beyond the most features",
 }
@@ -54,7 +55,7 @@ def funnel(columns: list[Record], anchors: Anchors) -> list[Record]:
     for step, title in _STEP_TITLES.items():
         removed = [row | {"link": anchors.link(row["feature"])} for row in columns if row["step"] == step]
         left -= len(removed)
-        if removed or (step in STEPS and step not in ("drop", "levels", "max_features")):
+        if removed or (step in STEPS and step not in ("drop", "levels", "separation", "max_features")):
             steps.append({"title": title, "removed": removed, "left": left})
     return steps
 

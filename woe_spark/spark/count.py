@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 
+from woe_spark.core.binning.adding import noting_settings
 from woe_spark.core.binning.recipe import Recipe, chosen_columns
 from woe_spark.core.counting.counts import Counts
 from woe_spark.core.counting.fine import CountPlan
@@ -19,8 +20,7 @@ _SHARDS = 16
 
 
 def count(table: Table, settings: FitSettings) -> Counts:
-    given = settings.target
-    target = Target.of(given.column, given.event, given.non_event, given.weight)
+    target = Target.given(settings.target)
     table.require_target(target)
     features, unsupported = [], {}
     for name in chosen_columns(table.fields, settings):
@@ -36,7 +36,7 @@ def count(table: Table, settings: FitSettings) -> Counts:
     plan = CountPlan(target, tuple(features))
     with explained():
         partials = scan(table, plan.columns, plan.count, spark_schema(SCHEMA))
-        return plan.finish(merge(partials, plan), unsupported)
+        return noting_settings(plan.finish(merge(partials, plan), unsupported), settings)
 
 
 def merge(partials: DataFrame, plan: CountPlan) -> list[bytes]:

@@ -40,7 +40,7 @@ class NotDirect(Exception):
 def direct_tasks(table: Table, columns: Sequence[str]) -> tuple[tuple[Piece, ...], ...]:
     """The row groups for each task."""
     if not table.plain_parquet:
-        raise NotDirect("the source is not a plain Parquet path")
+        raise NotDirect("the source is not a Parquet path read whole and as it is")
     if not table.can_cache:
         raise NotDirect("over Spark Connect the client may not see the server's files")
     # Spark's own listing settles globs and hidden files.

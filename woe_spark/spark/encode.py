@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from woe_spark.core import columns
 from woe_spark.core.model import WoeModel
 from woe_spark.core.scorecard.card import Card
-from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
+from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .expressions import total
 from .lookup import Lookups, require_features
@@ -39,10 +39,10 @@ def encode(
     return lookups.select(added).drop(*dropped)
 
 
-def score(table: Table, card: Card, settings: ScoreSettings, strategy: Strategy = "auto") -> DataFrame:
+def score(table: Table, card: Card, settings: ScoreSettings) -> DataFrame:
     features = card.model.features
     require_features(table, features)
-    lookups = Lookups(table, strategy)
+    lookups = Lookups(table, "auto")
     parts: dict[str, str] = {}
     for i, feature in enumerate(features):
         outputs = {"points": card.points[i], "log_odds": card.log_odds[i], "reason": card.reason_keys[i]}

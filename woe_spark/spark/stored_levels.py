@@ -21,6 +21,8 @@ from .scan import scan, spark_schema, summed
 from .table import Table
 from .woe import with_woe
 
+_FLATTERED = "With so many levels, the IV is flattered by chance. Encode out of fold to train on it."
+
 
 @dataclass
 class StoredLevelFitter:
@@ -54,8 +56,8 @@ class StoredLevelFitter:
             counts.missing,
             [summaries[True][name] if True in summaries else 0 for name in TALLY],
         ]
-        feature = assemble(recipe, bins, np.array(tallies, np.float64), totals, sign, [])
-        stored = StoredLevels(f"{kept['digest'] % 2**64:016x}", float(kept["iv"]))
+        feature = assemble(recipe, bins, np.array(tallies, np.float64), totals, sign, [_FLATTERED])
+        stored = StoredLevels(f"{kept['digest'] % 2**64:016x}", float(kept["iv"]), recipe.min_level_count)
         self.tables[counts.name] = every.where(~rare).select("level", *TALLY, "woe", "iv")
         return replace(feature, stored=stored, ordered=False)
 

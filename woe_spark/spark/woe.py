@@ -15,9 +15,9 @@ _ADDED = ("event_rate", "odds", "non_event_share", "event_share", "woe", "iv")
 _TOTALS = ("_all_non_events", "_all_events")
 
 
-def woe_table(counts: DataFrame, mean_weight: float, shrinkage: Column | float, flip_sign: bool) -> DataFrame:
+def woe_table(table: Table, mean_weight: float, shrinkage: Column | float, flip_sign: bool) -> DataFrame:
     """Adds the figures to counts per feature and bin. Each feature's own sums are its totals."""
-    table = Table(counts)
+    counts = table.frame
     table.require(["feature", "bin"], "ws.woe")
     for name in ("non_events", "events"):
         table.require_number(name, "ws.woe")
@@ -88,4 +88,6 @@ def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) 
         counts = counts.union(
             levels.select(F.lit(name), "level", F.lit("levels"), "non_events", "events", shrinkage)
         )
-    return woe_table(counts, model.totals.mean_weight, F.col("shrinkage"), model.flip_sign).drop("shrinkage")
+    return woe_table(Table(counts), model.totals.mean_weight, F.col("shrinkage"), model.flip_sign).drop(
+        "shrinkage"
+    )

@@ -12,6 +12,7 @@ from woe_spark.core.counting.histogram import Histogram
 from woe_spark.core.counting.outcomes import ROWS
 from woe_spark.core.counting.rows import SCHEMA, as_rows, by_feature, from_rows
 from woe_spark.core.target import RowCounts, Target
+from woe_spark.core.woe import Totals
 
 from .documents import header, refusing_damage, require_format
 
@@ -26,12 +27,15 @@ def counts_to_bytes(counts: Counts) -> bytes:
     notes = header("counts", VERSION) | {
         "target": asdict(counts.target),
         "rows": asdict(counts.rows),
-        "non_events": counts.non_events,
-        "events": counts.events,
+        "non_events": counts.totals.non_events,
+        "events": counts.totals.events,
+        "squared_weights": counts.totals.squares,
         "features": [
             {"name": f.name, "type": f.type, "by_level": f.histogram is None} for f in counts.features
         ],
         "unsupported": counts.unsupported,
+        "flip_sign": counts.flip_sign,
+        "with_special": counts.with_special,
     }
     sink = pa.BufferOutputStream()
     table = table.set_column(0, "feature", names).replace_schema_metadata({_KEY: json.dumps(notes)})
@@ -55,4 +59,6 @@ def counts_from_bytes(data: bytes, source: str) -> Counts:
         if len(features) != len(blanks) or any(feature.total[ROWS] != rows.used for feature in features):
             raise ValueError("its counts do not add up")
         target = Target.of(target["column"], target["event"], target["non_event"], target["weight"])
-        return Counts(target, rows, notes["non_events"], notes["events"], features, notes["unsupported"])
+        totals = Totals(notes["non_events"], notes["events"], rows.used, tuple(notes["squared_weights"]))
+        noted = notes["unsupported"], notes["flip_sign"], tuple(notes["with_special"])
+        return Counts(target, rows, totals, features, *noted)

@@ -40,6 +40,7 @@ class _StoredEntry(Entry):
     levels: int
     digest: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
     iv: float
+    min_level_count: float
 
 
 class FeatureEntry(Entry):
@@ -120,7 +121,7 @@ class FeatureEntry(Entry):
             shrinkage=self.shrinkage,
             empty_bin=self.empty_bin,
             warnings=self.warnings,
-            stored=StoredLevels(self.stored.digest, self.stored.iv) if self.stored else None,
+            stored=StoredLevels(**self.stored.model_dump(exclude={"levels"})) if self.stored else None,
         )
 
     def _number(self, cut: _Cut) -> float:

@@ -188,3 +188,27 @@ def test_a_spike_too_narrow_to_cut_is_reported():
     x = np.append(1234.5 + rng.random(20_000) * 1e-6, 10 ** rng.uniform(-5, 10, 20_000))
     model = fit_locally({"x": x, "y": rng.integers(0, 2, len(x))})
     assert re.match(r"50% of the rows lie between 12\S+ and 12\S+, too close", model.features().warnings[0])
+
+
+@pytest.mark.parametrize("weight_of_events", [30, 0.05])
+def test_weighting_a_class_makes_no_cut_more_or_less_convincing(weight_of_events):
+    rng = np.random.default_rng(6)
+    x = rng.integers(0, 30, (12, 10_000))
+    table = {f"x{i}": column for i, column in enumerate(x)} | {
+        "y": outcomes(rng, -4 + 0.03 * x[:2].sum(axis=0))
+    }
+    weights = {"w": np.where(table["y"], weight_of_events, 1.0)}
+    options = {"binning": {"min_bin_share": 0}}
+    weighted = fit_locally(table | weights, weight="w", **options)
+    assert weighted.overrides() == fit_locally(table, **options).overrides()
+
+
+def test_settings_that_cannot_work_as_meant_are_pointed_out():
+    rising = counted({1: (80, 20), 2: (20, 80), None: (5, 5)})
+    model = fit_locally(
+        rising, binning={"merge_missing": "nearest"}, overrides={"x": {"merge_missing": False}}
+    )
+    assert model.bins().bin.tolist()[-1] == "missing"
+    assert "runs against trend" in fit_locally(rising, binning={"trend": "descending"}).features().warnings[0]
+    levels = counted({"a": (80, 20), "b": (70, 30)})
+    assert "no order" in fit_locally(levels, overrides={"x": {"trend": "peak"}}).features().warnings[0]

@@ -6,7 +6,7 @@ import woe_spark as ws
 from tests.local import fit_locally
 from woe_spark.api.fitting import rebin_counts
 from woe_spark.core.binning.overrides import keeping_bins
-from woe_spark.settings import TargetSettings
+from woe_spark.settings import FitSettings
 from woe_spark.storage.fitted import to_bytes
 
 
@@ -84,9 +84,18 @@ def test_overrides_draw_the_same_bins_and_kept_bins_take_new_woe(table):
     assert ws.rebin(model, overrides=model.overrides()).bins().equals(model.bins())
 
     newer = table[3000:6000]
-    settings = keeping_bins(model._model, TargetSettings.parse({}))
+    settings = keeping_bins(model._model, FitSettings.parse({}))
     refreshed = rebin_counts([fit_locally(newer)], settings, model)
     assert refreshed.bins().bin.equals(model.bins().bin)
     assert set(refreshed.features().method) == {"optimal"}
     events = model.transform(newer, labels=True).groupby("x_bin").y.sum()
     assert refreshed.bins("x").set_index("bin").events[events.index].tolist() == events.tolist()
+
+
+def test_losing_the_fits_special_values_or_sign_is_a_warning(table, caplog):
+    options = {"binning": {"flip_sign": True}, "overrides": {"few": {"special": [0]}}}
+    model = fit_locally(table[:500], **options)
+    narrow = ws.rebin(model, include="few", **options)
+    assert not caplog.records
+    assert ws.rebin(narrow) == fit_locally(table[:500])
+    assert "changes sign" in caplog.text and "special values for 'few'" in caplog.text

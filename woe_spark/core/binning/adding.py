@@ -12,6 +12,7 @@ from woe_spark.core.counting.counts import MAX_LEVELS, Counts, FeatureCounts, mo
 from woe_spark.core.counting.histogram import Histogram
 from woe_spark.core.target import Target, label_key
 from woe_spark.core.values import Floats
+from woe_spark.core.woe import Totals
 from woe_spark.errors import DataError, listing
 from woe_spark.settings import FitSettings
 
@@ -34,14 +35,28 @@ def add_counts(parts: Sequence[Counts], settings: FitSettings) -> Counts:
         if len(found) < len(parts):
             raise DataError(f"Only some of the counts have {name!r}. Put it in features.exclude.")
         features.append(_add_feature(found, settings))
-    return Counts(
-        first.target,
-        reduce(add, (part.rows for part in parts)),
-        sum(part.non_events for part in parts),
-        sum(part.events for part in parts),
-        tuple(features),
-        first.unsupported,
-    )
+    rows = reduce(add, (part.rows for part in parts))
+    sums = np.sum([(p.totals.non_events, p.totals.events, *(p.totals.squares or ())) for p in parts], axis=0)
+    non_events, events, *squares = sums.tolist()
+    totals = Totals(non_events, events, rows.used, tuple(squares))
+    counts = noting_settings(Counts(first.target, rows, totals, tuple(features), first.unsupported), settings)
+    _warn_of_slips(parts, counts)
+    return counts
+
+
+def noting_settings(counts: Counts, settings: FitSettings) -> Counts:
+    special = tuple(feature.name for feature in counts.features if settings.rules(feature.name).special)
+    return replace(counts, flip_sign=settings.binning.flip_sign, with_special=special)
+
+
+def _warn_of_slips(parts: Sequence[Counts], now: Counts) -> None:
+    if any(part.flip_sign != now.flip_sign for part in parts):
+        _log.warning("binning.flip_sign differs from that of the fit, so every WOE changes sign.")
+    plain = [feature.name for feature in now.features if feature.name not in now.with_special]
+    if lost := [name for name in plain if any(name in part.with_special for part in parts)]:
+        _log.warning("The fit had special values for %s. Set them again to keep them apart.", listing(lost))
+    if len({part.totals for part in parts}) < len(parts):
+        _log.warning("Two of the counts have the same totals. If they are the same rows, those count double.")
 
 
 def _meaning(target: Target) -> tuple[object, ...]:

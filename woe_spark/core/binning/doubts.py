@@ -20,6 +20,8 @@ def doubts(feature: Feature, recipe: Recipe, totals: Totals, iv: float) -> Itera
         yield from _broken_limits(feature, recipe, totals)
     if feature.method != "optimal" or feature.bins.merges:
         yield from _broken_trend(feature, recipe.rules.trend)
+    if "trend" in recipe.own and not feature.ordered:
+        yield "Its levels have no order, so trend does not apply. Set `order`."
     one_class = [one.label for i, one in enumerate(feature.bins.bins) if feature.flag(i) == "one class"]
     if one_class:
         yield f"Only one class in {listing((label[:40] for label in one_class), 3)}, so its WOE is adjusted."

@@ -48,7 +48,7 @@ def _in_needed_form(counts: FeatureCounts, recipe: Recipe) -> FeatureCounts:
             f"{counts.name!r} has too many distinct values for the saved counts to bin it "
             f"{'by level' if recipe.by_level else 'into ranges'}. Run fit with these settings, or exclude it."
         )
-    if counts.histogram is not None and (words := counts.levels.keys() - recipe.plan(True).exact_levels):
+    if counts.histogram is not None and (words := counts.levels.keys() - recipe.special_words):
         raise DataError(
             f"{counts.name!r} holds {listing(sorted(words))} among its numbers. Declare it special."
         )

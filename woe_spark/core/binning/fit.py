@@ -17,7 +17,6 @@ FeatureFitter = Callable[[FeatureCounts, Recipe, Totals, int], Feature]
 
 def fit_model(counts: Counts, settings: FitSettings, fit_stored: FeatureFitter = fit_feature) -> WoeModel:
     """`fit_stored` takes the features whose levels have to stay in Spark."""
-    totals = Totals(counts.non_events, counts.events, counts.rows.used)
     sign = -1 if settings.binning.flip_sign else 1
     skipped = {name: why for name, why in counts.unsupported.items() if is_chosen(name, settings)}
     insisted_on = {*settings.features.include, *settings.overrides}
@@ -30,8 +29,10 @@ def fit_model(counts: Counts, settings: FitSettings, fit_stored: FeatureFitter =
             continue
         recipe = Recipe.of(feature.name, feature.type, settings)
         fitter = fit_stored if needs_stored_levels(feature, recipe) else fit_feature
-        features.append(fitter(feature, recipe, totals, sign))
+        features.append(fitter(feature, recipe, counts.totals, sign))
     if not features:
         reasons = "".join(f" {name!r} is {why}." for name, why in list(skipped.items())[:5])
         raise DataError(f"No column is left to bin.{reasons} Name the features in features.include.")
-    return WoeModel(counts.target, counts.rows, totals, tuple(features), skipped, settings.binning.flip_sign)
+    return WoeModel(
+        counts.target, counts.rows, counts.totals, tuple(features), skipped, settings.binning.flip_sign
+    )

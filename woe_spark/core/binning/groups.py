@@ -53,7 +53,7 @@ def _optimal_groups(
     if not pairs.any():
         return (), []
     candidates = candidate_boundaries(pairs.sum(axis=1), lambda first, last: (first + last) // 2)
-    cells = Cells(pairs[:, 0], pairs[:, 1], totals.in_rows, candidates, sorted_by_rate=not recipe.order)
+    cells = Cells(pairs[:, 0], pairs[:, 1], totals, candidates, sorted_by_rate=not recipe.order)
     boundaries, warnings = optimal_boundaries(cells, recipe.rules)
     groups = [levels[start:end] for start, end in pairwise([0, *boundaries, len(levels)])]
     return tuple(tuple(group if recipe.order else sorted(group)) for group in groups), warnings

@@ -21,10 +21,9 @@ def with_merges(bins: Bins, tallies: Floats, recipe: Recipe) -> Bins:
         raise SettingsError(f"{recipe.name!r} would have two bins named {listing(twice)}. Rename the group.")
     asked, missing = recipe.rules.merge_special, bins.missing
     special = labels[bins.regular : missing]
-    if recipe.own_special and (unknown := asked.keys() - {"*", *special}):
-        raise SettingsError(
-            f"merge_special names {listing(unknown)}; {recipe.name!r} has {listing(special)}."
-        )
+    if "merge_special" in recipe.own and (unknown := asked.keys() - {"*", *special}):
+        known = listing(special) or "no special bin"
+        raise SettingsError(f"merge_special names {listing(unknown)}, but {recipe.name!r} has {known}.")
     wishes = {part: asked.get(labels[part], asked.get("*")) for part in range(bins.regular, missing)}
     wishes[missing] = recipe.rules.merge_missing
     rates = ratio(tallies[:, EVENTS], tallies[:, NON_EVENTS] + tallies[:, EVENTS])
@@ -33,7 +32,7 @@ def with_merges(bins: Bins, tallies: Floats, recipe: Recipe) -> Bins:
         distances = np.abs(rates[: bins.regular] - rates[part]).round(9)
         if wish == "nearest" and not np.isnan(distances).all():
             merges[part] = int(np.nanargmin(distances))
-        elif wish not in (None, "nearest"):
+        elif wish not in (None, "nearest") and wish is not False:
             merges[part] = _named_bin(wish, bins, recipe.name)
     # A special value that joins the missing bin follows it wherever that goes.
     merges = {part: merges.get(into, into) for part, into in merges.items() if into != part}
@@ -49,7 +48,7 @@ def _named_bin(wish: Any, bins: Bins, feature: str) -> int:
         return labels.index(wish)
     if (text := level_text(wish, bins.type)) in bins.listed:
         return bins.listed[text]
-    if bins.cuts is not None and (number := parse_number(wish, bins.type)) is not None:
+    if bins.cuts is not None and wish is not True and (number := parse_number(wish, bins.type)) is not None:
         return int(bins.assign_numbers(np.array([number]))[0])
     raise SettingsError(
         f"{feature!r} has no bin {wish!r} to merge into. "

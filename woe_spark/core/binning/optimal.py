@@ -19,7 +19,7 @@ from woe_spark.settings import Override
 from .search import Partition, Search
 
 _PER_BIN = 3.0
-_PER_TREND = {"ascending": 0.0, "descending": 0.0, "peak": 5.0, "valley": 5.0, "none": 8.0}
+_PER_TREND = {"ascending": 0.0, "descending": 0.0, "peak": 8.0, "valley": 8.0, "none": 8.0}
 # With no trend to follow, any bump in the noise could become a bin.
 _PER_FREE_BIN = 4.0
 # Unless `min_bin_share` is set, a bin under 5% of the rows may stand on overwhelming evidence.
@@ -56,7 +56,7 @@ def candidate_boundaries(rows: Floats, choose: Callable[[int, int], int]) -> Int
 
 @dataclass(frozen=True)
 class Cells:
-    """Ordered cells to be joined into bins. Counts and totals are rescaled to a mean weight of 1."""
+    """Ordered cells to be joined into bins. Their counts are rescaled to a mean weight of 1."""
 
     non_events: Floats
     events: Floats
@@ -91,6 +91,9 @@ def optimal_boundaries(cells: Cells, rules: Override) -> tuple[list[int], list[s
         for name in given_up
         if name in rules.model_fields_set
     ]
+    forced = "trend" in rules.model_fields_set and not cells.sorted_by_rate and not best.boundaries
+    if forced and (free := _solve(cells, rules.model_copy(update={"trend": "auto"}))) and free.boundaries:
+        warnings.append(f"The event rate runs against trend = {rules.trend!r}, which leaves one bin.")
     return cells.boundaries[list(best.boundaries)].tolist(), warnings
 
 
@@ -115,10 +118,12 @@ def _solve(cells: Cells, rules: Override) -> Partition | None:
     # Per row, which keeps the gains near 1 like those of IV.
     unit = rules.noise_guard / cells.totals.rows
     if rules.noise_guard:
-        gains = _evidence(non_events, events) / cells.totals.rows - unit * _bin_charges(cells, rows, rules)
+        gains = _evidence(non_events, events, cells.totals) / cells.totals.rows - unit * _bin_charges(
+            cells, rows, rules
+        )
     else:
-        woe = weight_of_evidence(non_events, events, cells.totals)
-        gains = information(non_events, events, woe, cells.totals)
+        totals = cells.totals.in_rows
+        gains = information(non_events, events, weight_of_evidence(non_events, events, totals), totals)
     gains[~_allowed(cells, rows, events, rules)] = -np.inf
     search = Search(gains, ratio(events, rows), rules.max_bins, rules.min_rate_gap)
 
@@ -139,10 +144,10 @@ def _solve(cells: Cells, rules: Override) -> Partition | None:
     return max(scored, key=lambda pair: pair[0])[1] if scored else None
 
 
-def _evidence(non_events: Floats, events: Floats) -> Floats:
+def _evidence(non_events: Floats, events: Floats, totals: Totals) -> Floats:
     """Twice a bin's log-likelihood. IV would overrate chance differences among the safest rows."""
-    rows = np.maximum(non_events + events, 1e-300)
-    counts = np.array([non_events, events])
+    counts = np.array([non_events * totals.worth[0], events * totals.worth[1]])
+    rows = np.maximum(counts.sum(axis=0), 1e-300)
     return 2 * (counts * np.log(np.maximum(counts / rows, 1e-300))).sum(axis=0)
 
 

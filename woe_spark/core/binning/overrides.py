@@ -1,5 +1,6 @@
 """A model's bins as the `[overrides]` that would draw them again."""
 
+import logging
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -8,6 +9,8 @@ from woe_spark.core.model import Feature, WoeModel
 from woe_spark.core.target import Target, label_key
 from woe_spark.core.values import parse_number, written_cut
 from woe_spark.settings import FitSettings, TargetSettings
+
+_log = logging.getLogger(__name__)
 
 
 def as_overrides(model: WoeModel) -> dict[str, dict[str, Any]]:
@@ -23,11 +26,13 @@ def target_of(model: WoeModel, given: TargetSettings) -> Target:
     return Target.of(given.column or known.column, event, non_event, given.weight or known.weight)
 
 
-def keeping_bins(model: WoeModel, target: TargetSettings) -> FitSettings:
-    """Settings that recount the model's bins."""
+def keeping_bins(model: WoeModel, given: FitSettings) -> FitSettings:
+    """Settings that recount the model's bins. Of those given, only the target counts."""
+    if unused := sorted(given.model_fields_set & {"features", "binning", "overrides"}):
+        _log.warning("The model's bins are kept, so the settings under %s are not used.", ", ".join(unused))
     return FitSettings.parse(
         {
-            "target": asdict(target_of(model, target)),
+            "target": asdict(target_of(model, given.target)),
             "features": {"include": model.names},
             "binning": {"flip_sign": model.flip_sign},
             "overrides": as_overrides(model),
@@ -48,7 +53,7 @@ def _override(feature: Feature) -> dict[str, Any]:
     bins = feature.bins
     override: dict[str, Any] = {}
     if feature.stored:
-        override["method"] = "levels"
+        override |= {"method": "levels", "min_level_count": feature.stored.min_level_count}
     elif bins.cuts is None:
         override["groups"] = [[_value(level, bins) for level in group] for group in bins.groups]
     elif bins.limits == UNLIMITED:

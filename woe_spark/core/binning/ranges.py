@@ -139,7 +139,7 @@ def _optimal_cuts(axis: _Axis, weights: Floats, totals: Totals) -> tuple[list[fl
         return axis.boundary(axis.cut(first, last))
 
     candidates = candidate_boundaries(weights.sum(axis=1), roundest)
-    cells = Cells(weights[:, 0], weights[:, 1], totals.in_rows, candidates, kept)
+    cells = Cells(weights[:, 0], weights[:, 1], totals, candidates, kept)
     boundaries, warnings = optimal_boundaries(cells, axis.recipe.rules)
     return [axis.cut(boundary) for boundary in boundaries if boundary not in kept], warnings
 

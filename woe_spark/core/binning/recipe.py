@@ -52,8 +52,8 @@ class Recipe:
     name: str
     type: FeatureType
     rules: Override
-    # Whether the special values were set for this feature, rather than for all.
-    own_special: bool
+    # The settings that were made for this feature, rather than for all.
+    own: Collection[str]
     cuts: tuple[float, ...] | None
     kept_cuts: tuple[float, ...]
     groups: tuple[tuple[str, ...], ...] | None
@@ -70,7 +70,7 @@ class Recipe:
             name,
             feature_type,
             rules,
-            own_special=override is not None and "special" in override.model_fields_set,
+            own=() if override is None else override.model_fields_set,
             cuts=None if rules.cuts is None else _cuts(rules.cuts, f"overrides.{name}.cuts", feature_type),
             kept_cuts=_cuts(rules.keep_cuts, f"overrides.{name}.keep_cuts", feature_type),
             groups=None if rules.groups is None else tuple(texts(group) for group in rules.groups if group),
@@ -80,17 +80,25 @@ class Recipe:
         return recipe
 
     def _check(self) -> None:
-        special = [level_text(value, self.type) for _, group in self.rules.special for value in group]
+        special = self._special_texts
         listed = Counter([*special, *self._listed_levels])
         if twice := [level for level, times in listed.items() if times > 1]:
             raise SettingsError(f"The settings of {self.name!r} list {listing(twice)} twice. Keep one.")
         if self.kept_cuts and (self.by_level or self.cuts is not None):
             raise SettingsError(f"overrides.{self.name}.keep_cuts only applies to ranges found by a method.")
         unreadable = [level for level in self._listed_levels if parse_number(level, self.type) is None]
-        if self.type in TIME_TYPES and self.own_special:
+        if self.type in TIME_TYPES and "special" in self.own:
             unreadable += [value for value in special if parse_number(value, self.type) is None]
         if self.type in ORDERED_TYPES and unreadable:
             raise SettingsError(f"overrides.{self.name} lists {listing(unreadable)}. Give a {self.type}.")
+
+    @property
+    def _special_texts(self) -> list[str]:
+        return [level_text(value, self.type) for _, group in self.rules.special for value in group]
+
+    @property
+    def special_words(self) -> tuple[str, ...]:
+        return tuple(text for text in self._special_texts if parse_number(text, self.type) is None)
 
     @property
     def _listed_levels(self) -> list[str]:
@@ -116,7 +124,9 @@ class Recipe:
         for name, values in self.rules.special:
             texts = {level_text(value, self.type): value for value in values}
             kept = [
-                t for t, value in texts.items() if self.own_special or self._suits(value) or t in occurring
+                t
+                for t, value in texts.items()
+                if "special" in self.own or self._suits(value) or t in occurring
             ]
             if kept:
                 groups.append((name, tuple(kept)))
@@ -134,12 +144,11 @@ class Recipe:
 
     def plan(self, holds_words: bool = False) -> FeaturePlan:
         """How to count the feature so that these settings can be followed exactly."""
-        special = tuple(level_text(value, self.type) for _, group in self.rules.special for value in group)
+        special = self._special_texts
         if self.by_level and not holds_words:
             return FeaturePlan(self.name, self.type, True, exact_levels=(*special, *self._listed_levels))
         exact = (*(self.cuts or ()), *self.kept_cuts, *self.special_numbers)
-        words = tuple(value for value in special if parse_number(value, self.type) is None)
-        return FeaturePlan(self.name, self.type, False, exact, words)
+        return FeaturePlan(self.name, self.type, False, exact, self.special_words)
 
 
 def _cuts(values: Sequence[Any], setting: str, feature_type: FeatureType) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from woe_spark.core.target import RowCounts, Target
 from woe_spark.core.values import EXACT_INTEGERS, FeatureType, Floats, number_text, parse_number
+from woe_spark.core.woe import Totals
 
 from .histogram import EXACT, Histogram
 
@@ -86,8 +87,10 @@ def most_frequent(counts: FeatureCounts, wanted: Sequence[str]) -> FeatureCounts
 class Counts:
     target: Target
     rows: RowCounts
-    non_events: float
-    events: float
+    totals: Totals
     features: tuple[FeatureCounts, ...]
     # Columns that could not be counted, with the reason.
     unsupported: dict[str, str]
+    # What the fit's settings had that a rebin could lose unnoticed.
+    flip_sign: bool = False
+    with_special: tuple[str, ...] = ()

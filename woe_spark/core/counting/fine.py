@@ -10,15 +10,16 @@ import pyarrow.compute as pc
 
 from woe_spark.core.target import RowCounts, Target
 from woe_spark.core.values import FeatureType, Floats, arrow_feature_type, levels, numbers, split_words
-from woe_spark.errors import DataError, listing
+from woe_spark.core.woe import Totals
+from woe_spark.errors import DataError, NoRows, listing
 
 from .counts import MAX_LEVELS, Counts, FeatureCounts, most_frequent
 from .histogram import Histogram, fences_around
 from .outcomes import EVENTS, NON_EVENTS, ROWS, Labelled, Outcomes, large_batches
 from .rows import SCHEMA, as_rows, by_feature, cell_rows, from_rows, level_rows, plain_rows, tallies_of
 
-# The target's labels and the reasons for leaving rows out are counted like the levels of two more features.
-_LABELS, _LEFT_OUT = -1, -2
+# The target's labels, the reasons for leaving rows out and the squared weights travel like more features.
+_LABELS, _LEFT_OUT, _SQUARED_WEIGHTS = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class CountPlan:
                 level_rows(_LABELS, labelled.labels, outcomes.tally(labelled.codes, len(labelled.labels))),
                 level_rows(_LEFT_OUT, pa.array(left_out), np.outer(list(left_out.values()), [1.0, 0, 0])),
             ]
+            squared = Outcomes(outcomes.classes, None if outcomes.weights is None else outcomes.weights**2)
+            partials.append(
+                plain_rows(_SQUARED_WEIGHTS, squared.tally(np.zeros(batch.num_rows, np.int64), 1))
+            )
             if not outcomes.used.all():
                 batch, outcomes = batch.filter(pa.array(outcomes.used)), outcomes.only(outcomes.used)
             for index, column in enumerate(batch.columns[len(self.target.columns) :]):
@@ -99,7 +104,11 @@ class CountPlan:
         target = self.target.resolve(labels.levels)
         _require_both_classes(target, rows, totals, labels.levels)
         features = tuple(found.get(index, self._blank(index)) for index in range(len(self.features)))
-        return Counts(target, rows, float(totals[NON_EVENTS]), float(totals[EVENTS]), features, unsupported)
+        _, non_events, events = totals.tolist()
+        _, *squares = found[_SQUARED_WEIGHTS].missing.tolist()
+        return Counts(
+            target, rows, Totals(non_events, events, rows.used, tuple(squares)), features, unsupported
+        )
 
     def _plan(self, index: int) -> FeaturePlan:
         return self.features[index] if index >= 0 else FeaturePlan(self.target.column, "text", by_level=True)
@@ -118,7 +127,7 @@ class CountPlan:
 
 def _require_both_classes(target: Target, rows: RowCounts, totals: Floats, labels: Iterable[str]) -> None:
     if not rows.read:
-        raise DataError("The table has no rows. Check the input and its filter.")
+        raise NoRows
     found = f"Target {target.column!r} has the labels {listing(labels) or '(only nulls)'}."
     if not totals[EVENTS]:
         raise DataError(f"{found} {target.absent_event(labels)}")

@@ -28,7 +28,12 @@ class RowGroupReader:
 
         size = min(_MAX_BATCH_ROWS, _MAX_BATCH_VALUES // len(self.columns))
         wanted, names = list(dict.fromkeys(self.columns)), [f"c{i}" for i in range(len(self.columns))]
-        with pq.ParquetFile(path, read_dictionary=self.text_columns, pre_buffer=False) as file:
+        options = {
+            "read_dictionary": self.text_columns,
+            "pre_buffer": False,
+            "page_checksum_verification": True,
+        }
+        with pq.ParquetFile(path, **options) as file:
             for group in row_groups:
                 for batch in file.iter_batches(size, [group], wanted, use_threads=False):
                     yield pa.record_batch([batch[name] for name in self.columns], names)

@@ -11,7 +11,7 @@ from woe_spark.core.counting import outcomes
 from woe_spark.core.model import Record, WoeModel
 from woe_spark.core.target import RowCounts
 from woe_spark.core.values import Floats, parse_number
-from woe_spark.errors import DataError, SettingsError
+from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.settings import MonitorSettings
 
 from .compare import Observed, compare_feature, compare_scores
@@ -32,7 +32,7 @@ def findings(
     tables = {name: np.array(by_period[name], np.float64) for name in sorted(by_period, key=_period_order)}
     tables_with_rows = {name: table for name, table in tables.items() if (table[:, 0] != ZERO_WEIGHT).any()}
     if not tables_with_rows:
-        raise DataError("The table has no rows to monitor. Check the input and its filter.")
+        raise NoRows
     result = _figures(model, counter, np.concatenate(list(tables.values())))
     if counter.period is not None:
         result["periods"] = {

@@ -19,11 +19,12 @@ from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
 
 from .card import Card, Dropped, Estimate, Scaling, bin_log_odds
-from .regression import Moments, Regression, correlation_of, regress, require_independent
+from .regression import Moments, Regression, Separation, correlation_of, regress, require_independent
 from .selection import Selection
 
 MAX_CANDIDATES = 1_000
 _CONSTANT = 1e-14
+_STRAY_SHARE = 0.01
 
 
 class Rows(Protocol):
@@ -70,33 +71,45 @@ def _require_cardable(model: WoeModel) -> None:
 
 def _select_and_regress(model: WoeModel, rows: Rows, selection: Selection | None) -> tuple[Regression, float]:
     """The fit, and the event rate of the rows that it was made on."""
-    start = np.zeros(1 + len(model.features))
-    start[0] = math.log(model.totals.events / model.totals.non_events)
-    first = rows.moments(model.names, start)
     guess = model.totals.events / (model.totals.events + model.totals.non_events)
+    start = np.append(_logit(guess), np.zeros(len(model.features)))
+    first = rows.moments(model.names, start)
+    # These rows need not be the model's. At the start, the intercept's gradient is events less those guessed.
     sample_rate = guess + first.gradient[0] * guess * (1 - guess) / first.information[0, 0]
     if not 1e-12 < sample_rate < 1 - 1e-12:
         raise DataError("The table holds only one of the model's two classes. A regression needs both.")
 
-    covariance = first.feature_covariance
-    varying = np.flatnonzero(np.diag(covariance) > _CONSTANT)
-    if not len(varying):
-        raise DataError("Every feature's WOE is constant, so there is nothing to regress on. Add features.")
-    if selection:
-        selection.overlapping(
-            [model.names[i] for i in varying], correlation_of(covariance[varying][:, varying])
-        )
-        varying = np.array(
-            [model.names.index(n) for n in selection.remaining([model.names[i] for i in varying])]
-        )
-    names, terms = [model.names[i] for i in varying], [0, *(varying + 1)]
-    require_independent(names, correlation_of(covariance[varying][:, varying]))
+    def terms(names: Sequence[str]) -> list[int]:
+        return [0, *(1 + model.names.index(name) for name in names)]
 
-    fit = regress(names, start[terms], rows.moments, first.only(terms))
-    # Each round drops all that it can from one information matrix; the refit only confirms it.
-    while selection and (smaller := selection.backward(fit)) is not fit:
-        fit = regress(selection.remaining(smaller.names), smaller.coefficients, rows.moments)
-    return fit, float(sample_rate)
+    spreads = np.diag(first.feature_covariance)
+    names = [name for name, spread in zip(model.names, spreads, strict=True) if spread > _CONSTANT]
+    if selection and names:
+        selection.overlapping(names, correlation_of(first.only(terms(names)).feature_covariance))
+        names = selection.remaining(names)
+    while names:
+        at_start = first.only(terms(names))
+        require_independent(names, correlation_of(at_start.feature_covariance))
+        try:
+            fit = regress(names, start[terms(names)], rows.moments, at_start)
+        except Separation as found:
+            if not _sets_aside(model.feature(found.feature), selection):
+                raise
+            names.remove(found.feature)
+            continue
+        # Each round drops all that it can from one information matrix; the refit only confirms it.
+        while selection and (smaller := selection.backward(fit)) is not fit:
+            fit = regress(selection.remaining(smaller.names), smaller.coefficients, rows.moments)
+        return fit, float(sample_rate)
+    raise DataError("Each feature's WOE is constant or separates the classes perfectly. Add other features.")
+
+
+def _sets_aside(feature: Feature, selection: Selection | None) -> bool:
+    """Whether to go on without a separating feature. Unless selecting, only a few stray rows excuse that."""
+    if selection:
+        return selection.separating(feature.name)
+    one_class = sum(rows for index, rows in enumerate(feature.rows) if feature.flag(index))
+    return 0 < one_class < _STRAY_SHARE * sum(feature.rows)
 
 
 def _scale(
@@ -117,7 +130,14 @@ def _scale(
     )
     warnings = []
     if constant := [name for name in model.names if name not in by_name]:
-        warnings.append(f"The WOE of {listing(constant)} is constant, so its coefficient is 0.")
+        warnings.append(
+            f"The WOE of {listing(constant)} is constant, or differs only in a few rows of one class. "
+            "No coefficient can be estimated, so it is 0."
+        )
+    if separating := [name for name, why in dropped.items() if why.step == "separation"]:
+        warnings.append(
+            f"Left out {listing(separating)} for separating some rows perfectly. Check for leakage."
+        )
     if against := [name for name, estimate in by_name.items() if model.sign * estimate.coefficient > 0]:
         warnings.append(f"The coefficient of {listing(against)} points against its WOE.")
     if correction:

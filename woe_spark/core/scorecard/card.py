@@ -15,7 +15,7 @@ PerBin = tuple[tuple[float | None, ...], ...]
 
 
 class Estimate(NamedTuple):
-    """A coefficient of the log-odds of an event. A feature whose WOE is constant has no error or p-value."""
+    """A coefficient of the log-odds of an event. One that was not estimated has no error or p-value."""
 
     coefficient: float
     standard_error: float | None

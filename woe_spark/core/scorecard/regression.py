@@ -16,6 +16,19 @@ _CONVERGED = 1e-8
 _COLLINEAR = 1e-9
 
 
+class Separation(DataError):
+    def __init__(self, feature: str) -> None:
+        super().__init__(feature)
+        self.feature = feature
+
+    def __str__(self) -> str:
+        return (
+            f"The regression does not converge: {self.feature!r} separates some events from non-events "
+            "perfectly, so its coefficient grows without end. If it is no leak, merge its one-class bins "
+            "(merge_missing, min_bin_events). Otherwise exclude it."
+        )
+
+
 @dataclass(frozen=True)
 class Moments:
     """Sums over all rows at some coefficients, the intercept first, with weights rescaled to mean 1."""
@@ -99,12 +112,7 @@ def regress(
             step = step / 2
         else:
             coefficients, moments, step = coefficients + step, trial, _newton_step(trial)
-    sizes = np.abs(coefficients[1:])
-    runaway = [names[i] for i in np.argsort(-sizes) if sizes[i] >= sizes.max() / 2]
-    raise DataError(
-        f"The regression does not converge: {listing(runaway, 5)} separate(s) events from non-events, so the "
-        "coefficients grow without end. Check for leakage, then exclude that feature or give it coarser bins."
-    )
+    raise Separation(names[int(np.abs(coefficients[1:]).argmax())])
 
 
 def _newton_step(moments: Moments) -> Floats:

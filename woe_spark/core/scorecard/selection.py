@@ -13,7 +13,19 @@ from woe_spark.settings import SelectionSettings
 from .card import Dropped
 from .regression import Regression, p_value
 
-STEPS = ("drop", "levels", "iv", "missing", "psi", "correlation", "vif", "sign", "p_value", "max_features")
+STEPS = (
+    "drop",
+    "levels",
+    "iv",
+    "missing",
+    "psi",
+    "correlation",
+    "vif",
+    "separation",
+    "sign",
+    "p_value",
+    "max_features",
+)
 
 
 @dataclass
@@ -56,7 +68,9 @@ class Selection:
                 self._drop(name, "drop", None, "listed in selection.drop")
             if feature.stored:
                 self._drop(name, "levels", feature.bins.stored_levels, "too many levels for a card")
-            if iv < limits.min_iv or iv == 0:
+            if iv == 0:
+                self._drop(name, "iv", iv, "its IV is 0")
+            if iv < limits.min_iv:
                 self._drop(name, "iv", iv, f"IV {iv:.4f} is below {limits.min_iv:g}")
             if missing > limits.max_missing_share:
                 self._drop(
@@ -90,6 +104,11 @@ class Selection:
                 return
             reason = f"VIF {vifs[worst]:.3g} is above {self.limits.max_vif:g}"
             self._drop(names[standing.pop(worst)], "vif", vifs[worst], reason)
+
+    def separating(self, name: str) -> bool:
+        """Drops a feature whose coefficient has no finite estimate. False if it has to be kept."""
+        self._drop(name, "separation", None, "it separates some events from non-events perfectly")
+        return name in self.dropped
 
     def backward(self, fit: Regression) -> Regression:
         """Drops features one at a time, updating the fit from its information matrix."""

@@ -1,6 +1,7 @@
 """Runs the executors' code in this process, with pyarrow in Spark's place, so that tests need no JVM."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -100,7 +101,7 @@ def monitor_locally(table, fitted, **settings):
     table, limits = as_arrow(table), MonitorSettings.parse(settings)
     card = fitted._card if isinstance(fitted, ws.Scorecard) else None
     model = card.model if card else fitted._model
-    target = model.target if model.target.column in table.column_names else None
+    target = replace(model.target, weight=None) if model.target.column in table.column_names else None
     weight = model.target.weight if model.target.weight in table.column_names else None
     work = counter.DriftCounter(model.features, card, target, weight, limits.period, limits.every)
     totals = summed((batch for task in _tasks(table, work.columns, 2) for batch in work(task)), counter.KEYS)

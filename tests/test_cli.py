@@ -20,8 +20,8 @@ from woe_spark.settings import Settings
 
 def writes(text, then=lambda: None):
     def run(job, **_):
-        with job.stage("Counting"), job.publishing() as folder:
-            folder.write("model.json", text)
+        with job.stage("Counting"):
+            job.output.write("model.json", text)
         job.note(rows=RowCounts.of(8, {"null target": 2}), model_hash="abc")
         job.show("[red]summary")
         return then()
@@ -172,3 +172,28 @@ def test_help_and_mistakes_import_nothing_heavy(line, tmp_path):
     assert result.returncode == (0 if "--help" in line else 2)
     assert "typer" in imported
     assert not imported & {"pyspark", "pandas", "numpy", "pyarrow", "scipy", "matplotlib"}
+
+
+def test_another_command_does_not_erase_a_model(cli):
+    assert cli("fit --output out", writes("model")).code == 0
+    refused = cli("evaluate --output out")
+    assert (refused.code, Path("out/model.json").read_text()) == (2, "model")
+    assert "holds a model, which evaluate would erase" in refused.err
+    assert cli("run --output out", writes("newer")).code == 0
+
+
+@pytest.mark.parametrize("path", ["notes.txt", "out/record.json"])
+def test_the_record_replaces_only_an_earlier_record(cli, path):
+    Path("notes.txt").write_text("mine")
+    assert cli(f"fit --output out --set output.record={path}").code == 2
+    assert Path("notes.txt").read_text() == "mine"
+    assert [cli("fit --output out --set output.record=r.json", writes("model")).code for _ in range(2)] == [
+        0,
+        0,
+    ]
+
+
+def test_a_password_in_a_path_stays_out_of_the_record(cli):
+    assert cli("fit --input memory://user:hunter2@store/x.csv --output out", writes("model")).code == 0
+    assert record()["inputs"] == ["memory://store/x.csv"]
+    assert "hunter2" not in Path("out/_run.json").read_text()

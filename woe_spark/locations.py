@@ -17,6 +17,8 @@ PathLike = str | os.PathLike[str]
 
 LOCAL = "file://"
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(/.*)", re.DOTALL)
+# A URL's user and password, and its parameters.
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*:.*@|[?;][^/]*=.*")
 _ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "local": "file"}
 
 
@@ -39,6 +41,16 @@ def for_spark(path: PathLike) -> str:
 def for_people(path: PathLike) -> str:
     """The spelling for messages."""
     return locate(path).removeprefix(LOCAL)
+
+
+def without_credentials(path: str) -> str:
+    """The spelling for records and reports."""
+    return _CREDENTIALS.sub("", path) if "://" in path and not path.startswith(LOCAL) else path
+
+
+def is_hidden(name: str) -> bool:
+    """Whether readers of a table pass over this file or folder."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
 
 
 def filesystem(path: PathLike) -> tuple["AbstractFileSystem", str]:

@@ -1,7 +1,9 @@
 """The validated settings. A TOML file, `--set` and Python keyword arguments all end up here."""
 
 import datetime as dt
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -255,13 +257,22 @@ class ScoreSettings(Section):
     reasons: Annotated[int, Field(ge=0, le=4)] = 4
 
 
+def _threshold(value: Any) -> float | str:
+    if value in ("f", "kappa", "youden", "cost"):
+        return value
+    with suppress(TypeError, ValueError):
+        if math.isfinite(float(value)):
+            return float(value)
+    raise ValueError(f"{value!r} is neither a number nor one of f, kappa, youden and cost.")
+
+
 class EvaluateSettings(Section):
     prediction: Text | None = None
     score: Text | None = None
     by: Texts = ()
     beta: Positive = 1
     # A score at which rows become predicted events, or the criterion that chooses one.
-    threshold: float | Literal["f", "kappa", "youden", "cost"] | None = None
+    threshold: Annotated[float | str, BeforeValidator(_threshold)] | None = None
     false_positive_cost: Positive | None = None
     false_negative_cost: Positive | None = None
     higher_is_safer: bool = False

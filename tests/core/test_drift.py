@@ -119,3 +119,15 @@ def test_weights_count_like_repeated_rows():
 def test_a_limit_that_cannot_be_checked_is_an_error(card):
     with pytest.raises(ws.DataError, match="min_gini needs rows of both classes"):
         monitor_locally(loans(1).drop(columns="y"), card, min_gini=0.3)
+
+
+def test_unknown_labels_and_an_absent_weight_do_not_pass_in_silence():
+    def named(rows, event="Bad"):
+        return rows.assign(y=rows.y.map({0: "Good", 1: event}))
+
+    model = fit_locally(named(loans(0)).assign(w=2.0), event="Bad", weight="w")
+    with pytest.raises(ws.DataError, match="'bad' differs from 'Bad' only in case"):
+        monitor_locally(named(loans(1), "bad"), model)
+    strangers, weightless = monitor_locally(named(loans(1), "Late"), model)["warnings"]
+    assert strangers.startswith(f"{loans(1).y.sum():,} rows have a label other than 'Bad', 'Good'")
+    assert "lacks the weight 'w'" in weightless

@@ -1,5 +1,6 @@
 import datetime as dt
 import logging
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -159,3 +160,14 @@ def test_refresh_keeps_the_bins_and_recounts_them(frame, table):
     refreshed = ws.refresh(model, frame(table[20_000:]))
     assert refreshed.overrides() == model.overrides()
     assert refreshed.bins("x").events.sum() == table[20_000:]["y"].to_pandas().sum()
+
+
+def test_a_damaged_page_is_an_error_on_the_direct_path_too(spark, parquet, table):
+    path = Path(
+        parquet(table.select(["x", "y"]), compression=None, use_dictionary=False, write_page_checksum=True)
+    )
+    damaged = bytearray(path.read_bytes())
+    damaged[20_000:28_000] = bytes(8_000)
+    path.write_bytes(damaged)
+    with pytest.raises(ws.DataError, match="A file of the input is damaged"):
+        ws.fit(path, target="y")

@@ -110,3 +110,16 @@ def test_other_tables_and_inputs_are_not_replaced(spark):
     inside.open(RunRecord(command="transform"))
     with pytest.raises(SettingsError, match="lies inside the input"):
         inside.refuse_files_of(spark.table("precious"), "precious")
+
+
+def test_a_new_partition_must_keep_the_types_of_the_others(spark, tmp_path):
+    def publish(frame):
+        destination = Destination(TRANSFORM, OutputSettings(path=tmp_path / "days", partition_by="day"), [])
+        destination.open(record := RunRecord(command="transform"))
+        destination.write(frame)
+        destination.publish(record)
+
+    publish(days(spark, "a", 1))
+    with pytest.raises(SettingsError, match="holds 'value' as string, but this run has it as int"):
+        publish(days(spark, "7", 2).selectExpr("day", "int(value) AS value"))
+    assert rows(spark.read.parquet(str(tmp_path / "days"))) == [(1, "a")]

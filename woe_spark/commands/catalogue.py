@@ -21,7 +21,7 @@ class Flag:
 class Command:
     name: str
     help: str
-    writes: Literal["files", "table", "stdout"]
+    writes: Literal["model", "files", "table", "stdout"]
     flags: tuple[Flag, ...]
 
 
@@ -79,6 +79,9 @@ _EVALUATE = (
     Flag("prediction", "COLUMN", "Predicted labels.", "evaluate.prediction"),
     Flag("score", "COLUMN", "Scores or probabilities.", "evaluate.score"),
     Flag("threshold", "VALUE", "A score, or f, kappa, youden or cost to choose one.", "evaluate.threshold"),
+    Flag(
+        "higher-is-safer", None, "For points, where a high score is a low risk.", "evaluate.higher_is_safer"
+    ),
     Flag("beta", "NUMBER", "The weight of recall in F.", "evaluate.beta"),
     Flag("by", "COLUMN...", "Also evaluate each segment.", "evaluate.by", several=True),
     Flag(
@@ -103,13 +106,13 @@ COMMANDS = (
     Command(
         "fit",
         "Bin the features and learn their WOE.",
-        "files",
+        "model",
         (*_INPUT, *_TARGET, *_BINNING, _KEPT_BINS, *_FILES),
     ),
     Command(
         "rebin",
         "Bin again from saved counts, with no Spark.",
-        "files",
+        "model",
         (_COUNTS, *_BINNING, _KEPT_BINS, *_FILES),
     ),
     Command("transform", "Add each feature's WOE to a table.", "table", (_MODEL, *_INPUT, *_ENCODE, *_TABLE)),
@@ -117,7 +120,7 @@ COMMANDS = (
     Command(
         "run",
         "Split, fit, select, build a scorecard and validate it.",
-        "files",
+        "model",
         (*_INPUT, *_TARGET, *_BINNING, *_FILES),
     ),
     Command(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from woe_spark.errors import SettingsError, listing
-from woe_spark.locations import LOCAL, for_people, locate
+from woe_spark.locations import LOCAL, filesystem, for_people, locate
 from woe_spark.settings import OutputSettings
-from woe_spark.storage.files import write_bytes
+from woe_spark.storage.files import read_bytes, write_bytes
 from woe_spark.storage.folder import Layout, OutputFolder
 from woe_spark.storage.publish import Staging
-from woe_spark.storage.record import RunRecord
+from woe_spark.storage.record import RunRecord, is_record
 
 from .catalogue import Command
 from .inputs import refuse_overlap
@@ -40,12 +40,20 @@ class Destination:
     def open(self, record: RunRecord) -> None:
         """Refuses an unsafe output, and records that the run has begun."""
         if path := self._output.record or (self.table and f"_{self.table}.run.json"):
-            refuse_overlap(locate(path), self._inputs)
+            self._check_record_path(path)
             self._record_paths.append(path)
         if self._command.writes != "stdout" and not self.table:
             self.folder = self._checked_folder()
             self._record_paths.append(self.folder.unfinished_record)
         self._save(record)
+
+    def _check_record_path(self, path: str) -> None:
+        refuse_overlap(locate(path), self._inputs)
+        fs, name = filesystem(path)
+        inside = self._output.path and locate(path).startswith(f"{locate(self._output.path)}/")
+        if inside or (fs.isfile(name) and not is_record(read_bytes(path))):
+            problem = "lies inside the output" if inside else "would replace a file that is no run record"
+            raise SettingsError(f"output.record = {path!r} {problem}. Choose another file.")
 
     def _checked_folder(self) -> OutputFolder:
         output, layout = self._output, None
@@ -62,6 +70,10 @@ class Destination:
         folder = OutputFolder(output.path, layout, may_replace=output.mode == "overwrite")
         Staging.recover(folder)
         folder.check()
+        if self._command.writes != "model" and "model.json" in folder.manifest().files:
+            raise folder.refusal(
+                f"holds a model, which {self._command.name} would erase", "Name a folder inside it"
+            )
         return folder
 
     def check_with(self, spark: "SparkSession") -> None:
@@ -102,6 +114,8 @@ class Destination:
             if location := table_location(frame.sparkSession, self.table):
                 refuse_overlap(location, self._inputs)
             return write_table(frame, self._output)
+        assert self.folder is not None
+        self.folder.expect_types(dict(frame.dtypes))
         rows = write_files(frame, self.staging.location(), self._output)
         if rows and not self.staging.files():
             raise SettingsError(

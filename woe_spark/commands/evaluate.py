@@ -24,13 +24,12 @@ def run(job: Job, matrices: Sequence[str] = ()) -> None:
     evaluation = _from_matrices(job.settings, matrices) or _from_table(job)
     metrics = evaluation.to_dict()
     job.note(rows=RowCounts(**metrics["rows"]))
-    with job.publishing() as folder:
-        folder.write("metrics.json", as_json(metrics))
-        folder.write("metrics.csv", as_csv(evaluation.table().to_dict("records")))
-        if job.settings.output.report:
-            from woe_spark.report.html import evaluation_report
+    job.output.write("metrics.json", as_json(metrics))
+    job.output.write("metrics.csv", as_csv(evaluation.table().to_dict("records")))
+    if job.settings.output.report:
+        from woe_spark.report.html import evaluation_report
 
-            folder.write("report.html", evaluation_report(metrics, job.given_settings))
+        job.output.write("report.html", evaluation_report(metrics, job.given_settings))
     job.show(evaluation_summary(metrics))
 
 
@@ -44,6 +43,8 @@ def _from_table(job: Job) -> Evaluation:
 def _from_matrices(settings: Settings, matrices: Sequence[str]) -> Evaluation | None:
     """`--matrix` gives one matrix, typed out, or the paths of saved ones."""
     evaluate, event = settings.evaluate, settings.target.event
+    if matrices and (evaluate.prediction or evaluate.score):
+        raise SettingsError("--matrix stands in for a table, so it cannot go with a prediction or a score.")
     options = evaluate.model_dump(include={"beta", "order", "confidence"})
     if len(matrices) == 1 and matrices[0].startswith("["):
         return evaluate_matrix(_typed(matrices[0]), evaluate.labels, event=event, **options)

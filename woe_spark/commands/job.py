@@ -112,15 +112,17 @@ class Job:
             self._record.add_stage(name, seconds)
         self._terminal.done(f"{name} took {seconds:.1f} s")
 
-    @contextmanager
-    def publishing(self) -> Iterator["Staging"]:
-        """The folder aside in which to write the output. Every use gives the same one."""
-        yield self._destination.staging
+    @property
+    def output(self) -> "Staging":
+        """The folder aside in which to write the output."""
+        return self._destination.staging
 
     def write_table(self, frame: "DataFrame") -> int:
         """Writes `frame` as `[output]` says, and notes and returns its number of rows."""
         with self.stage("Writing"):
             rows = self._destination.write(frame)
+        if not rows:
+            log.warning("The input has no rows, so the output has none either.")
         self._record.rows = self._record.rows or {"read": rows, "used": rows, "left_out": {}}
         return rows
 

@@ -14,12 +14,14 @@ from .job import Job
 def write_model(job: Job, model: Model, features: list[Record]) -> None:
     fitted = model._model
     sign = {"binning": {"flip_sign": True}} if fitted.flip_sign else {}
-    with job.stage("Saving"), job.publishing() as folder:
-        model.save(folder.location("model.json"))
-        model.save_counts(folder.location("counts.parquet"))
-        folder.write("bins.csv", as_csv(row for one in fitted.features for row in fitted.bin_records(one)))
-        folder.write("features.csv", as_csv(features))
-        folder.write("overrides.toml", tomli_w.dumps(sign | {"overrides": model.overrides()}))
+    with job.stage("Saving"):
+        model.save(job.output.location("model.json"))
+        model.save_counts(job.output.location("counts.parquet"))
+        job.output.write(
+            "bins.csv", as_csv(row for one in fitted.features for row in fitted.bin_records(one))
+        )
+        job.output.write("features.csv", as_csv(features))
+        job.output.write("overrides.toml", tomli_w.dumps(sign | {"overrides": model.overrides()}))
 
 
 def conclude_fit(job: Job, model: Model) -> None:
@@ -27,8 +29,8 @@ def conclude_fit(job: Job, model: Model) -> None:
     job.note(rows=fitted.rows, model_hash=model_hash)
     write_model(job, model, fitted.feature_records())
     if job.settings.output.report:
-        with job.stage("Drawing the report"), job.publishing() as folder:
+        with job.stage("Drawing the report"):
             from woe_spark.report.html import fit_report
 
-            folder.write("report.html", fit_report(fitted, job.given_settings, model_hash))
+            job.output.write("report.html", fit_report(fitted, job.given_settings, model_hash))
     job.show(model_summary(fitted))

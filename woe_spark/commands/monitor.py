@@ -25,15 +25,14 @@ def run(job: Job, model: str) -> Sequence[str]:
     with job.stage("Comparing"):
         found = monitor_table(table, loaded, target, settings.monitor)
     job.note(rows=RowCounts(**found["rows"]), model_hash=found["model_hash"])
-    with job.publishing() as folder:
-        folder.write("monitor.json", as_json(found))
-        folder.write(
-            "monitor.csv", as_csv({"model_hash": found["model_hash"]} | row for row in tidy_records(found))
-        )
-        if settings.output.report:
-            with job.stage("Drawing the report"):
-                from woe_spark.report.html import monitor_report
+    job.output.write("monitor.json", as_json(found))
+    job.output.write(
+        "monitor.csv", as_csv({"model_hash": found["model_hash"]} | row for row in tidy_records(found))
+    )
+    if settings.output.report:
+        with job.stage("Drawing the report"):
+            from woe_spark.report.html import monitor_report
 
-                folder.write("report.html", monitor_report(found, job.given_settings))
+            job.output.write("report.html", monitor_report(found, job.given_settings))
     job.show(monitor_summary(found))
     return found["tripped"]

@@ -16,21 +16,20 @@ def run(job: Job) -> None:
     card, metrics, card_file = outcome.card, outcome.metrics, to_bytes(outcome.card)
     job.note(rows=RowCounts(**metrics["rows"]), model_hash=digest(card_file))
     write_model(job, outcome.model, outcome.columns)
-    with job.publishing() as folder:
-        folder.write("scorecard.json", card_file)
-        folder.write("scorecard.csv", as_csv(card.point_records()))
-        folder.write("metrics.json", as_json(metrics))
-        if job.settings.output.report:
-            with job.stage("Drawing the report"):
-                from woe_spark.report.html import run_report
+    job.output.write("scorecard.json", card_file)
+    job.output.write("scorecard.csv", as_csv(card.point_records()))
+    job.output.write("metrics.json", as_json(metrics))
+    if job.settings.output.report:
+        with job.stage("Drawing the report"):
+            from woe_spark.report.html import run_report
 
-                page = run_report(
-                    outcome.model._model,
-                    card,
-                    metrics,
-                    outcome.columns,
-                    job.given_settings,
-                    digest(card_file),
-                )
-                folder.write("report.html", page)
+            page = run_report(
+                outcome.model._model,
+                card,
+                metrics,
+                outcome.columns,
+                job.given_settings,
+                digest(card_file),
+            )
+            job.output.write("report.html", page)
     job.show(run_summary(metrics, outcome.columns))

@@ -86,6 +86,12 @@ def parse_number(value: Any, feature_type: FeatureType) -> float | None:
     return None if math.isnan(number) else number
 
 
+def natural(label: str | None) -> tuple[bool, float, str]:
+    """Sorts numbers by value, then text, then null."""
+    number = None if label is None else parse_number(label, "number")
+    return label is None, math.inf if number is None else number, label or ""
+
+
 def level_text(value: Any, feature_type: FeatureType) -> str:
     """A setting's value as a level of the feature."""
     if isinstance(value, str) and feature_type != "text":

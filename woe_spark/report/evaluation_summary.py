@@ -10,6 +10,7 @@ from woe_spark.core.evaluation.figures import Figures
 from woe_spark.core.evaluation.survey import segment_name
 from woe_spark.core.evaluation.verdict import percent
 
+from .evaluation_view import CRITERIA, OF_SCORES, threshold_rule
 from .terminal import figure, rows_used, spaced, table
 
 _MAX_MATRIX_CLASSES = 10
@@ -27,26 +28,23 @@ _AGREEMENT = {
     "kappa_linear": "Kappa, linear weights",
     "kappa_quadratic": "Kappa, quadratic weights",
 }
-_OF_SCORES = {
-    "auc": "AUC",
-    "gini": "Gini",
-    "ks": "KS",
-    "average_precision": "Average precision",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-}
 _BY_SEGMENT = {"accuracy": "Accuracy", "macro_f1": "Macro F1", "kappa": "Kappa", "gini": "Gini", "ks": "KS"}
-_CRITERIA = {"f": "F", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
 
 
 def evaluation_summary(metrics: Figures) -> RenderableType:
     """The main figures of `Evaluation.to_dict()`, ending with the verdict and any warnings."""
     blocks: list[RenderableType] = [_rows(metrics)]
     if "auc" in metrics:
-        blocks += [_figures(metrics, _lines(metrics, _OF_SCORES)), _gains(metrics)]
+        blocks += [
+            _figures(metrics, _lines(metrics, {name: title for name, (title, _) in OF_SCORES.items()})),
+            _gains(metrics),
+        ]
         blocks += [_best_thresholds(metrics)] if metrics["best_thresholds"] else []
     if "threshold" in metrics:
-        blocks += [_threshold(metrics), *_of_matrix(metrics.get("at_threshold", metrics), metrics)]
+        blocks += [
+            Text(threshold_rule(metrics, "these rows"), "bold"),
+            *_of_matrix(metrics.get("at_threshold", metrics), metrics),
+        ]
     if "at_threshold" in metrics:
         blocks += [Text(metrics["at_threshold"]["verdict"]), Text(f"From {metrics['prediction']}:", "bold")]
     if "verdict" in metrics and ("at_threshold" in metrics or "threshold" not in metrics):
@@ -60,15 +58,6 @@ def evaluation_summary(metrics: Figures) -> RenderableType:
 def _rows(metrics: Figures) -> Text:
     event = "" if metrics["event"] is None else f' The event is "{metrics["event"]}".'
     return Text(rows_used(metrics["rows"]) + event)
-
-
-def _threshold(metrics: Figures) -> Text:
-    side = "at most" if metrics["higher_is_safer"] else "at least"
-    criterion = metrics["threshold_criterion"]
-    chosen = f", the best by {_CRITERIA[criterion]} on these rows" if criterion else ""
-    return Text(
-        f"Predicting the event where {metrics['score']} is {side} {metrics['threshold']:.6g}{chosen}:", "bold"
-    )
 
 
 def _verdict(metrics: Figures) -> Text:
@@ -156,7 +145,7 @@ def _gains(metrics: Figures) -> Table:
 
 def _best_thresholds(metrics: Figures) -> Table:
     rows = [
-        [_CRITERIA[criterion], f"{best['threshold']:.6g}", f"{best['value']:,.3f}"]
+        [CRITERIA[criterion], f"{best['threshold']:.6g}", f"{best['value']:,.3f}"]
         + [figure(best[name], ".1%") for name in ("flagged_share", "precision", "recall")]
         for criterion, best in metrics["best_thresholds"].items()
     ]

@@ -15,7 +15,7 @@ from .formats import interval, show
 Titles = dict[str, tuple[str, str]]
 Baselines = dict[str, tuple[float, str]]
 
-_OF_SCORES: Titles = {
+OF_SCORES: Titles = {
     "auc": ("AUC", ".3f"),
     "gini": ("Gini", ".3f"),
     "ks": ("KS", ".3f"),
@@ -39,7 +39,7 @@ _OF_CLASSES: Titles = {
     "kappa_quadratic": ("Kappa, quadratic weights", ".3f"),
     "cost": ("Cost", ",.2f"),
 }
-_CRITERIA = {"f": "F", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
+CRITERIA = {"f": "F", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
 _MOST_MISTAKES = 15
 
 
@@ -50,7 +50,7 @@ def score_rows(*sides: Figures) -> list[Record]:
     at_random = {"auc": 0.5, "gini": 0, "ks": 0, "average_precision": rate}
     constant = {"log_loss": entropy, "brier": rate * (1 - rate)}
     baselines = _named(at_random, "random order") | _named(constant, "always the event rate")
-    return _rows(sides, _OF_SCORES, baselines)
+    return _rows(sides, OF_SCORES, baselines)
 
 
 def class_rows(heading: Figures, *sides: Figures) -> list[Record]:
@@ -136,13 +136,13 @@ def bands(figures: Figures) -> list[Record]:
 
 def best_thresholds(figures: Figures) -> list[Record]:
     found = figures["best_thresholds"] or {}
-    return [best | {"criterion": _CRITERIA[criterion]} for criterion, best in found.items()]
+    return [best | {"criterion": CRITERIA[criterion]} for criterion, best in found.items()]
 
 
 def threshold_rule(metrics: Figures, chosen_on: str) -> str:
     side = "at most" if metrics["higher_is_safer"] else "at least"
     criterion = metrics["threshold_criterion"]
-    chosen = f", the best threshold by {_CRITERIA[criterion]} on {chosen_on}" if criterion else ""
+    chosen = f", the best threshold by {CRITERIA[criterion]} on {chosen_on}" if criterion else ""
     return f"The event is predicted where {metrics['score']} is {side} {metrics['threshold']:.6g}{chosen}."
 
 

@@ -31,7 +31,7 @@ def monitor_summary(found: Record) -> RenderableType:
         by_period = [_period_row(*pair) for pair in (shown[0], *shown[1:][1 - MAX_ROWS :])]
         blocks.append(table(headers, by_period, words=(0, 5)))
     notes = [f"The risk of {name} runs against training." for name, f in ranked if name and f.get("reversed")]
-    notes += [f"Not monitored: {name}, as {why}." for name, why in found["not_monitored"].items()]
+    notes += [f"Warning: {text}" for text in found["warnings"]]
     return spaced([*blocks, *lines(notes, "monitor.json", "yellow")])
 
 

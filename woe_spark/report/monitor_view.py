@@ -99,12 +99,10 @@ def period_rows(found: Record, anchors: Anchors) -> list[Record]:
 
 
 def warnings(found: Record, ranked: list[Subject], anchors: Anchors) -> Iterator[Record]:
-    yield from ({"text": text} for text in found["tripped"])
+    yield from ({"text": text} for text in (*found["tripped"], *found["warnings"]))
     for one in ranked:
         if text := " ".join(_doubts(one)):
             yield {"about": anchors.link(one.name), "text": text}
-    for name, why in found["not_monitored"].items():
-        yield {"about": name, "text": f"Not monitored, as {why}."}
 
 
 def _doubts(one: Subject) -> Iterator[str]:

@@ -1,24 +1,22 @@
 """The settings that a report states."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from woe_spark.core.model import Record
+from woe_spark.locations import without_credentials
 from woe_spark.settings import InputSettings, Override, Settings
 
 from .formats import shortened
 
 # The defaults of these sections shape the result, so a validator needs them too.
 _IN_FULL = ("binning", "selection", "scorecard")
-# A URL's user and password, and its parameters.
-_CREDENTIALS = re.compile(r"(?<=://).*@|[?;][^/]*=.*")
 _MAX_WIDTH = 1_000
 
 
 def shown_settings(settings: Record, *sections: str) -> list[Record]:
-    """Rows of `setting` and `value`, from these sections of a dump, with or without `exclude_unset`."""
+    """Rows of `setting` and `value`, from these sections of the settings that were given."""
     defaults, rows = Settings.parse({}).model_dump(mode="json"), list[tuple[str, Any]]()
     for section in sections:
         given = settings.get(section, {})
@@ -48,8 +46,8 @@ def _changed(section: str, given: Record, defaults: Record) -> Iterator[tuple[st
         name = f"{section}.{key}"
         if key == "input":
             yield from _changed(name, value, InputSettings.parse({}).model_dump(mode="json"))
-        elif key == "path" and "://" in value:
-            yield name, _CREDENTIALS.sub("", value)
+        elif key == "path":
+            yield name, without_credentials(value)
         elif key == "special":
             yield name, [values[0] if group is None else {group: values} for group, values in value]
         else:

@@ -41,7 +41,7 @@ def direct_tasks(table: Table, columns: Sequence[str]) -> tuple[tuple[Piece, ...
     """The row groups for each task."""
     if not table.plain_parquet:
         raise NotDirect("the source is not a Parquet path read whole and as it is")
-    if not table.can_cache:
+    if table.is_remote:
         raise NotDirect("over Spark Connect the client may not see the server's files")
     # Spark's own listing settles globs and hidden files.
     uris = [urlparse(uri) for uri in sorted(table.frame.inputFiles())]

@@ -18,6 +18,7 @@ from woe_spark.core.evaluation.cells import (
 )
 from woe_spark.core.evaluation.ranges import PARCELS_SCHEMA, Plan
 from woe_spark.core.evaluation.ranking import Ranking
+from woe_spark.core.target import Target
 from woe_spark.errors import DataError
 
 from .failures import explained
@@ -56,21 +57,8 @@ class SparkScanner:
             return {segment: pickle.loads(parcel) for segment, parcel in whole.collect()}
 
     def _check(self, columns: Columns) -> None:
-        labels, numbers = ("text", "number", "boolean", "date", "timestamp"), ("number",)
-        roles = [
-            ("target.column", columns.target, labels),
-            ("target.weight", columns.weight, numbers),
-            ("evaluate.prediction", columns.prediction, labels),
-            ("evaluate.score", columns.score, numbers),
-            *(("evaluate.by", name, labels) for name in columns.by),
-        ]
-        for setting, name, allowed in roles:
-            if name is None:
-                continue
-            self.table.require([name], setting)
-            if self.table.feature_type(name) not in allowed:
-                found = self.table.fields[name].dataType.simpleString()
-                raise DataError(
-                    f"{setting} names {name!r}, which holds {found}. "
-                    f"Name a column of {'numbers' if allowed is numbers else 'labels'}, or cast this one."
-                )
+        self.table.require_target(Target(columns.target, weight=columns.weight))
+        self.table.require_labels(columns.prediction, "evaluate.prediction")
+        self.table.require_number(columns.score, "evaluate.score")
+        for name in columns.by:
+            self.table.require_labels(name, "evaluate.by")

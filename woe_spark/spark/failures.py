@@ -13,6 +13,16 @@ _OUR_MESSAGE = re.compile(
     rf"(?:{_MARK}|woe_spark\.errors\.DataError: )(.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE
 )
 _WORKER_PYTHON = re.compile(r"No module named '(?:woe_spark|numpy|pyarrow|pandas)'|PYTHON_VERSION_MISMATCH")
+_BAD_ROWS = {
+    r"\[(?:CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\].*": "Correct the filter or query.",
+    r"Checksum error.*|could not verify page integrity.*": "A file of the input is damaged. Restore it.",
+    r"'utf-8' codec can't decode.*": "A text column of the input is not UTF-8. Convert it, or exclude it.",
+}
+
+
+def reason_of(error: Exception | str) -> str:
+    """Spark's message without its codes and its plan."""
+    return re.sub(r"^\s*\[[\w.]+\] | SQLSTATE.*", "", str(error).strip().splitlines()[0])
 
 
 def failure(*parts: str) -> str:
@@ -31,6 +41,9 @@ def explained() -> Iterator[None]:
         text = str(error)
         if ours := _OUR_MESSAGE.search(text):
             raise DataError(ours[1]) from None
+        for pattern, remedy in _BAD_ROWS.items():
+            if found := re.search(pattern, text):
+                raise DataError(f"{reason_of(found[0]).split('. ')[0]}. {remedy}") from None
         if worker := _WORKER_PYTHON.search(text):
             raise SettingsError(
                 f"Spark's Python workers cannot run woe_spark ({worker[0]}). Before starting Spark, set "

@@ -27,11 +27,11 @@ def monitor(
     require_features(table, features)
     weight = target.weight if target.weight in table.fields else None
     table.require_number(weight, "target.weight")
-    labelled = target.column in table.fields
-    if labelled:
-        table.require_target(replace(target, weight=None))
+    labels = replace(target, weight=None) if target.column in table.fields else None
+    if labels:
+        table.require_target(labels)
     every = _every(table, settings)
-    counter = DriftCounter(features, card, target if labelled else None, weight, settings.period, every)
+    counter = DriftCounter(features, card, labels, weight, settings.period, every)
     partials = scan(table, counter.columns, counter, spark_schema(SCHEMA))
     with explained():
         rows = summed(partials, list(KEYS)).collect()
@@ -50,6 +50,7 @@ def _every(table: Table, settings: MonitorSettings) -> str | None:
     if period_type is None or settings.every:
         found = table.fields[settings.period].dataType.simpleString()
         raise DataError(
-            f"monitor.period {settings.period!r} is {found}. Make it a date, or remove monitor.every."
+            f"monitor.period {settings.period!r} is {found}. "
+            "Make it a date with input.types, or remove monitor.every."
         )
     return None

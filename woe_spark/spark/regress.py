@@ -48,7 +48,7 @@ def packed_rows(table: Table, model: WoeModel) -> Iterator[PackedRows]:
     require_features(table, model.features)
     design = Design(model)
     packed = scan(table, design.columns, design.pack, PACKED)
-    if not table.can_cache:
+    if table.is_remote:
         yield PackedRows(design, packed)
         return
     try:

@@ -44,7 +44,7 @@ class StoredLevelFitter:
         rare = (F.col("non_events") + F.col("events")) / totals.mean_weight < recipe.min_level_count - 1e-6
         with explained():
             # Unlike `cache`, a checkpoint can never be served to a later fit on changed files.
-            every = every.localCheckpoint() if self.table.can_cache else every
+            every = every if self.table.is_remote else every.localCheckpoint()
             summaries = {row[0]: row for row in every.groupBy(rare).agg(*_summary()).collect()}
         if False not in summaries:
             raise SettingsError(f"No level of {counts.name!r} reaches min_level_count. Lower it.")

@@ -58,17 +58,21 @@ class Table:
                 found = self.fields[column].dataType.simpleString()
                 raise DataError(f"{setting} names {column!r}, which is {found}. Cast it to a number.")
 
+    def require_labels(self, column: str | None, setting: str) -> None:
+        if column is not None:
+            self.require([column], setting)
+            if self.feature_type(column) is None:
+                found = self.fields[column].dataType.simpleString()
+                raise DataError(f"{setting} names {column!r}, which is {found}. Cast it to text or a number.")
+
     def require_target(self, target: Target) -> None:
-        self.require([target.column], "target.column")
-        if self.feature_type(target.column) is None:
-            found = self.fields[target.column].dataType.simpleString()
-            raise DataError(f"Target {target.column!r} is {found}. Cast it to text or a number.")
+        self.require_labels(target.column, "target.column")
         self.require_number(target.weight, "target.weight")
 
     @property
-    def can_cache(self) -> bool:
-        """Spark Connect may be serverless, where caching is refused."""
-        return ".connect." not in type(self.frame).__module__
+    def is_remote(self) -> bool:
+        """Over Spark Connect, which may be serverless and then refuses caching."""
+        return ".connect." in type(self.frame).__module__
 
     def where(self, condition: str) -> "Table":
         return replace(self, frame=self.frame.where(condition), plain_parquet=False)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import DataFrame, DataFrameWriter
 
 from woe_spark.errors import SettingsError
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
 
+from .failures import reason_of
 from .read.files import literal_path
 from .table import Table
 
@@ -56,10 +57,9 @@ def explained_format(output: OutputSettings) -> Iterator[None]:
     """Explains a format that is not installed, or cannot hold one of the columns."""
     try:
         yield
-    except AnalysisException as error:
-        reason = str(error).partition("\n")[0].partition(" SQLSTATE")[0]
+    except (AnalysisException, IllegalArgumentException) as error:
         raise SettingsError(
-            f"Spark cannot write this table as {output.format}: {reason} Change the [output] settings."
+            f"Spark cannot write this table as {output.format}: {reason_of(error)} Change [output]."
         ) from None
 
 

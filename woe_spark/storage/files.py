@@ -1,5 +1,6 @@
 """Whole small files, at any place that fsspec knows."""
 
+import errno
 import posixpath
 import uuid
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import PathLike, filesystem, for_people
+
+_WRONG_PLACE = (errno.ENOENT, errno.ENOTDIR, errno.EROFS)
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -46,7 +49,9 @@ def writable(path: PathLike) -> Iterator[None]:
     """Explains the failures to write at `path` that come from choosing the wrong place."""
     try:
         yield
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+    except OSError as error:
+        if error.errno not in _WRONG_PLACE and not isinstance(error, PermissionError | FileExistsError):
+            raise
         raise SettingsError(
             f"Cannot write {for_people(path)}: {error.strerror or error}. Choose another place."
         ) from None

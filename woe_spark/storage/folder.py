@@ -3,12 +3,12 @@
 import json
 import os
 import posixpath
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 
 from woe_spark.errors import SettingsError, listing
-from woe_spark.locations import LOCAL, PathLike, filesystem, for_people, locate
+from woe_spark.locations import LOCAL, PathLike, filesystem, for_people, is_hidden, locate
 
 from .files import read_bytes
 
@@ -32,9 +32,12 @@ class Manifest:
 
     files: frozenset[str] = frozenset()
     layout: Layout | None = None
+    # The types of a table's columns, which later partitions have to share.
+    types: Mapping[str, str] = field(default_factory=dict)
 
     def to_json(self) -> bytes:
-        fields = {"woe_spark_files": sorted(self.files), "table": self.layout and vars(self.layout)}
+        table = self.layout and vars(self.layout)
+        fields = {"woe_spark_files": sorted(self.files), "table": table, "types": self.types}
         return json.dumps(fields, indent=1).encode()
 
     @classmethod
@@ -42,7 +45,7 @@ class Manifest:
         fields = json.loads(data)
         table = fields["table"]
         layout = Layout(table["format"], tuple(table["partition_by"])) if table else None
-        return cls(frozenset(fields["woe_spark_files"]), layout)
+        return cls(frozenset(fields["woe_spark_files"]), layout, fields["types"])
 
 
 class OutputFolder:
@@ -55,6 +58,7 @@ class OutputFolder:
             self.uri = locate(os.path.realpath(for_people(path)))
         self.fs, self.path = filesystem(self.uri)
         self.layout = layout
+        self.types: dict[str, str] = {}
         self._may_replace = may_replace
         parent, name = posixpath.split(self.path)
         # Work happens beside the folder, unless its parent is another disk or may be out of bounds.
@@ -91,6 +95,16 @@ class OutputFolder:
             strangers = (name for name in self._visible_files(self.path) if name not in earlier.files)
             self.refuse_strangers(list(islice(strangers, _NAMES_SHOWN)))
 
+    def expect_types(self, types: dict[str, str]) -> None:
+        """A partition whose column has another type would make the whole table unreadable."""
+        partition_by = self.layout.partition_by if self.layout else ()
+        earlier = self.manifest().types if partition_by else {}
+        for name, found in types.items():
+            if name not in partition_by and earlier.get(name, found) != found:
+                problem = f"holds {name!r} as {earlier[name]}, but this run has it as {found}"
+                raise self.refusal(problem, "Give it one type in input.types")
+        self.types = {**earlier, **types}
+
     def refuse_strangers(self, names: list[str]) -> None:
         if names:
             problem = (
@@ -116,8 +130,3 @@ class OutputFolder:
                 yield from self._visible_files(f"{folder}/{name}")
             else:
                 yield posixpath.relpath(f"{folder}/{name}", self.path)
-
-
-def is_hidden(name: str) -> bool:
-    """Whether readers of a table pass over this file or folder."""
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))

@@ -19,10 +19,10 @@ from pathlib import PurePosixPath
 
 import psutil
 
-from woe_spark.locations import filesystem
+from woe_spark.locations import filesystem, is_hidden
 
 from .files import read_bytes, writable, write_bytes
-from .folder import MANIFEST, RECORD, Manifest, OutputFolder, is_hidden
+from .folder import MANIFEST, RECORD, Manifest, OutputFolder
 from .record import RunRecord
 
 # These leave first and arrive last, so a folder that has them is whole.
@@ -74,7 +74,10 @@ class Staging:
             folder.refuse_strangers(
                 sorted(strangers & arriving | {n for n in among_rows if not is_hidden(n)})
             )
-            self.write(MANIFEST, Manifest(frozenset(ours - leaving | arriving), folder.layout).to_json())
+            self.write(
+                MANIFEST,
+                Manifest(frozenset(ours - leaving | arriving), folder.layout, folder.types).to_json(),
+            )
             self._swap(leaving, arriving, whole=present == leaving and self._can_rename_whole(leaving))
         with suppress(FileNotFoundError):
             self._fs.rm_file(filesystem(folder.unfinished_record)[1])

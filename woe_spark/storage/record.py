@@ -10,9 +10,11 @@ from importlib import metadata
 from typing import Any, Literal
 
 from woe_spark.errors import WoeSparkError
+from woe_spark.locations import without_credentials
 
 _PACKAGES = ("woe_spark", "pyspark", "numpy", "pyarrow", "pandas")
 _SECRET_WORDS = ("password", "pwd", "secret", "token", "key", "credential", "url")
+_PATH_KEYS = ("path", "record", "inputs", "model", "counts", "matrices")
 _MAX_ERROR_LENGTH = 2_000
 
 
@@ -63,17 +65,22 @@ class RunRecord:
         self.error = f"{kind}{error}"[:_MAX_ERROR_LENGTH]
 
     def to_json(self) -> bytes:
-        fields = asdict(self) | {"settings": without_secrets(self.settings)}
+        fields = _without_secrets(asdict(self))
         return (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def without_secrets(settings: dict[str, Any], in_options: bool = False) -> dict[str, Any]:
-    """Reader and writer options may hold a database's password, and the record lies beside the data."""
-    shown = {}
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            value = without_secrets(value, key == "options")
-        elif in_options and any(word in key.lower() for word in _SECRET_WORDS):
-            value = "(hidden)"
-        shown[key] = value
-    return shown
+def is_record(data: bytes) -> bool:
+    with suppress(ValueError, TypeError):
+        return {"status", "command", "stage_seconds"} <= set(json.loads(data))
+    return False
+
+
+def _without_secrets(value: Any, key: str = "", in_options: bool = False) -> Any:
+    """Options and URLs may hold a password, and the record lies beside the data."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(inner, name, key == "options") for name, inner in value.items()}
+    if in_options and any(word in key.lower() for word in _SECRET_WORDS):
+        return "(hidden)"
+    if isinstance(value, list):
+        return [_without_secrets(inner, key) for inner in value]
+    return without_credentials(value) if isinstance(value, str) and key in _PATH_KEYS else value

@@ -62,11 +62,16 @@ class Labelled:
         weights = checked_weights(numbers(batch.column(1)), target.weight)
         return cls(Outcomes(classes, weights), codes, labels)
 
+    @cached_property
+    def strangers(self) -> Flags:
+        """The rows that have a label, but of neither class."""
+        has_label = self.labels.is_valid().to_numpy(zero_copy_only=False)[self.codes]
+        return has_label & (self.outcomes.classes == UNLABELLED)
+
     def left_out(self) -> dict[str, int]:
-        null = int(self.labels.is_null().to_numpy(zero_copy_only=False)[self.codes].sum())
+        strangers, unused = int(self.strangers.sum()), int((~self.outcomes.used).sum())
         unlabelled = int((self.outcomes.classes == UNLABELLED).sum())
-        unused = int((~self.outcomes.used).sum())
-        return {NULL_TARGET: null, OTHER_LABEL: unlabelled - null, ZERO_WEIGHT: unused - unlabelled}
+        return {NULL_TARGET: unlabelled - strangers, OTHER_LABEL: strangers, ZERO_WEIGHT: unused - unlabelled}
 
 
 def checked_weights(weights: Floats, column: str) -> Floats:

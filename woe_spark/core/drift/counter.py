@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.core.counting.outcomes import checked_weights, large_batches
+from woe_spark.core.counting.outcomes import Labelled, checked_weights, large_batches
 from woe_spark.core.model import Feature
 from woe_spark.core.scorecard.card import Card
 from woe_spark.core.target import EVENT, NON_EVENT, UNLABELLED, Target
-from woe_spark.core.values import Floats, Integers, levels, numbers, time_text
+from woe_spark.core.values import Flags, Floats, Integers, levels, numbers, time_text
 from woe_spark.errors import DataError
 
 MAX_PERIODS = 1_000
-# Stand in for a feature's position: every score, and the rows left out for their zero weight.
-SCORE, ZERO_WEIGHT = -1, -2
+# Stand in for a feature's position: every score, the rows of zero weight, and those with a label of no class.
+SCORE, ZERO_WEIGHT, OTHER_LABEL = -1, -2, -3
 
 KEYS = {"period": pa.string(), "feature": pa.int32(), "bin": pa.float64()}
 # `expected` is the sum of the card's probabilities over the labelled rows. All but the rows are weighted.
@@ -27,6 +27,7 @@ SCHEMA = pa.schema(KEYS | dict.fromkeys(SUMS, pa.float64()))
 class DriftCounter:
     features: tuple[Feature, ...]
     card: Card | None
+    # Without its weight, which may be present when the labels are not.
     target: Target | None
     weight: str | None
     period: str | None
@@ -47,10 +48,11 @@ class DriftCounter:
         periods, names = np.zeros(size, np.int64), pa.nulls(1, pa.string())
         if self.period is not None:
             periods, names = self._periods(column[self.period])
-        classes = np.full(size, UNLABELLED)
+        classes, strangers = np.full(size, UNLABELLED), np.zeros(size, bool)
         if self.target is not None:
-            codes, labels = levels(column[self.target.column])
-            classes = np.array([self.target.classify(label) for label in labels.to_pylist()])[codes]
+            labelled = Labelled.read(batch.select([self.columns.index(self.target.column)]), self.target)
+            self.target.resolve(labelled.labels.take(np.unique(labelled.codes)).drop_null().to_pylist())
+            classes, strangers = labelled.outcomes.classes, labelled.strangers
         weights = None if self.weight is None else checked_weights(numbers(column[self.weight]), self.weight)
         rows = _Rows(periods, names, classes, weights)
 
@@ -63,9 +65,9 @@ class DriftCounter:
         if self.card is not None:
             scores, codes = np.unique(self.card.score_steps(merged), return_inverse=True)
             yield rows.tally(SCORE, codes, scores, np.nan_to_num(self.card.probabilities(merged)))
+        yield rows.count(OTHER_LABEL, strangers)
         if weights is not None:
-            unused = _Rows(periods[weights == 0], names, classes[weights == 0], None)
-            yield unused.tally(ZERO_WEIGHT, np.zeros(len(unused.periods), np.int64), np.zeros(1))
+            yield rows.count(ZERO_WEIGHT, weights == 0)
 
     def _periods(self, column: pa.Array) -> tuple[Integers, pa.Array]:
         if self.every is None:
@@ -100,6 +102,10 @@ class _Rows:
     names: pa.Array
     classes: Integers
     weights: Floats | None
+
+    def count(self, feature: int, chosen: Flags) -> pa.RecordBatch:
+        some = _Rows(self.periods[chosen], self.names, self.classes[chosen], None)
+        return some.tally(feature, np.zeros(len(some.periods), np.int64), np.zeros(1))
 
     def tally(
         self, feature: int, codes: Integers, bins: Floats | Integers, chances: Floats | None = None

@@ -10,12 +10,12 @@ import numpy as np
 from woe_spark.core.counting import outcomes
 from woe_spark.core.model import Record, WoeModel
 from woe_spark.core.target import RowCounts
-from woe_spark.core.values import Floats, parse_number
-from woe_spark.errors import DataError, NoRows, SettingsError
+from woe_spark.core.values import Floats, natural
+from woe_spark.errors import DataError, NoRows, SettingsError, listing
 from woe_spark.settings import MonitorSettings
 
 from .compare import Observed, compare_feature, compare_scores
-from .counter import MAX_PERIODS, SCORE, SUMS, ZERO_WEIGHT, DriftCounter, too_many_periods
+from .counter import MAX_PERIODS, OTHER_LABEL, SCORE, SUMS, ZERO_WEIGHT, DriftCounter, too_many_periods
 
 NO_PERIOD = "(missing)"
 
@@ -24,13 +24,16 @@ def findings(
     model: WoeModel, counter: DriftCounter, rows: Iterable[Sequence[Any]], limits: MonitorSettings
 ) -> Record:
     """From the summed rows of `counter.SCHEMA`."""
-    by_period: dict[str, list[Sequence[Any]]] = defaultdict(list)
+    by_period: dict[str | None, list[Sequence[Any]]] = defaultdict(list)
     for period, *numbers in rows:
-        by_period[NO_PERIOD if period is None else period].append(numbers)
+        by_period[period].append(numbers)
     if len(by_period) > MAX_PERIODS:
         raise DataError(too_many_periods(counter.period))
-    tables = {name: np.array(by_period[name], np.float64) for name in sorted(by_period, key=_period_order)}
-    tables_with_rows = {name: table for name, table in tables.items() if (table[:, 0] != ZERO_WEIGHT).any()}
+    tables = {
+        NO_PERIOD if name is None else name: np.array(by_period[name], np.float64)
+        for name in sorted(by_period, key=natural)
+    }
+    tables_with_rows = {name: table for name, table in tables.items() if (table[:, 0] >= 0).any()}
     if not tables_with_rows:
         raise NoRows
     result = _figures(model, counter, np.concatenate(list(tables.values())))
@@ -38,14 +41,21 @@ def findings(
         result["periods"] = {
             name: _figures(model, counter, table) for name, table in tables_with_rows.items()
         }
-    result["not_monitored"] = {f.name: "its levels are stored apart" for f in model.features if f.stored}
+    result["warnings"] = list(_warnings(model, counter, result))
     result["limits"] = limits.model_dump(exclude={"period", "every"}, exclude_none=True)
     result["tripped"] = list(_tripped(result, limits))
     return result
 
 
-def _period_order(period: str) -> tuple[bool, float, str]:
-    return period == NO_PERIOD, parse_number(period, "number") or 0, period
+def _warnings(model: WoeModel, counter: DriftCounter, result: Record) -> Iterator[str]:
+    if strangers := result["other_label_rows"]:
+        known = listing([*model.target.event, *model.target.non_event])
+        yield f"{strangers:,} rows have a label other than {known}. They count only towards drift."
+    if model.target.weight is not None and counter.weight is None:
+        yield f"The table lacks the weight {model.target.weight!r}, so its rows are compared unweighted."
+    yield from (
+        f"{f.name!r} is not monitored, as its levels are stored apart." for f in model.features if f.stored
+    )
 
 
 def _figures(model: WoeModel, counter: DriftCounter, table: Floats) -> Record:
@@ -65,6 +75,7 @@ def _figures(model: WoeModel, counter: DriftCounter, table: Floats) -> Record:
         seen.rows.sum(), {outcomes.ZERO_WEIGHT: of(ZERO_WEIGHT)[1][:, SUMS.index("rows")].sum()}
     )
     figures: Record = {"rows": asdict(rows), "labelled_rows": int(seen.labelled_rows.sum())}
+    figures["other_label_rows"] = int(Observed(*of(OTHER_LABEL)[1].T).rows.sum())
     if figures["labelled_rows"]:
         figures["event_rate"] = float(seen.events.sum() / (seen.non_events + seen.events).sum())
     figures["features"] = features

@@ -1,12 +1,11 @@
 """Which classes the labels in a table stand for, and in what order."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from woe_spark.core.target import Target, label_key
-from woe_spark.core.values import parse_number, value_text
+from woe_spark.core.values import natural, parse_number, value_text
 from woe_spark.errors import DataError, SettingsError, listing
 
 from .cells import Columns
@@ -66,16 +65,17 @@ def distinct_labels(values: Sequence[Any], setting: str) -> list[str]:
     return labels
 
 
-def natural(label: str | None) -> tuple[bool, float, str]:
-    """Sorts numbers by value, then text, then null."""
-    number = None if label is None else _number(label)
-    return label is None, math.inf if number is None else number, label or ""
-
-
 def refuse_mismatch(columns: Columns, actual: Collection[str], predicted: Collection[str]) -> None:
     """Fails when the predictions are plainly not written in the target's classes."""
     known = set(map(label_key, actual))
     strangers = sorted((label for label in predicted if label_key(label) not in known), key=natural)
+    spellings = {label.strip().casefold(): label for label in actual}
+    for label in strangers:
+        if twin := spellings.get(label.strip().casefold()):
+            raise DataError(
+                f"Prediction {columns.prediction!r} has {label!r} where the target has {twin!r}. "
+                "Spell them alike, with input.query if need be."
+            )
     numeric_target = {_number(label_key(label)) is not None for label in actual}
     numeric_prediction = {_number(label_key(label)) is not None for label in predicted}
     if numeric_prediction == {True}:

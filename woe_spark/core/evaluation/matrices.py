@@ -9,6 +9,7 @@ from operator import add
 import numpy as np
 
 from woe_spark.core.target import RowCounts, Target, label_key
+from woe_spark.core.values import natural
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.settings import EvaluateSettings
 
@@ -16,7 +17,7 @@ from .assess import FORMAT_VERSION, heading
 from .cells import Segment
 from .confusion import Classes, Confusion
 from .figures import Figures
-from .labels import Naming, distinct_labels, natural
+from .labels import Naming, distinct_labels
 
 
 def assess_matrix(settings: EvaluateSettings, event: Sequence[object]) -> Figures:

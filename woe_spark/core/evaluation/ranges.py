@@ -20,7 +20,7 @@ import pyarrow as pa
 from woe_spark.core.values import Floats
 
 from .cells import Cell, Columns, Rows
-from .ranking import Ranking, Rules, Totals
+from .ranking import ClassWeights, Ranking, Rules
 
 OVERALL = -1
 MAX_RANGES = 1_024
@@ -40,7 +40,7 @@ class Plan:
     # For each cell in use: the number of its segment, and whether its rows are events.
     places: Mapping[Cell, tuple[int, bool]]
     # By segment number and under OVERALL. Without `by`, the only segment is number 0.
-    totals: Mapping[int, Totals]
+    totals: Mapping[int, ClassWeights]
     # The risks that separate the ranges, rising. They balance the work and have no say in the results.
     edges: Sequence[float]
 

@@ -18,7 +18,7 @@ ROUNDING = 1e-10
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
 
-class Totals(NamedTuple):
+class ClassWeights(NamedTuple):
     events: float
     non_events: float
 
@@ -64,14 +64,14 @@ class Curve(NamedTuple):
         """How many points are at least that risky."""
         return int(np.count_nonzero(self.risk >= risk))
 
-    def band_ends(self, totals: Totals, bands: int) -> Integers:
+    def band_ends(self, totals: ClassWeights, bands: int) -> Integers:
         """The last point of each band. Ties stay together, so there may be fewer bands than asked for."""
         flagged = self.events + self.non_events
         ends = _steps(flagged, sum(totals), bands)
         # Rows too light to move the sum join the band before them.
         return np.append(ends[:-1][flagged[ends[:-1]] < sum(totals)], ends[-1])
 
-    def outline(self, totals: Totals) -> Integers:
+    def outline(self, totals: ClassWeights) -> Integers:
         """Enough points to draw the curve within 1 / CURVE_STEPS of either class."""
         by_class = [
             _steps(self.events, totals.events, CURVE_STEPS),
@@ -79,7 +79,7 @@ class Curve(NamedTuple):
         ]
         return np.unique(np.concatenate([[0], *by_class]))
 
-    def merits(self, totals: Totals, rules: Rules) -> dict[str, Floats]:
+    def merits(self, totals: ClassWeights, rules: Rules) -> dict[str, Floats]:
         """How good each point is as a threshold, by each criterion. Higher is better."""
         if not all(totals):
             return {}
@@ -97,7 +97,7 @@ class Curve(NamedTuple):
             merits["cost"] = (per_fn * tp - per_fp * fp) / min(per_fn * events, per_fp * non_events)
         return merits
 
-    def thinned(self, totals: Totals, rules: Rules) -> "Curve":
+    def thinned(self, totals: ClassWeights, rules: Rules) -> "Curve":
         """Only the points that some figure may rest on.
 
         A point that matters to the whole curve matters to any part that holds it, so ranges can be thinned
@@ -147,7 +147,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Ranking:
-    totals: Totals  # of the whole segment, not only of the range
+    totals: ClassWeights  # of the whole segment, not only of the range
     curve: Curve
     # DeLong's placements: the weight of the other class that each row is rightly ranked against.
     event_placements: Moments
@@ -158,7 +158,13 @@ class Ranking:
 
     @classmethod
     def of(
-        cls, risk: Floats, events: Floats, non_events: Floats, riskier: Floats, totals: Totals, rules: Rules
+        cls,
+        risk: Floats,
+        events: Floats,
+        non_events: Floats,
+        riskier: Floats,
+        totals: ClassWeights,
+        rules: Rules,
     ) -> "Ranking":
         """Sums up distinct, falling risks. `riskier` is where the curve stands as the range begins."""
         probability = rules.event_probability(risk)

@@ -7,13 +7,15 @@ from functools import cache
 
 import numpy as np
 
+from woe_spark.core.counting.outcomes import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT
 from woe_spark.core.target import UNLABELLED, RowCounts, Target
+from woe_spark.core.values import natural
 from woe_spark.errors import DataError, listing
 
 from .cells import Cell, Columns, Count, Segment
 from .confusion import Classes, Confusion
-from .labels import Naming, natural, refuse_mismatch
-from .ranking import Totals
+from .labels import Naming, refuse_mismatch
+from .ranking import ClassWeights
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,10 @@ class Group:
     cells: dict[Cell, Count]  # those in use, with labels replaced by the names of their classes
     rows: RowCounts
 
-    def totals(self, event: str | None) -> Totals:
+    def totals(self, event: str | None) -> ClassWeights:
         events = sum(count.weight for cell, count in self.cells.items() if cell.actual == event)
         non_events = sum(count.weight for cell, count in self.cells.items() if cell.actual != event)
-        return Totals(float(events), float(non_events))
+        return ClassWeights(float(events), float(non_events))
 
     def confusion(self, classes: Classes) -> Confusion:
         position: dict[str | None, int] = {label: index for index, label in enumerate(classes.labels)}
@@ -107,9 +109,9 @@ def _reasons_left_out(counts: Mapping[Cell, Count], target: Target | None) -> di
     reasons = {}
     for cell in counts:
         faults = {
-            "null target": cell.actual is None,
-            "neither event nor non-event": cell.actual in unlabelled,
-            "zero weight": cell.weight == "zero",
+            NULL_TARGET: cell.actual is None,
+            OTHER_LABEL: cell.actual in unlabelled,
+            ZERO_WEIGHT: cell.weight == "zero",
             "null prediction": cell.predicted is None,
             "null score": cell.score is None,
         }

@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import InputSettings
+from woe_spark.spark.failures import reason_of
 from woe_spark.spark.needs import Needs
 from woe_spark.spark.table import Table
 
@@ -23,6 +24,8 @@ __all__ = ["read_table"]
 _TEXT_READERS = {"csv": read_delimited, "json": read_json, "xlsx": read_excel}
 # Spark's words for mistakes in the input, which it does not raise as an AnalysisException.
 _BAD_FILES = {
+    r"TIMESTAMP\(NANOS": "has timestamps in nanoseconds, which Spark cannot read. Write microseconds; "
+    'in pandas, to_parquet(coerce_timestamps="us")',
     r"CANNOT_MERGE_\w+|Failed (?:to merge|merging)": "has files that give one column different types. "
     "Rewrite them with one type, or narrow input.path with a glob",
     r"CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer|Malformed ORC": "has a file that is "
@@ -93,5 +96,4 @@ def _blamed_on(setting: str) -> Iterator[None]:
     try:
         yield
     except (AnalysisException, ParseException) as error:
-        reason = re.sub(r"^\s*\[[\w.]+\] | SQLSTATE.*", "", str(error).strip().splitlines()[0])
-        raise SettingsError(f"{setting} cannot be read: {reason}") from None
+        raise SettingsError(f"{setting} cannot be read: {reason_of(error)}") from None

@@ -118,7 +118,7 @@ class TextColumns:
             if any(_TOTAL.fullmatch(value) for value in values):
                 remedy = f"If that is a row of totals, delete it. {remedy}"
         if name in self.needs.typed:
-            return f"{remedy} The model takes this column as a {self.needs.typed[name]}."
+            return f"{remedy} This column has to be a {self.needs.typed[name]}."
         if doubt.may_be_text and name not in self.settings.types:
             key = "its name" if "\ufffd" in name else _toml(name)
             remedy += f' To read the column as text, set input.types = {{ {key} = "text" }}.'

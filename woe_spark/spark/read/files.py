@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import IO
 
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.locations import filesystem, for_people, for_spark, locate
+from woe_spark.locations import filesystem, for_people, for_spark, is_hidden, locate
 
 _FORMATS = {
     **dict.fromkeys(("csv", "tsv", "txt", "psv", "tab", "dat", "data"), "csv"),
@@ -45,11 +45,11 @@ class Files:
         found = []
         for root in [inner] if fs.exists(inner) else fs.glob(inner):
             if not fs.isdir(root):
-                found += [] if _is_hidden(posixpath.basename(root)) else [root]
+                found += [] if is_hidden(posixpath.basename(root)) else [root]
                 continue
             inside = {name: name[len(root) :].strip("/").split("/") for name in fs.find(root)}
             self._refuse_table_formats({parts[0] for parts in inside.values()})
-            found += [name for name, parts in inside.items() if not any(map(_is_hidden, parts))]
+            found += [name for name, parts in inside.items() if not any(map(is_hidden, parts))]
         if not found:
             problem = (
                 "has no data: Spark ignores names that start with _ or a dot"
@@ -113,7 +113,3 @@ def open_bytes(uri: str) -> IO[bytes]:
 def _extension(name: str) -> str:
     stem, extension = posixpath.splitext(name.lower())
     return (posixpath.splitext(stem)[1] if extension in _COMPRESSIONS else extension)[1:]
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)

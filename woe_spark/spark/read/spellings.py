@@ -49,11 +49,11 @@ DATE_FORMS = {
     "name_and_year": (rf"{_MONTH_NAME}[- ](\d{{4}})", "$2-$1-1"),
 }
 
-# The commonest come first. A double holds any 15 digits, and a bigint any 18.
+# The commonest come first. A double holds any 15 digits, but not the zero of 1.10. A bigint holds any 18.
 PATTERNS = {
     "integer": r"0|-?[1-9]\d{0,14}",
     "point_or_thousands": rf"-?{_LEAD}\.\d{{3}}",
-    "decimal": r"-?(?=[\d.]{3,16}$)(?:0|[1-9]\d*)\.\d+",
+    "decimal": r"-?(?=[\d.]{3,16}$)(?:0|[1-9]\d*)\.(?:0|\d*[1-9])",
     "long_decimal": rf"-?\d+\.\d+{_EXPONENT}",
     "boolean": r"true|false",
     "infinity": r"[-+]?inf(?:inity)?",

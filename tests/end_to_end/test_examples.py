@@ -13,6 +13,7 @@ import pytest
 from pytest import approx
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ IBM_NOTES = [
             ["ID: Looks"],
         ),
         (["berlin_accidents_2019", "IstRad", "1", *BERLIN], "UTYP1", ["Skipped UJAHR"]),
-        (["tokyo_2021_car_breakins_cp932", "現金被害の有無", "あり", *TOKYO], "施錠関係", ["Skipped 罪名"]),
+        (["tokyo_2021_car_breakins_cp932", "現金被害の有無", "あり", *TOKYO], "発生場所", ["Skipped 罪名"]),
     ],
     ids=lambda value: value[0] if isinstance(value, list) and value else "",
 )

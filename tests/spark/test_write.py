@@ -94,7 +94,8 @@ def test_a_catalog_table_survives_a_failed_run(spark, database, partition_by, ke
     check_table(spark, output)
     assert write_table(days(spark, "new", 2, 3), output) == 2
     assert rows(spark.table(name)) == [*kept, (2, "new"), (3, "new")]
-    assert [row.tableName for row in spark.sql(f"SHOW TABLES IN {database}").collect()] == ["scored"]
+    listed = spark.sql(f"SHOW TABLES IN {database}").where("NOT isTemporary")
+    assert [row.tableName for row in listed.collect()] == ["scored"]
 
 
 def test_other_tables_and_inputs_are_not_replaced(spark):

@@ -31,7 +31,8 @@ def type_of(cells, needs=LEARN, **settings):
     ("cells", "learned", "passed_through"),
     [
         (["1", " -2 ", "", None, "NA"], "bigint", "bigint"),
-        (["1", "2.50", "1.234"], "double", "double"),
+        (["1", "2.5", "3.0", "1.234"], "double", "double"),
+        (["1.1", "1.10"], "double", None),
         (["123456789012345678", "1"], "bigint", "bigint"),
         (["123456789012345678", "1.5"], "double", None),
         (["12345678901234567890", "1"], "string", None),
@@ -113,7 +114,7 @@ def test_the_models_type_beats_the_look_of_the_file_and_input_types():
     assert type_of(["1"], Needs(typed={"x": "text"}), types={"x": "number"}) == "string"
     assert type_of(["007"], Needs(typed={"x": "number"})) == "double"
     assert type_of([""], Needs(typed={"x": "date"})) == "date"
-    with pytest.raises(DataError, match=r"column 'x'.*'abc'.*The model takes this column as a number"):
+    with pytest.raises(DataError, match=r"column 'x'.*'abc'.*has to be a number"):
         type_of(["abc"], Needs(typed={"x": "number"}))
     with pytest.raises(DataError, match=r"'1\.5' are not written as whole numbers"):
         type_of(["1.5"], types={"x": "int"})

@@ -21,9 +21,14 @@ def widths(spark: SparkSession) -> None:
         path = table(60_000_000 // width // 8 * 8, width)
         frame, model = spark.read.parquet(path), ws.fit(path, target="y")
         seconds, _ = race(
-            {"read": lambda f=frame: drain(f), "transform": lambda f=frame, m=model: drain(m.transform(f))}
+            {
+                "read": lambda f=frame: drain(f),
+                "added": lambda f=frame, m=model: drain(m.transform(f)),
+                "replaced": lambda f=frame, m=model: drain(m.transform(f, replace=True)),
+            }
         )
-        report(f"transform of {width} features", seconds["transform"] / seconds["read"], "reads", at_most=2.5)
+        for how in ("added", "replaced"):
+            report(f"WOE of {width} features {how}", seconds[how] / seconds["read"], "reads", at_most=2.5)
 
 
 def rows(spark: SparkSession) -> None:

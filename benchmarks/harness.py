@@ -85,7 +85,7 @@ def report(
 ) -> None:
     target = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
     missed = figure > (at_most or np.inf) or figure < (at_least or -np.inf)
-    print(f"{what:<52}{figure:>8.2f} {unit:<9}{target}{', MISSED' if missed else ''}", flush=True)
+    print(f"{what:<52}{figure:>8.2f} {unit:<11}{target}{', MISSED' if missed else ''}", flush=True)
 
 
 def check(holds: bool, what: str) -> None:

@@ -144,3 +144,17 @@ def test_special_words_among_numbers_from_file_to_woe(spark, tmp_path):
     assert sorted(row.x_woe for row in encoded.collect()) == sorted(model.transform(table).x_woe)
     with pytest.raises(Exception, match="neither a number nor special: huh"):
         model.transform(spark.createDataFrame([("huh",)], "x string")).collect()
+
+
+@pytest.mark.parametrize(("width", "replace"), [(30, False), (45, False), (70, True)])
+def test_wide_selects_stay_within_what_the_jvm_compiles(spark, frame, width, replace):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, width))).add_prefix("x").assign(y=rng.integers(2, size=200))
+    model = fit_locally(table, binning={"method": "quantile"})
+    encoded = model.transform(frame(table), replace=replace)
+    debug = spark._jvm.org.apache.spark.sql.execution.debug.package
+    stages = debug.codegenStringSeq(encoded._jdf.queryExecution().executedPlan())
+    assert 0 < max(stages.apply(i)._3().maxMethodCodeSize() for i in range(stages.size())) <= 8000
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(encoded.collect(), columns=encoded.columns), model.transform(table, replace=replace)
+    )

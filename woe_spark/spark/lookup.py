@@ -20,6 +20,8 @@ from .table import Table
 _MAX_COMPILED_BINS, _MAX_COMPILED_LEVELS = 64, 1_000
 # A broadcast table passes through the driver.
 _MAX_BROADCAST_LEVELS = 500_000
+# Beyond this many CASEs, even the calls to them make a whole stage too long for the JVM to compile.
+_MAX_CASES_IN_A_STAGE = 30
 _SQL_TYPES = {str: "string", float: "double", int: "int"}
 
 
@@ -31,12 +33,8 @@ def require_features(table: Table, features: Sequence[Feature]) -> None:
     require_readable(features, {name: kind or "an unsupported type" for name, kind in types.items()})
 
 
-def _in_own_method(expression: str) -> str:
-    """Spark gives a repeated expression its own Java method, and evaluates it once.
-
-    Otherwise some 15 features make one method too long for the JVM to compile, and five times slower.
-    """
-    return f"greatest({expression}, {expression})"
+def _sql_type(output: Sequence[Any]) -> str:
+    return _SQL_TYPES[type(next(value for value in output if value is not None))]
 
 
 class Lookups:
@@ -46,6 +44,7 @@ class Lookups:
         self._table, self._strategy = table, strategy
         self._frame = table.frame
         self._helpers: list[str] = []
+        self._cases = 0
 
     def values(self, feature: Feature, outputs: Sequence[Sequence[Any]]) -> list[str]:
         """An expression for each output, which is one value per bin. A None fails the job."""
@@ -55,7 +54,10 @@ class Lookups:
             len(bins) > _MAX_COMPILED_BINS or len(bins.listed) > _MAX_COMPILED_LEVELS
         )
         if self._strategy == "expressions" or (self._strategy == "auto" and not large):
-            return [_in_own_method(reading.case(bins, result)) for result in results]
+            return [
+                self._compilable(reading.case(bins, result), _sql_type(output))
+                for result, output in zip(results, outputs, strict=True)
+            ]
 
         if bins.cuts is None and self._table.feature_type(feature.name) == bins.type and not bins.words:
             key, key_type = reading.key(bins)
@@ -70,7 +72,7 @@ class Lookups:
         rows = [
             dict(zip(names, (k, *(out[i] for out in outputs)), strict=True)) for k, i in bin_of_key.items()
         ]
-        types = [key_type, *(_SQL_TYPES[type(next(v for v in out if v is not None))] for out in outputs)]
+        types = [key_type, *map(_sql_type, outputs)]
         schema = ", ".join(f"{name} {sql_type}" for name, sql_type in zip(names, types, strict=True))
         self._join(F.broadcast(literal_frame(self._frame.sparkSession, rows, schema)), key, names[0])
         return [
@@ -91,6 +93,18 @@ class Lookups:
         """The table's own columns, then these."""
         added = [f"{expression} AS {quoted(name)}" for name, expression in expressions.items()]
         return self._frame.selectExpr("*", *added).drop(*self._helpers)
+
+    def _compilable(self, case: str, sql_type: str) -> str:
+        """The same value, written so that Spark's generated methods stay short on any session's settings.
+
+        Whole-stage code puts all the CASEs into one method, which from some 15 on runs five times slower.
+        """
+        self._cases += 1
+        if self._cases > _MAX_CASES_IN_A_STAGE and sql_type == "double":
+            # Never reached, but array_sort has no generated code, which takes the select out of the stage.
+            return f"nanvl({case}, array_sort(array(0D))[0])"
+        # A repeated expression gets its own method, and is evaluated once.
+        return f"greatest({case}, {case})"
 
     def _join(self, mapping: DataFrame, key: str, mapping_key: str) -> None:
         # Keys are unique and the join is a left one, so no row is multiplied or dropped.

@@ -1,10 +1,8 @@
 """Evaluates 50 million distinct scores under a 1 GB driver, and checks the AUC against its closed form.
 
-python benchmarks/auc_at_scale.py [ROWS]
+scripts/benchmark auc_at_scale [ROWS]
 """
 
-import os
-import resource
 import sys
 import tempfile
 import time
@@ -12,7 +10,9 @@ from fractions import Fraction
 
 from pyspark.sql import DataFrame, SparkSession
 
-from woe_spark.api.evaluation import evaluate
+import woe_spark as ws
+
+from .harness import peak_megabytes, session
 
 # The scores rise through 10 equal blocks. In block b, the first b + 1 rows of every 20 are events.
 BLOCKS, PERIOD = 10, 20
@@ -42,20 +42,16 @@ def true_auc(rows: int) -> Fraction:
 def main(rows: int = 50_000_000) -> None:
     if rows % (BLOCKS * PERIOD) or not 0 < rows < SCRAMBLE:
         sys.exit(f"ROWS must be a multiple of {BLOCKS * PERIOD} below {SCRAMBLE:,}.")
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    spark = SparkSession.builder.master("local[2]").config("spark.driver.memory", "1g").getOrCreate()
+    spark = session()
     with tempfile.TemporaryDirectory() as folder:
         scored(spark, rows).write.parquet(f"{folder}/scored")
         start = time.perf_counter()
-        found = evaluate(spark.read.parquet(f"{folder}/scored"), target="y", score="score").to_dict()
+        found = ws.evaluate(spark.read.parquet(f"{folder}/scored"), target="y", score="score").to_dict()
         seconds = time.perf_counter() - start
     expected = float(true_auc(rows))
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
     print(f"Spark {spark.version}: {found['rows']['used']:,} rows in {seconds:.1f} s")
     print(f"AUC {found['auc']!r}; closed form {expected!r}")
-    print(f"The driver's Python process peaked at {peak_mb:.0f} MB")
+    print(f"The driver's Python process peaked at {peak_megabytes():.0f} MB")
     if abs(found["auc"] - expected) > 1e-15:
         sys.exit("The AUC is wrong.")
 

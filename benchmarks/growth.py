@@ -3,7 +3,6 @@
 scripts/benchmark growth [widths] [rows] [features] [tasks] [levels]
 """
 
-import resource
 import shutil
 import sys
 import time
@@ -12,7 +11,7 @@ from pyspark.sql import SparkSession
 
 import woe_spark as ws
 
-from .harness import SCRATCH, check, drain, race, report, session, table
+from .harness import SCRATCH, check, drain, peak_megabytes, race, report, session, table
 
 
 def widths(spark: SparkSession) -> None:
@@ -60,7 +59,7 @@ def tasks(spark: SparkSession) -> None:
     start = time.perf_counter()
     model = ws.fit(frame.repartition(2000), target="y")
     report("fit of 10 features in 2,000 tasks", time.perf_counter() - start, "s")
-    report("  peak of the driver's Python", _peak_megabytes(), "MB")
+    report("  peak of the driver's Python", peak_megabytes(), "MB")
     check(model == ws.fit(frame, target="y"), "2,000 tasks give another model")
 
 
@@ -78,14 +77,9 @@ def levels(spark: SparkSession, count: int = 5_000_000) -> None:
     found = model.transform(path).selectExpr("count(*)", "sum(merchant_woe)").collect()[0]
     report(f"fit and save {model.features().bins[0]:,} levels, one with half the rows", fitted - start, "s")
     report("  transform", time.perf_counter() - fitted, "s")
-    report("  peak of the driver's Python", _peak_megabytes(), "MB")
+    report("  peak of the driver's Python", peak_megabytes(), "MB")
     expected = model.mapping(spark).selectExpr("sum(woe * (non_events + events))").collect()[0][0]
     check(found[0] == 2 * count and abs(found[1] / expected - 1) < 1e-6, f"{found} against {expected}")
-
-
-def _peak_megabytes() -> float:
-    """Of the whole process so far, so run a part alone to see its own."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 if __name__ == "__main__":

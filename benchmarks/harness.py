@@ -1,6 +1,7 @@
 """What the benchmarks share: a session with default settings, a seeded table and interleaved timing."""
 
 import os
+import resource
 import statistics
 import sys
 import time
@@ -78,6 +79,11 @@ def race(entrants: Mapping[str, Callable[[], object]], rounds: int = 3) -> tuple
             results[name] = work()
             seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}, results
+
+
+def peak_megabytes() -> float:
+    """Of the whole process so far, so run a part alone to see its own."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def report(

@@ -1,6 +1,6 @@
 """The size of report.html, and the time to draw it, at the limits. Needs no Spark.
 
-Usage: python -m benchmarks.report_size
+scripts/benchmark report_size
 """
 
 import time

@@ -105,6 +105,13 @@ class InputSettings(Section):
     null_values: Texts = ()
     types: dict[str, Annotated[ColumnType, BeforeValidator(_column_type)]] = {}
 
+    def require_source(self) -> None:
+        # A source such as JDBC is named by its format and options alone.
+        if not (self.path or self.table or self.query or self.format):
+            raise SettingsError(
+                "No input is set. Pass --input PATH or set input.path, input.table or input.query."
+            )
+
     @model_validator(mode="after")
     def _one_source(self) -> "InputSettings":
         given = [name for name in ("path", "table", "query") if getattr(self, name) is not None]

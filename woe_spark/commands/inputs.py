@@ -26,11 +26,7 @@ def input_paths(command: Command, settings: Settings, arguments: Mapping[str, An
 
 def require_input(source: InputSettings) -> None:
     """Catches the commonest mistakes, which are not worth waiting for a JVM."""
-    # A source such as JDBC is named by its format and options alone.
-    if not (source.path or source.table or source.query or source.format):
-        raise SettingsError(
-            "No input is set. Pass --input PATH or set input.path, input.table or input.query."
-        )
+    source.require_source()
     if source.path and locate(source.path).startswith(LOCAL) and "SPARK_REMOTE" not in os.environ:
         path = for_people(source.path)
         if not os.path.exists(path) and not glob.glob(_plain_glob(path)):

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
+from woe_spark.core.evaluation.figures import wilson
 from woe_spark.core.model import Feature, Record, WoeModel
 from woe_spark.core.values import Floats
-from woe_spark.core.woe import ratio, standard_error
+from woe_spark.core.woe import standard_error
 from woe_spark.report.formats import show
 from woe_spark.report.model_view import largest
 
@@ -17,7 +18,8 @@ from . import canvas
 from .canvas import BLUE, FONT_SIZE, GREY, INK, PAGE_WIDTH, ROW_HEIGHT, SKY, VERMILION, Chart
 
 MAX_ROWS = 25
-_Z = NormalDist().inv_cdf(0.975)
+_CONFIDENCE = 0.95
+_Z = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2)
 _BOTTOM, _TOP, _LABEL_WIDTH = 0.42, 0.26, 38
 
 
@@ -66,11 +68,8 @@ def _woe(model: WoeModel, feature: Feature) -> Floats:
 
 
 def _event_rate(model: WoeModel, feature: Feature) -> Floats:
-    """With Wilson's interval."""
-    rate, spread = feature.event_rates, ratio(np.array(_Z**2), model.totals.rescaled(feature.counts))
-    centre = (rate + spread / 2) / (1 + spread)
-    margin = np.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    return np.array([rate, centre - margin, centre + margin])
+    bins = zip(feature.event_rates, model.totals.rescaled(feature.counts), strict=True)
+    return np.array([[rate, *(wilson(rate * n, n, _CONFIDENCE) or [np.nan] * 2)] for rate, n in bins]).T
 
 
 def shift_chart(bins: Sequence[Record]) -> Chart:

@@ -54,8 +54,7 @@ def _read(spark: SparkSession, settings: InputSettings, needs: Needs) -> Table:
     if settings.query is not None:
         with _blamed_on("input.query"):
             return _analyse(with_declared_types(spark.sql(settings.query), settings, needs))
-    if settings.path is None and settings.format is None:
-        raise SettingsError("No input is set. Pass --input PATH, or set input.table or input.query.")
+    settings.require_source()
     files = None if settings.path is None else Files(settings.path)
     format = files.format() if files and not settings.format else format_named(str(settings.format))
     if format in _TEXT_READERS or format in ("parquet", "orc"):

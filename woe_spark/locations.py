@@ -17,8 +17,8 @@ PathLike = str | os.PathLike[str]
 
 LOCAL = "file://"
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(/.*)", re.DOTALL)
-# A URL's user and password, and its parameters.
-_CREDENTIALS = re.compile(r"(?<=://)[^/]*:.*@|[?;][^/]*=.*")
+# A URL's user and password, which may hold a slash but is no port; and its parameters.
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*:(?!\d+/).*@|[?;] ?\w[\w. -]*=.*")
 _ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "local": "file"}
 
 

@@ -131,3 +131,12 @@ def test_unknown_labels_and_an_absent_weight_do_not_pass_in_silence():
     strangers, weightless = monitor_locally(named(loans(1), "Late"), model)["warnings"]
     assert strangers.startswith(f"{loans(1).y.sum():,} rows have a label other than 'Bad', 'Good'")
     assert "lacks the weight 'w'" in weightless
+
+
+def test_a_period_named_like_the_missing_one_loses_no_rows(card):
+    found = monitor_locally(loans(1, 300).assign(p=[None, "(missing)", "a"] * 100), card, period="p")
+    assert found["rows"]["read"] == 300
+    assert {name: one["rows"]["read"] for name, one in found["periods"].items()} == {
+        "a": 100,
+        "(missing)": 200,
+    }

@@ -40,6 +40,8 @@ def test_an_override_back_to_the_default_is_shown_from_a_dump_of_what_is_set():
         ("s3a://id:hunter2/x@bucket/loans", "s3a://bucket/loans"),
         ("https://files.example/loans.csv?sig=hunter2", "https://files.example/loans.csv"),
         ("jdbc:sqlserver://db.example;password=hunter2", "jdbc:sqlserver://db.example"),
+        ("hdfs://nn:8020/user/ann@CORP/loans", "hdfs://nn:8020/user/ann@CORP/loans"),
+        ("s3://b/part-?-v=2/x.parquet", "s3://b/part-?-v=2/x.parquet"),
         ("loans/month=202?-01/year=2025", "loans/month=202?-01/year=2025"),
     ],
 )

@@ -157,7 +157,7 @@ def test_woe_of_a_table_of_counts(spark):
 
 def test_refresh_keeps_the_bins_and_recounts_them(frame, table):
     model = fit_locally(table[:20_000], include=["x", "c"])
-    refreshed = ws.refresh(model, frame(table[20_000:]))
+    refreshed = ws.refresh(frame(table[20_000:]), model)
     assert refreshed.overrides() == model.overrides()
     assert refreshed.bins("x").events.sum() == table[20_000:]["y"].to_pandas().sum()
 

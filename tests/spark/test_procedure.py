@@ -105,3 +105,13 @@ def test_the_holdouts_target_does_not_reach_the_card(frame):
     flipped = run(frame(train), frame(holdout.assign(y=1 - holdout.y)), **settings)
     assert flipped.card == honest.card
     assert flipped.metrics["holdout"]["gini"] == approx(-honest.metrics["holdout"]["gini"])
+
+
+def test_monitor_takes_other_labels_or_none_yet(frame):
+    model, rows = fit_locally(loans(), include="x0"), frame(loans(seed=1))
+    renamed = rows.selectExpr("x0", "IF(y = 1, 'bad', 'good') AS outcome")
+    found = ws.monitor(renamed, model, target="outcome", event="bad")
+    assert found["features"] == ws.monitor(rows, model)["features"]
+    assert ws.monitor(rows.selectExpr("x0", "NULL AS y"), model)["labelled_rows"] == 0
+    with pytest.raises(ws.DataError, match="'outcom', which the table lacks"):
+        ws.monitor(renamed, model, target="outcom")

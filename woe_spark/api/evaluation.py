@@ -65,8 +65,8 @@ class Evaluation:
 
 def evaluate(
     df: Any,
-    *,
     target: str,
+    *,
     prediction: str | None = None,
     score: str | None = None,
     event: Any = None,

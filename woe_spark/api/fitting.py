@@ -75,7 +75,7 @@ def rebin(
     return rebin_counts(sources, _settings({}, include, exclude, binning, overrides))
 
 
-def refresh(model: Model | Scorecard, df: Any, *, input: Options = None) -> Model:
+def refresh(df: Any, model: Model | Scorecard, *, input: Options = None) -> Model:
     """The same bins, with counts and WOE from new rows."""
     kept = model_of(model)
     table = as_table(df, needs.to_apply(kept._model, kept._model.target), input)
@@ -137,7 +137,14 @@ def _require_varied_rows(model: Model) -> None:
         )
 
 
-def woe(counts: Any, *, mean_weight: float = 1, shrinkage: float = 0, flip_sign: bool = False) -> "DataFrame":
+def woe(
+    counts: Any,
+    *,
+    mean_weight: float = 1,
+    shrinkage: float = 0,
+    flip_sign: bool = False,
+    input: Options = None,
+) -> "DataFrame":
     """Adds event_rate, odds, non_event_share, event_share, woe and iv, as DataFrame expressions.
 
     `counts` has one row per feature and bin, with columns feature, bin, non_events and events. Where those
@@ -148,7 +155,7 @@ def woe(counts: Any, *, mean_weight: float = 1, shrinkage: float = 0, flip_sign:
 
     if not (mean_weight > 0 and shrinkage >= 0):
         raise SettingsError("mean_weight must be positive, and shrinkage must not be negative.")
-    return woe_table(as_table(counts, Needs()), float(mean_weight), float(shrinkage), flip_sign)
+    return woe_table(as_table(counts, Needs(), input), float(mean_weight), float(shrinkage), flip_sign)
 
 
 def fit_table(table: "Table", settings: FitSettings, kept: Model | None = None) -> Model:

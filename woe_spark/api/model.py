@@ -124,7 +124,9 @@ class Model:
 
     def _require_counts(self) -> Counts:
         if self._counts is None:
-            raise SettingsError("A loaded model has no fine counts. Use the path of its counts.parquet.")
+            raise SettingsError(
+                "Only a model straight from a fit has fine counts. Use the path of its counts.parquet."
+            )
         return self._counts
 
     def _encode(self, table: "Table", settings: TransformSettings) -> "DataFrame":

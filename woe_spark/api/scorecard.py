@@ -114,6 +114,8 @@ def fit_scorecard(
     """
     if not isinstance(model, Model):
         raise SettingsError(f"Expected a model from fit or load, not {type(model).__name__}.")
+    if twice := sorted(scaling.keys() & dict(scorecard or {})):
+        raise SettingsError(f"{twice[0]} is given both as a keyword and in scorecard=. Keep one.")
     settings = ScorecardSettings.parse({**(scorecard or {}), **scaling}, "scorecard")
     limits = None
     if selection is not False and selection is not None:

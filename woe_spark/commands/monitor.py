@@ -20,8 +20,6 @@ def run(job: Job, model: str) -> Sequence[str]:
     fitted = model_of(loaded)._model
     target = target_of(fitted, settings.target)
     table = job.read(needs.to_apply(fitted, target, [settings.monitor.period]))
-    # The model's own target may be absent, as outcomes come later. Another name must be there.
-    table.require({*target.columns} - {*fitted.target.columns}, "target")
     with job.stage("Comparing"):
         found = monitor_table(table, loaded, target, settings.monitor)
     job.note(rows=RowCounts(**found["rows"]), model_hash=found["model_hash"])

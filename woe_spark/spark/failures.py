@@ -14,7 +14,9 @@ _OUR_MESSAGE = re.compile(
 )
 _WORKER_PYTHON = re.compile(r"No module named '(?:woe_spark|numpy|pyarrow|pandas)'|PYTHON_VERSION_MISMATCH")
 _BAD_ROWS = {
-    r"\[(?:CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\].*": "Correct the filter or query.",
+    r"\[(?:CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\].*": (
+        "Correct the filter, query or DataFrame that computes it, or use Spark's try_ functions there."
+    ),
     r"Checksum error.*|could not verify page integrity.*": "A file of the input is damaged. Restore it.",
     r"'utf-8' codec can't decode.*": "A text column of the input is not UTF-8. Convert it, or exclude it.",
 }
@@ -43,7 +45,7 @@ def explained() -> Iterator[None]:
             raise DataError(ours[1]) from None
         for pattern, remedy in _BAD_ROWS.items():
             if found := re.search(pattern, text):
-                raise DataError(f"{reason_of(found[0]).split('. ')[0]}. {remedy}") from None
+                raise DataError(f"{reason_of(found[0]).split('. ')[0]}. {remedy}") from error
         if worker := _WORKER_PYTHON.search(text):
             raise SettingsError(
                 f"Spark's Python workers cannot run woe_spark ({worker[0]}). Before starting Spark, set "

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from pyspark.sql import types as T
+
 from woe_spark.core.drift.counter import KEYS, SCHEMA, DriftCounter
 from woe_spark.core.drift.findings import findings
 from woe_spark.core.model import Record, WoeModel
@@ -25,9 +27,12 @@ def monitor(
     if not features:
         raise SettingsError("Every feature of this model has stored levels, which cannot be monitored.")
     require_features(table, features)
+    # The model's own target may be absent, as outcomes come later. Another name must be there.
+    table.require({*target.columns} - {*model.target.columns}, "target")
     weight = target.weight if target.weight in table.fields else None
     table.require_number(weight, "target.weight")
-    labels = replace(target, weight=None) if target.column in table.fields else None
+    labelled = target.column in table.fields and table.fields[target.column].dataType != T.NullType()
+    labels = replace(target, weight=None) if labelled else None
     if labels:
         table.require_target(labels)
     every = _every(table, settings)

@@ -216,3 +216,9 @@ def test_a_flipped_sign_leaves_iv_alone():
 def test_a_mistaken_override_is_explained(rules, message):
     with pytest.raises(ws.SettingsError, match=message):
         bins_of({1: (8, 2), 2: (2, 8)}, **rules)
+
+
+@pytest.mark.parametrize(("spelling", "warned"), [("{}.5", True), ("0{}", False), ("v{}.5", False)])
+def test_amounts_held_as_text_are_pointed_out(spelling, warned):
+    model = fit_locally(counted({spelling.format(i): (3, 1) for i in range(30)} | {" ": (1, 1)}))
+    assert ("numbers held as text" in model.features().warnings[0]) == warned

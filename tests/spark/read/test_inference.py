@@ -32,6 +32,7 @@ def type_of(cells, needs=LEARN, **settings):
     [
         (["1", " -2 ", "", None, "NA"], "bigint", "bigint"),
         (["1", "2.5", "3.0", "1.234"], "double", "double"),
+        (["19.95", "5.20", "7.00"], "double", "double"),
         (["1.1", "1.10"], "double", None),
         (["123456789012345678", "1"], "bigint", "bigint"),
         (["123456789012345678", "1.5"], "double", None),

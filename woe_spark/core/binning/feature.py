@@ -18,7 +18,7 @@ from .groups import level_bins
 from .merges import with_merges
 from .ranges import range_bins
 from .recipe import Recipe
-from .screening import looks_like_numeric_id
+from .screening import looks_like_amounts_in_text, looks_like_numeric_id
 
 
 def needs_stored_levels(counts: FeatureCounts, recipe: Recipe) -> bool:
@@ -38,6 +38,8 @@ def fit_feature(counts: FeatureCounts, recipe: Recipe, totals: Totals, sign: int
         bins, warnings = range_bins(counts.histogram, recipe, special, totals)
     if looks_like_numeric_id(counts):
         warnings.append("Looks like an id: whole numbers, all different. Exclude it if it is one.")
+    if looks_like_amounts_in_text(counts):
+        warnings.append("Looks like numbers held as text, so it is binned by level. Cast it to a number.")
     return assemble(recipe, bins, tally_bins(counts, bins), totals, sign, warnings)
 
 

@@ -1,4 +1,4 @@
-"""Columns that are not worth binning: ids and constants."""
+"""Columns that are not worth binning as they stand: ids, constants and numbers held as text."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from woe_spark.core.counting.counts import FeatureCounts
 from woe_spark.core.counting.outcomes import ROWS
+from woe_spark.core.values import parse_number
 
 _NEARLY_ALL = 0.95
 _ENOUGH_TO_TELL = 10
@@ -23,6 +24,14 @@ def reason_to_skip(counts: FeatureCounts) -> str | None:
 def looks_like_text_id(counts: FeatureCounts) -> bool:
     present = counts.level_tallies[:, ROWS].sum() + counts.tail[ROWS]
     return counts.type == "text" and present >= _ENOUGH_TO_TELL and counts.distinct >= _NEARLY_ALL * present
+
+
+def looks_like_amounts_in_text(counts: FeatureCounts) -> bool:
+    """Many levels, nearly all numbers, some with decimals. Whole numbers alone may well be codes."""
+    if counts.type != "text" or len(counts.levels) < 2 * _ENOUGH_TO_TELL:
+        return False
+    amounts = [level for level in counts.levels if parse_number(level, "number") is not None]
+    return len(amounts) >= _NEARLY_ALL * len(counts.levels) and any("." in level for level in amounts)
 
 
 def looks_like_numeric_id(counts: FeatureCounts) -> bool:

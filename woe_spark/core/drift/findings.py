@@ -24,14 +24,14 @@ def findings(
     model: WoeModel, counter: DriftCounter, rows: Iterable[Sequence[Any]], limits: MonitorSettings
 ) -> Record:
     """From the summed rows of `counter.SCHEMA`."""
-    by_period: dict[str | None, list[Sequence[Any]]] = defaultdict(list)
+    by_period: dict[str, list[Sequence[Any]]] = defaultdict(list)
     for period, *numbers in rows:
-        by_period[period].append(numbers)
+        by_period[NO_PERIOD if period is None else period].append(numbers)
     if len(by_period) > MAX_PERIODS:
         raise DataError(too_many_periods(counter.period))
     tables = {
-        NO_PERIOD if name is None else name: np.array(by_period[name], np.float64)
-        for name in sorted(by_period, key=natural)
+        name: np.array(by_period[name], np.float64)
+        for name in sorted(by_period, key=lambda name: (name == NO_PERIOD, natural(name)))
     }
     tables_with_rows = {name: table for name, table in tables.items() if (table[:, 0] >= 0).any()}
     if not tables_with_rows:

@@ -7,7 +7,18 @@ from dataclasses import dataclass
 from woe_spark.settings import InputSettings
 
 from .parsing import Reading, SparkType
-from .spellings import COMMA, CURRENCIES, DATES, MISSING, NUMBERS, POINT, POINT_OR_THOUSANDS, WHOLE, ZONE
+from .spellings import (
+    COMMA,
+    CURRENCIES,
+    DATES,
+    MISSING,
+    NUMBERS,
+    POINT,
+    POINT_OR_THOUSANDS,
+    SHORT_DECIMALS,
+    WHOLE,
+    ZONE,
+)
 from .survey import Profile
 
 # Words are strays when they are this rare, or when there are this few different ones.
@@ -93,7 +104,10 @@ def harmless(profile: Profile, conventions: Conventions) -> Reading | None:
     values = profile.kinds - MISSING
     if values == {"iso_date"}:
         return Reading("date", profile.kinds)
-    if values and (values <= {"integer", "long"} or values <= {"integer", "decimal", "point_or_thousands"}):
+    # Amounts are written 1.1 or 1.10 throughout. Where both occur they may be different codes.
+    if not values or {"tenths", "padded"} <= values:
+        return None
+    if values <= {"integer", "long"} or values <= SHORT_DECIMALS | {"integer", "point_or_thousands"}:
         try:
             reading = _number(profile, conventions)
         except Doubt:

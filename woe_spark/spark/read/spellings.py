@@ -49,11 +49,14 @@ DATE_FORMS = {
     "name_and_year": (rf"{_MONTH_NAME}[- ](\d{{4}})", "$2-$1-1"),
 }
 
-# The commonest come first. A double holds any 15 digits, but not the zero of 1.10. A bigint holds any 18.
+_SHORT_DECIMAL = r"-?(?=[\d.]{3,16}$)(?:0|[1-9]\d*)\."
+# The commonest come first. A double holds any 15 digits, and a bigint any 18.
 PATTERNS = {
     "integer": r"0|-?[1-9]\d{0,14}",
     "point_or_thousands": rf"-?{_LEAD}\.\d{{3}}",
-    "decimal": r"-?(?=[\d.]{3,16}$)(?:0|[1-9]\d*)\.(?:0|\d*[1-9])",
+    "decimal": rf"{_SHORT_DECIMAL}\d+[1-9]",
+    "tenths": rf"{_SHORT_DECIMAL}\d",
+    "padded": rf"{_SHORT_DECIMAL}\d+0",
     "long_decimal": rf"-?\d+\.\d+{_EXPONENT}",
     "boolean": r"true|false",
     "infinity": r"[-+]?inf(?:inity)?",
@@ -78,7 +81,8 @@ PATTERNS = {
 # Beside the patterns' kinds a cell may be "empty", a "gap" (a null word) or a "special" word.
 MISSING = frozenset({"empty", "gap"})
 WHOLE = frozenset({"integer", "long", "whole"})
-POINT = frozenset({"decimal", "long_decimal", "point"})
+SHORT_DECIMALS = frozenset({"decimal", "tenths", "padded"})
+POINT = SHORT_DECIMALS | {"long_decimal", "point"}
 COMMA = frozenset({"comma", "thousands_points"})
 POINT_OR_THOUSANDS = frozenset({"point_or_thousands", "dressed_point_or_thousands"})
 NUMBERS = (
@@ -86,9 +90,7 @@ NUMBERS = (
 )
 DATES = frozenset({"iso_date", "either_first", *DATE_FORMS})
 # Numbers that Spark's cast reads as they stand.
-PLAIN_NUMBERS = frozenset(
-    {"integer", "long", "code", "decimal", "long_decimal", "point_or_thousands", "infinity"}
-)
+PLAIN_NUMBERS = SHORT_DECIMALS | {"integer", "long", "code", "long_decimal", "point_or_thousands", "infinity"}
 # The kinds whose shapes tell something more: a currency, a time of day, a zone, a two-digit year.
 SHAPED = (NUMBERS - PLAIN_NUMBERS) | (DATES - {"iso_date"})
 SHAPE_LENGTH = 48

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import woe_spark as ws
-from woe_spark.core.scan import Scan
 from woe_spark.engines.memory import table as memory
+from woe_spark.scans.scan import Scan
 
 
 def counted(cells):

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from woe_spark.binning.target import RowCounts
 from woe_spark.cli import main
 from woe_spark.commands.catalogue import COMMANDS
 from woe_spark.commands.inputs import refuse_overlap
-from woe_spark.core.target import RowCounts
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import Settings, given
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.cli import main
 
 pytestmark = pytest.mark.cluster

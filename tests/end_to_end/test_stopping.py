@@ -13,8 +13,8 @@ import pyspark
 import pytest
 
 import woe_spark as ws
+from tests.api.loans import loans
 from tests.conftest import ROOT
-from tests.workflows.loans import loans
 
 pytestmark = pytest.mark.cluster
 

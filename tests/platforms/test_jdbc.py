@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.engines.spark.read.jdbc import read_jdbc
 from woe_spark.settings import InputSettings
 

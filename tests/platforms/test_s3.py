@@ -16,7 +16,7 @@ import pytest
 
 import woe_spark as ws
 from tests import s3_server
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.errors import SettingsError
 from woe_spark.storage.record import RunRecord
 from woe_spark.workflows.outputs import published

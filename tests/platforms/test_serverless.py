@@ -3,7 +3,7 @@
 import pytest
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 
 
 @pytest.mark.portable

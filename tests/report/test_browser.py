@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workflows.test_card_decisions import COMPARING, DECIDING, book, run
+from tests.api.test_card_decisions import COMPARING, DECIDING, book, run
 
 # The width of A4 within the margins, in CSS pixels.
 PAPER = {"width": 688, "height": 1_000}

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 import woe_spark as ws
-from tests.workflows.test_decisions import PD_OF_SCORE, SAFER, expand
+from tests.api.test_decisions import PD_OF_SCORE, SAFER, expand
 from woe_spark.report import html
 from woe_spark.report.evaluation_summary import evaluation_summary
 

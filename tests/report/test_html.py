@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.tables import counted, fitted, monitored
-from woe_spark.core.bins import Bins
-from woe_spark.core.model import StoredLevels
+from woe_spark.binning.bins import Bins
+from woe_spark.binning.model import StoredLevels
 from woe_spark.report import html
 from woe_spark.report.model_view import Budget
 

@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.report.model_summary import run_summary
 
 ROWS = loans().drop(columns="on").assign(x1=lambda rows: rows.x1.mask(rows.id % 9 == 0, -77))

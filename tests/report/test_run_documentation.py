@@ -12,7 +12,7 @@ from pytest import approx
 from rich.console import Console
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.report.model_summary import run_summary
 from woe_spark.storage.workbook import Sheet, as_workbook
 

@@ -1,7 +1,7 @@
 import pytest
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.report.shown_settings import shown_settings
 from woe_spark.settings import Settings
 

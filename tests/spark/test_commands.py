@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import woe_spark as ws
-from tests.workflows.loans import loans
+from tests.api.loans import loans
 from woe_spark.cli import main
 
 

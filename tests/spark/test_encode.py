@@ -1,4 +1,4 @@
-"""Spark against pandas, which tests/export holds to the other engines."""
+"""Spark against pandas, which tests/deploy holds to the other engines."""
 
 import datetime as dt
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from woe_spark.core.partitions import Scope
 from woe_spark.errors import SettingsError
+from woe_spark.io.partitions import Scope
 from woe_spark.storage.folder import FileLayout, OutputFolder
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord

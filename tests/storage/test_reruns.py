@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.storage.test_partitions import DAY_1, DAY_2, Output
-from woe_spark.core.partitions import Scope
 from woe_spark.errors import SettingsError
+from woe_spark.io.partitions import Scope
 from woe_spark.storage.folder import OutputFolder
 
 THE_DAY = "day = '2025-03-01'"

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from woe_spark.core.counting import counts
+from woe_spark.binning.counting import counts
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
@@ -14,7 +15,7 @@ from woe_spark.workflows import needs
 
 from .model import Names, fit_sections
 from .sources import Options, source_of
-from .target import TargetKind, WeightKind, target_section
+from .target import target_section
 
 
 @dataclass(frozen=True, repr=False)

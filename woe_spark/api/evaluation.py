@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from woe_spark.core.evaluation.matrices import assess_matrix, assess_sum
-from woe_spark.core.evaluation.tidy import tidy
-from woe_spark.core.target import Target
+from woe_spark.binning.target import Target
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.errors import DataError
 from woe_spark.locations import PathLike, for_people
+from woe_spark.metrics.matrices import assess_matrix, assess_sum
+from woe_spark.metrics.tidy import tidy
 from woe_spark.redaction import redacting
 from woe_spark.settings import EvaluateSettings, Settings, TargetSettings, given
 from woe_spark.storage.documents import as_json, parse_nested
@@ -20,7 +21,7 @@ from woe_spark.workflows import evaluate as workflow
 from woe_spark.workflows import needs
 
 from .sources import source_of
-from .target import TargetKind, WeightKind, target_section
+from .target import target_section
 
 if TYPE_CHECKING:
     import pandas as pd

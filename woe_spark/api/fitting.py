@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from woe_spark.core.binning.overrides import keeping_bins
-from woe_spark.core.reading.needs import Needs
+from woe_spark.binning.overrides import keeping_bins
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.engines.memory.frames import library_of
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
+from woe_spark.values.needs import Needs
 from woe_spark.workflows import fit as workflow
 from woe_spark.workflows import needs
 from woe_spark.workflows.inputs import load_counts
@@ -20,7 +21,7 @@ from .counting import Counts
 from .model import Model, Names, fit_in, fit_sections
 from .scorecard import Scorecard, card_settings_in, fitted_in
 from .sources import Options, source_of
-from .target import TargetKind, WeightKind, target_section
+from .target import target_section
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

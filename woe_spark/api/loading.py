@@ -1,8 +1,8 @@
 """Opens a saved model or scorecard."""
 
-from woe_spark.core.continuous.table import AnyCard
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.workflows import inputs
 
 from .model import Model

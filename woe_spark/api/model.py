@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from woe_spark.core.binning.overrides import as_overrides
-from woe_spark.core.models import AnyModel, bin_records, feature_records, of_two_classes
+from woe_spark.binning.models import AnyModel, bin_records, feature_records, of_two_classes
+from woe_spark.binning.overrides import as_overrides
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import Settings, Strategy, TransformSettings

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from woe_spark.core.binning.overrides import target_of
+from woe_spark.binning.overrides import target_of
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.redaction import redacting
 from woe_spark.settings import MonitorSettings, TargetSettings
 from woe_spark.workflows import monitor as workflow
@@ -13,7 +14,7 @@ from woe_spark.workflows.outputs import monitor_document
 from .model import Model
 from .scorecard import Scorecard, fitted_in
 from .sources import Options, source_of
-from .target import TargetKind, WeightKind, target_section
+from .target import target_section
 
 
 @redacting

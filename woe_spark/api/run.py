@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from woe_spark.core.reading.needs import Needs
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.engines.table import Table
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.storage.files import write_bytes
+from woe_spark.values.needs import Needs
 from woe_spark.workflows import needs, outputs, tracking
 from woe_spark.workflows import run as workflow
 from woe_spark.workflows.carried import carried_over
@@ -21,7 +22,7 @@ from .loading import load
 from .model import Model, Names, fit_sections
 from .scorecard import Scorecard, card_settings_in, fitted_in
 from .sources import Options, read_source, source_of
-from .target import TargetKind, WeightKind, target_section
+from .target import target_section
 
 
 @dataclass(frozen=True, repr=False)

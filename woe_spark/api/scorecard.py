@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from woe_spark.core.continuous.table import AdditiveTable, AnyCard
-from woe_spark.core.decisions.columns import carried_columns
-from woe_spark.core.scorecard.point_rows import contributions
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
+from woe_spark.metrics.decisions.columns import carried_columns
 from woe_spark.redaction import redacting
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.point_rows import contributions
 from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import to_bytes

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.memory.frames import library_of
 from woe_spark.engines.memory.source import MemorySource
 from woe_spark.engines.memory.table import MemoryTable
@@ -13,6 +12,7 @@ from woe_spark.engines.text_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.errors import SettingsError
 from woe_spark.settings import InputSettings
 from woe_spark.storage.levels_file import woe_of_levels
+from woe_spark.values.needs import Needs
 
 Options = Mapping[str, Any] | None
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from woe_spark.core.partitions import Scope
 from woe_spark.errors import SettingsError
+from woe_spark.io.partitions import Scope
 from woe_spark.settings import OutputSettings
 from woe_spark.storage.folder import TYPE_REMEDY
 from woe_spark.storage.record import RunRecord

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from woe_spark.api.evaluation import Evaluation, evaluate_matrix, sum_evaluations
-from woe_spark.core.decisions.columns import asks_for_decisions
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.target import RowCounts, Target
+from woe_spark.binning.target import RowCounts, Target
 from woe_spark.errors import SettingsError
+from woe_spark.metrics.decisions.columns import asks_for_decisions
+from woe_spark.metrics.figures import Figures
 from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
 from woe_spark.storage.documents import parse_nested

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from woe_spark.core.partitions import Scope
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.io.partitions import Scope
 from woe_spark.locations import LOCAL, filesystem, for_comparing, for_people, locate
 from woe_spark.settings import InputSettings, OutputSettings, Settings
 from woe_spark.storage.files import read_bytes

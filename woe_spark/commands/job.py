@@ -43,11 +43,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from rich.console import RenderableType
 
-    from woe_spark.core.reading.needs import Needs
-    from woe_spark.core.target import RowCounts
+    from woe_spark.binning.target import RowCounts
     from woe_spark.engines.spark.table import SparkTable
     from woe_spark.engines.spark.thin_rows import ObservedThinRows
     from woe_spark.storage.publish import Staging
+    from woe_spark.values.needs import Needs
 
 log = logging.getLogger(__name__)
 
@@ -168,7 +168,7 @@ class Job:
             return self._destination.write(frame, partial(self._check, observed))
 
     def _check(self, observed: "ObservedThinRows", rows: int) -> None:
-        from woe_spark.core.checks import check_periods, check_rows, check_unknown
+        from woe_spark.validation.checks import check_periods, check_rows, check_unknown
 
         record = self._record
         record.rows = {"read": rows, "used": rows, "left_out": {}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from woe_spark.core.binning.overrides import keeping_bins
+from woe_spark.binning.overrides import keeping_bins
 from woe_spark.workflows.fit import rebin
 from woe_spark.workflows.inputs import load, load_counts
 

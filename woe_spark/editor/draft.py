@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.core.binning.feature import fit_feature, in_needed_form
-from woe_spark.core.binning.overrides import bins_override, feature_override
-from woe_spark.core.binning.ranges import CellAxis
-from woe_spark.core.binning.recipe import Recipe
-from woe_spark.core.bins import Bins
-from woe_spark.core.counting.counts import FeatureCounts
-from woe_spark.core.model import Feature
-from woe_spark.core.reading import Reading
-from woe_spark.core.results import Document
-from woe_spark.core.value_text import level_text
+from woe_spark.binning.bins import Bins
+from woe_spark.binning.counting.counts import FeatureCounts
+from woe_spark.binning.feature import fit_feature, in_needed_form
+from woe_spark.binning.model import Feature
+from woe_spark.binning.overrides import bins_override, feature_override
+from woe_spark.binning.ranges import CellAxis
+from woe_spark.binning.recipe import Recipe
+from woe_spark.results import Document
 from woe_spark.settings import FitSettings
+from woe_spark.values.description import Reading
+from woe_spark.values.value_text import level_text
 
 from .origin import Origin
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from woe_spark.core.binning.carrying import noting_settings
-from woe_spark.core.binning.identifiers import without_ids
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import of_two_classes
-from woe_spark.core.results import Document
+from woe_spark.binning.carrying import noting_settings
+from woe_spark.binning.identifiers import without_ids
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import of_two_classes
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import PathLike, filesystem, for_people, locate
+from woe_spark.results import Document
 from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
 from woe_spark.storage.documents import refusing_damage

@@ -7,20 +7,20 @@ from dataclasses import asdict, dataclass
 
 import tomli_w
 
-from woe_spark.core.binning.overrides import without_defaults
-from woe_spark.core.model import WoeModel
-from woe_spark.core.results import Document
-from woe_spark.core.target import Target
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.overrides import without_defaults
+from woe_spark.binning.target import Target
 from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, PathLike, for_people, locate
 from woe_spark.redaction import HIDDEN, Redaction
+from woe_spark.results import Document
 from woe_spark.settings import FitSettings, Settings
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import writable
-from woe_spark.storage.fitted import to_bytes
+from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.folder import OutputFolder
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.outputs import hash_of, published, write_fit
+from woe_spark.workflows.outputs import published, write_fit
 
 from .origin import HOLDOUT_COUNTS, START_MODEL, Origin, SavedEdit
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from woe_spark.core.arrays import Floats, Integers
-from woe_spark.core.binning.ranges import CellAxis
-from woe_spark.core.binning.round_cuts import simplest_cut
-from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.binning.ranges import CellAxis
+from woe_spark.binning.round_cuts import simplest_cut
 from woe_spark.errors import DataError
+from woe_spark.scans.arrays import Floats, Integers
 
 ScaleName = Literal["value", "rank"]
 BARS = 50

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.core.arrays import Floats
-from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS
-from woe_spark.core.results import Document
-from woe_spark.core.woe import ratio, strength, weight_of_evidence
+from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.binning.woe import ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
+from woe_spark.results import Document
+from woe_spark.scans.arrays import Floats
 
 from .draft import Draft
 from .holdout import HoldoutBins, holdout_bins

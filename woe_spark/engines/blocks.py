@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from woe_spark.core.scan import Scan
+from woe_spark.scans.scan import Scan
 
 from .row_groups import Work
 

@@ -8,11 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.core.aggregation import Aggregation
-from woe_spark.core.arrays import Flags, Integers
-from woe_spark.core.arrow_columns import arrow_feature_type, numbers
-from woe_spark.core.batch import Batch
-from woe_spark.core.mismatches import (
+from woe_spark.deploy.mismatches import (
     Example,
     MismatchCounts,
     MismatchedRow,
@@ -21,11 +17,15 @@ from woe_spark.core.mismatches import (
     places_of,
     suspects,
 )
-from woe_spark.core.reading import BLANKS, NULL_WORDS, Reading
-from woe_spark.core.reading.columns import trimmed_levels
-from woe_spark.core.reading.parsing import parse
-from woe_spark.core.rules import Banding, Rules
-from woe_spark.core.value_text import value_text
+from woe_spark.deploy.rules import Banding, Rules
+from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.arrays import Flags, Integers
+from woe_spark.scans.arrow_columns import arrow_feature_type, numbers
+from woe_spark.scans.batch import Batch
+from woe_spark.values.columns import trimmed_levels
+from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
+from woe_spark.values.parsing import parse
+from woe_spark.values.value_text import value_text
 
 from .memory.apply import find_bins, outputs_of_bins, readable_columns
 

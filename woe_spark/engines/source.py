@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.models import AnyModel
-from woe_spark.core.samples import Folds, Split
+from woe_spark.binning.models import AnyModel
+from woe_spark.scans.samples import Folds, Split
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .table import Table

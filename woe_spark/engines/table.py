@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, cast, get_args
 
-from woe_spark.core.aggregation import Aggregation, Result, Step
-from woe_spark.core.batch import Batch
-from woe_spark.core.columns import require_readable
-from woe_spark.core.counting.stored_levels import LevelRequest, LevelSummary
-from woe_spark.core.counting.weights import ByClass
-from woe_spark.core.feature_types import TIME_TYPES, FeatureType
-from woe_spark.core.reading import Reading
-from woe_spark.core.reading.parser import Parse, Parser
-from woe_spark.core.reading.zones import is_utc, require_utc, require_zone_in_text
-from woe_spark.core.rules import Binned
-from woe_spark.core.scan import Grouping, Scan
-from woe_spark.core.target import Target
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
+from woe_spark.binning.counting.weights import ByClass
+from woe_spark.binning.target import Target
+from woe_spark.deploy.columns import require_readable
+from woe_spark.deploy.rules import Binned
 from woe_spark.errors import DataError, listing, suggestion
+from woe_spark.scans.aggregation import Aggregation, Result, Step
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.scan import Grouping, Scan
+from woe_spark.values.description import Reading
+from woe_spark.values.feature_types import TIME_TYPES, FeatureType
+from woe_spark.values.parser import Parse, Parser
+from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
 
 # The type of a column that holds only nulls, by Spark's name.
 NO_TYPE = "void"

@@ -6,16 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from woe_spark.core.arrow_columns import numbers
-from woe_spark.core.reading import BLANKS, NULL_WORDS, Reading
-from woe_spark.core.reading.inference import Inference, is_mostly
-from woe_spark.core.reading.needs import Needs
-from woe_spark.core.reading.parser import Parse, Parser
-from woe_spark.core.reading.spellings import DATES, MISSING, NUMBERS
-from woe_spark.core.reading.survey import Profile
-from woe_spark.core.reading.text_types import TextTypes, check_types
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.scans.arrow_columns import numbers
 from woe_spark.settings import InputSettings
+from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
+from woe_spark.values.inference import Inference, is_mostly
+from woe_spark.values.needs import Needs
+from woe_spark.values.parser import Parse, Parser
+from woe_spark.values.spellings import DATES, MISSING, NUMBERS
+from woe_spark.values.survey import Profile
+from woe_spark.values.text_types import TextTypes, check_types
 
 from .table import TypedTable
 

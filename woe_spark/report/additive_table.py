@@ -6,11 +6,11 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.core.continuous.table import AdditiveTable
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.validation.leaks import leaks_on
-from woe_spark.core.validation.results import SampleValidation
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.continuous.table import AdditiveTable
+from woe_spark.validation.leaks import leaks_on
+from woe_spark.validation.results import SampleValidation
 
 from . import card_view, terminal
 from .formats import amount_spec

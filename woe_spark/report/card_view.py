@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from woe_spark.core.rejects.summary import RejectSummary
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.point_rows import AGAINST
-from woe_spark.core.scorecard.thin_bins import BY_HAND, FEW_ROWS
-from woe_spark.core.validation.columns import ColumnResult
-from woe_spark.core.validation.results import Finding, SampleValidation
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.point_rows import AGAINST
+from woe_spark.scorecard.rejects.summary import RejectSummary
+from woe_spark.scorecard.thin_bins import BY_HAND, FEW_ROWS
+from woe_spark.validation.columns import ColumnResult
+from woe_spark.validation.results import Finding, SampleValidation
 
 from .formats import interval
 from .model_view import Budget

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.evaluation.segments import segment_name
+from woe_spark.metrics.figures import Figures
+from woe_spark.metrics.segments import segment_name
 
 from .formats import interval
 

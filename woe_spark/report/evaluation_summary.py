@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.evaluation.segments import segment_name
-from woe_spark.core.evaluation.verdict import percent
+from woe_spark.metrics.figures import Figures
+from woe_spark.metrics.segments import segment_name
+from woe_spark.metrics.verdict import percent
 
 from .decision_summary import decision_blocks
 from .decision_tables import has_decision

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.evaluation.segments import segment_name
-from woe_spark.core.results import Document
-from woe_spark.core.value_text import plain
+from woe_spark.metrics.figures import Figures
+from woe_spark.metrics.segments import segment_name
+from woe_spark.results import Document
+from woe_spark.values.value_text import plain
 
 from .formats import interval, show
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from woe_spark.core.value_text import plain
+from woe_spark.values.value_text import plain
 
 UNDEFINED = "–"
 

@@ -4,14 +4,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from woe_spark.core.continuous.table import AdditiveTable, AnyCard
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.results import Document
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.leaks import leaks_on
-from woe_spark.core.validation.results import Validation
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import AnyModel
+from woe_spark.metrics.figures import Figures
+from woe_spark.results import Document
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.validation.leaks import leaks_on
+from woe_spark.validation.results import Validation
 
 from . import card_view, decision_tables, evaluation_view, model_view, monitor_view, other_kinds, run_tables
 from .additive_table import table_page

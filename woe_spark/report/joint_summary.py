@@ -2,8 +2,8 @@
 
 from rich.console import RenderableType
 
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.results import Validation
+from woe_spark.scorecard.card import Card
+from woe_spark.validation.results import Validation
 
 from .joint_view import contribution_rows, override_rows
 from .terminal import figure, lines, table

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.point_rows import contributions
-from woe_spark.core.validation.columns import ColumnResult
-from woe_spark.core.validation.results import Validation
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.point_rows import contributions
+from woe_spark.validation.columns import ColumnResult
+from woe_spark.validation.results import Validation
 
 from .formats import show
 

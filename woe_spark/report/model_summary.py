@@ -5,11 +5,11 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.results import Leaks, Validation
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import AnyModel
 from woe_spark.errors import listing
+from woe_spark.scorecard.card import Card
+from woe_spark.validation.results import Leaks, Validation
 
 from .card_view import by_reason, titled
 from .decision_summary import run_blocks

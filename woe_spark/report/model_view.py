@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.core.arrays import Floats
-from woe_spark.core.model import HAND_SET, Feature, WoeModel
-from woe_spark.core.results import Document
-from woe_spark.core.scorecard.held_values import held_values
+from woe_spark.binning.model import HAND_SET, Feature, WoeModel
+from woe_spark.results import Document
+from woe_spark.scans.arrays import Floats
+from woe_spark.scorecard.held_values import held_values
 
 from .formats import shortened
 from .rendering import Anchors

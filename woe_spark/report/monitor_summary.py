@@ -5,8 +5,8 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.core.drift.monitoring import Monitoring, Stability
-from woe_spark.core.drift.other_kinds import OtherStability
+from woe_spark.validation.drift.monitoring import Monitoring, Stability
+from woe_spark.validation.drift.other_kinds import OtherStability
 
 from .decision_summary import backtest_blocks
 from .formats import amount_spec

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from woe_spark.core.results import Document
+from woe_spark.results import Document
 
 from .formats import amount_spec, shortened
 from .model_view import Budget

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from woe_spark.core.continuous.table import AdditiveTable, AnyCard
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.leaks import leaks_on
-from woe_spark.core.validation.results import Validation
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import AnyModel
 from woe_spark.errors import SettingsError
+from woe_spark.metrics.figures import Figures
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.validation.leaks import leaks_on
+from woe_spark.validation.results import Validation
 
 from . import card_view, evaluation_view, model_view, other_kinds
 from .additive_table import table_fragment

@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from woe_spark.core.class_model import ClassModel
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.evaluation.segments import segment_name
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.models import bin_records, feature_records
-from woe_spark.core.results import Document
-from woe_spark.core.scorecard.held_values import held_values
+from woe_spark.binning.class_model import ClassModel
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.models import bin_records, feature_records
+from woe_spark.metrics.figures import Figures
+from woe_spark.metrics.segments import segment_name
+from woe_spark.results import Document
+from woe_spark.scorecard.held_values import held_values
 
 from .formats import amount_spec, shortened
 from .model_view import Budget, feature_warnings

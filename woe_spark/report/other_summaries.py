@@ -7,10 +7,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.models import feature_records
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.models import feature_records
 from woe_spark.errors import listing
+from woe_spark.metrics.figures import Figures
 
 from .formats import amount_spec
 from .other_kinds import ERRORS, OtherModel, error_specs, segment_rows, strength

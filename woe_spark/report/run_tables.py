@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from woe_spark.core.drift.compare import Drift
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.correlations import Correlations
-from woe_spark.core.validation.data import DataRecord
-from woe_spark.core.validation.results import Validation
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.card import Card
+from woe_spark.validation.correlations import Correlations
+from woe_spark.validation.data import DataRecord
+from woe_spark.validation.drift.compare import Drift
+from woe_spark.validation.results import Validation
 
 from .card_view import sample_title
 from .decision_tables import FigureTable

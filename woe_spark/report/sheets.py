@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.model import WoeModel
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.validation.results import Validation
+from woe_spark.binning.model import WoeModel
+from woe_spark.metrics.figures import Figures
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.card import Card
+from woe_spark.validation.results import Validation
 
 from . import evaluation_view, joint_view, run_tables
 from .card_view import sample_title, titled

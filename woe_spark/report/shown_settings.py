@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from woe_spark.core.results import Document
 from woe_spark.redaction import Redaction
+from woe_spark.results import Document
 from woe_spark.settings import InputSettings, Override, Settings
 
 from .formats import shortened

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.core.mismatches import Verification
+from woe_spark.deploy.mismatches import Verification
 
 from .terminal import figure, lines, spaced, table
 

@@ -15,15 +15,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import tomli_w
 
-from woe_spark.core.counting.counts import Counts, FeatureCounts
-from woe_spark.core.counting.layouts import TWO_CLASSES, AmountLayout, ClassLayout, Layout
-from woe_spark.core.counting.outcomes import ROWS
-from woe_spark.core.counting.rows import as_rows, by_feature, from_rows, schema_of
-from woe_spark.core.reading import Reading
-from woe_spark.core.target import RowCounts, Target
-from woe_spark.core.totals import AmountTotals, AnyTotals, ClassTotals
-from woe_spark.core.woe import Totals
+from woe_spark.binning.counting.counts import Counts, FeatureCounts
+from woe_spark.binning.counting.layouts import TWO_CLASSES, AmountLayout, ClassLayout, Layout
+from woe_spark.binning.counting.outcomes import ROWS
+from woe_spark.binning.counting.rows import as_rows, by_feature, from_rows, schema_of
+from woe_spark.binning.target import RowCounts, Target
+from woe_spark.binning.totals import AmountTotals, AnyTotals, ClassTotals
+from woe_spark.binning.woe import Totals
 from woe_spark.settings import FitSettings
+from woe_spark.values.description import Reading
 
 from .documents import header, refusing_damage, require_format
 from .migration import unrecorded_reading

@@ -4,11 +4,11 @@ import hashlib
 import json
 from typing import Any
 
-from woe_spark.core.class_model import ClassModel
-from woe_spark.core.continuous.table import AdditiveTable, AnyCard
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.scorecard.card import Card
+from woe_spark.binning.class_model import ClassModel
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.models import AnyModel
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 
 from . import card_file, model_file, table_file
 from .documents import as_json, header, parse_nested, refusing_damage, require_format

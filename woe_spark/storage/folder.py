@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from woe_spark.core.partitions import Partition, Scope, is_calendar_part, label, partition_of, unpadded
 from woe_spark.errors import SettingsError, listing
+from woe_spark.io.partitions import Partition, Scope, is_calendar_part, label, partition_of, unpadded
 from woe_spark.locations import LOCAL, PathLike, filesystem, for_comparing, for_people, is_hidden, locate
 
 # Spark, Hive and pyarrow all pass over names that begin with _ or a dot.

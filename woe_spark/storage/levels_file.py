@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from woe_spark.core.model import BinnedFeature
+from woe_spark.binning.model import BinnedFeature
 from woe_spark.errors import DataError
 from woe_spark.locations import PathLike, filesystem, for_people, locate
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from woe_spark.core.reading import BLANKS
+from woe_spark.values.description import BLANKS
 
 Fields = dict[str, Any]
 

@@ -7,14 +7,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from woe_spark.core.bins import UNLIMITED, Bins, Kind
-from woe_spark.core.feature_types import FeatureType
-from woe_spark.core.model import BinnedFeature, Feature, Judgement, StoredLevels, WoeModel
-from woe_spark.core.reading import BLANKS, NULL_WORDS, Reading
-from woe_spark.core.reading.description import DateOrder, DecimalMark
-from woe_spark.core.target import RowCounts, Target
-from woe_spark.core.value_text import parse_number, plain, written_cut
-from woe_spark.core.woe import Totals
+from woe_spark.binning.bins import UNLIMITED, Bins, Kind
+from woe_spark.binning.model import BinnedFeature, Feature, Judgement, StoredLevels, WoeModel
+from woe_spark.binning.target import RowCounts, Target
+from woe_spark.binning.woe import Totals
+from woe_spark.values.description import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
+from woe_spark.values.feature_types import FeatureType
+from woe_spark.values.value_text import parse_number, plain, written_cut
 
 VERSION = 3
 _Count = Annotated[int | float, Field(ge=0)]

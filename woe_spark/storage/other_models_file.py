@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from woe_spark.core.class_model import ClassFeature, ClassModel
-from woe_spark.core.counting.layouts import AmountLayout, ClassLayout
-from woe_spark.core.mean_model import MeanFeature, MeanModel
-from woe_spark.core.target import RowCounts, Target
-from woe_spark.core.totals import AmountTotals, ClassTotals
+from woe_spark.binning.class_model import ClassFeature, ClassModel
+from woe_spark.binning.counting.layouts import AmountLayout, ClassLayout
+from woe_spark.binning.mean_model import MeanFeature, MeanModel
+from woe_spark.binning.target import RowCounts, Target
+from woe_spark.binning.totals import AmountTotals, ClassTotals
 
 from .model_file import BinnedEntry, CountedBin, Entry, WoeFormula, require_rows_add_up, woe_formula
 

@@ -19,7 +19,7 @@ from posixpath import basename, dirname
 
 import psutil
 
-from woe_spark.core.partitions import Partition, partition_of
+from woe_spark.io.partitions import Partition, partition_of
 from woe_spark.locations import file_sizes, filesystem, is_hidden
 
 from .files import writable, write_bytes

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from woe_spark.core.continuous.table import AdditiveTable, Link, points_of
-from woe_spark.core.scorecard.card import Dropped
 from woe_spark.errors import listing
+from woe_spark.scorecard.card import Dropped
+from woe_spark.scorecard.continuous.table import AdditiveTable, Link, points_of
 
 from .card_file import DroppedEntry, EstimateEntry
 from .model_file import Entry

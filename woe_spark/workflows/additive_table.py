@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from woe_spark.core.applicable import check_table
-from woe_spark.core.class_model import ClassModel
-from woe_spark.core.continuous.build import build_table
-from woe_spark.core.continuous.selection import MeanSelection
-from woe_spark.core.continuous.table import PREDICTION, AdditiveTable, Predictions
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.counting.outcomes import UsedRows
-from woe_spark.core.counting.packed import BinNumbers, bin_columns
-from woe_spark.core.drift.other_kinds import OtherStability, OtherStabilityCounter
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.samples import HOLDOUT, OUT_OF_TIME, TRAIN
-from woe_spark.core.scorecard.chance import unbinned_of
-from woe_spark.core.validation.results import SampleResult, SampleValidation
+from woe_spark.binning.applicable import check_table
+from woe_spark.binning.class_model import ClassModel
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.counting.outcomes import UsedRows
+from woe_spark.binning.counting.packed import BinNumbers, bin_columns
+from woe_spark.binning.mean_model import MeanModel
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, NoRows
+from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
+from woe_spark.scorecard.chance import unbinned_of
+from woe_spark.scorecard.continuous.build import build_table
+from woe_spark.scorecard.continuous.selection import MeanSelection
+from woe_spark.scorecard.continuous.table import PREDICTION, AdditiveTable, Predictions
 from woe_spark.settings import ScorecardSettings, SelectionSettings, Settings
+from woe_spark.validation.drift.other_kinds import OtherStability, OtherStabilityCounter
+from woe_spark.validation.results import SampleResult, SampleValidation
 
 from .evaluate import measure_errors
 from .fit import Fit

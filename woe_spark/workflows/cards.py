@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from woe_spark.core.aggregation import Scannable
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.decisions.card_steps import WoeCardScores
-from woe_spark.core.joint.build import Built, build, selection_for
-from woe_spark.core.joint.cells import FeatureCells, before_judgement, cells_of
-from woe_spark.core.joint.judgement import costs, gini_of
-from woe_spark.core.joint.packing import CellsToBins, as_bins
-from woe_spark.core.model import Judgement, WoeModel
-from woe_spark.core.samples import HOLDOUT, TRAIN
-from woe_spark.core.scorecard.build import build_card, candidates
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.chance import Unbinned, unbinned_of
-from woe_spark.core.scorecard.selection import Selection
-from woe_spark.core.scorecard.thin_bins import with_cautious_woe
-from woe_spark.core.validation.results import Comparison, Finding, OverrideResult, SampleResult
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.model import Judgement, WoeModel
 from woe_spark.errors import WoeSparkError
+from woe_spark.metrics.decisions.card_steps import WoeCardScores
+from woe_spark.scans.aggregation import Scannable
+from woe_spark.scans.samples import HOLDOUT, TRAIN
+from woe_spark.scorecard.build import build_card, candidates
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.chance import Unbinned, unbinned_of
+from woe_spark.scorecard.joint.build import Built, build, selection_for
+from woe_spark.scorecard.joint.cells import FeatureCells, before_judgement, cells_of
+from woe_spark.scorecard.joint.judgement import costs, gini_of
+from woe_spark.scorecard.joint.packing import CellsToBins, as_bins
+from woe_spark.scorecard.selection import Selection
+from woe_spark.scorecard.thin_bins import with_cautious_woe
 from woe_spark.settings import FitSettings, ScorecardSettings, Settings
+from woe_spark.validation.results import Comparison, Finding, OverrideResult, SampleResult
 
 Cells = Sequence[FeatureCells]
 Samples = Mapping[str, Scannable]

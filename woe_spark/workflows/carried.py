@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from woe_spark.core.binning.overrides import chosen_bins
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.models import AnyModel
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.pair import pair_name
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.overrides import chosen_bins
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.pair import pair_name
 from woe_spark.settings import ScorecardSettings, Settings
 from woe_spark.settings.layers import laid_over
 

@@ -1,11 +1,11 @@
 """Keeps a poor card from being published, whether a command or Python saves it."""
 
-from woe_spark.core.checks import check_gini
-from woe_spark.core.samples import HOLDOUT
+from woe_spark.scans.samples import HOLDOUT
 from woe_spark.settings import CheckSettings
 from woe_spark.storage.files import read_bytes
 from woe_spark.storage.fitted import to_bytes
 from woe_spark.storage.publish import Staging
+from woe_spark.validation.checks import check_gini
 
 from .run import AnyRun
 

@@ -4,23 +4,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from woe_spark.core.aggregation import Aggregation
-from woe_spark.core.binning.carrying import noting_settings
-from woe_spark.core.binning.choosing import asked_for, chosen_columns, excluded_columns
-from woe_spark.core.binning.fit import require_features
-from woe_spark.core.binning.identifiers import without_ids
-from woe_spark.core.binning.other_kinds import refuse_inapplicable
-from woe_spark.core.binning.rare_levels import with_levels_of, without_rare_levels
-from woe_spark.core.binning.recipe import Recipe
-from woe_spark.core.binning.screening import AN_ID
-from woe_spark.core.columns import require_distinct
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.counting.fine import FeaturePlan
-from woe_spark.core.counting.labels import LabelCounter, LabelCounts
-from woe_spark.core.models import AnyModel
-from woe_spark.core.target import Target
+from woe_spark.binning.carrying import noting_settings
+from woe_spark.binning.choosing import asked_for, chosen_columns, excluded_columns
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.counting.fine import FeaturePlan
+from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
+from woe_spark.binning.fit import require_features
+from woe_spark.binning.identifiers import without_ids
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.other_kinds import refuse_inapplicable
+from woe_spark.binning.rare_levels import with_levels_of, without_rare_levels
+from woe_spark.binning.recipe import Recipe
+from woe_spark.binning.screening import AN_ID
+from woe_spark.binning.target import Target
+from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, listing
+from woe_spark.scans.aggregation import Aggregation
 from woe_spark.settings import FitSettings
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from woe_spark.core.aggregation import Scannable
-from woe_spark.core.binning.choosing import chosen_columns
-from woe_spark.core.counting.labels import LabelCounter
-from woe_spark.core.rejects.condition import rejects_of
-from woe_spark.core.target import RowCounts
-from woe_spark.core.validation.data import DataPlan, DataRecord
-from woe_spark.core.validation.fingerprint import RowHashSum
-from woe_spark.core.validation.left_out import REJECTED
-from woe_spark.core.validation.periods import PeriodCounter
-from woe_spark.core.validation.results import SampleResult
+from woe_spark.binning.choosing import chosen_columns
+from woe_spark.binning.counting.labels import LabelCounter
+from woe_spark.binning.target import RowCounts
 from woe_spark.engines.table import Table
 from woe_spark.errors import suggestion
+from woe_spark.scans.aggregation import Scannable
+from woe_spark.scorecard.rejects.condition import rejects_of
 from woe_spark.settings import Settings
+from woe_spark.validation.data import DataPlan, DataRecord
+from woe_spark.validation.fingerprint import RowHashSum
+from woe_spark.validation.left_out import REJECTED
+from woe_spark.validation.periods import PeriodCounter
+from woe_spark.validation.results import SampleResult
 
 from .count_plan import CountPlan
 

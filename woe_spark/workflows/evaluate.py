@@ -1,17 +1,17 @@
 """How good a table's predictions and scores are, and the decisions that follow from a score."""
 
-from woe_spark.core.continuous.accuracy import assess_amounts
-from woe_spark.core.continuous.errors import ErrorCounter, SegmentNames
-from woe_spark.core.decisions import columns as decided
-from woe_spark.core.decisions.assess import assess_decisions
-from woe_spark.core.decisions.bands import DistinctScores
-from woe_spark.core.decisions.scored import AsDecimals
-from woe_spark.core.evaluation.assess import assess, columns_of
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.scan import Scan
-from woe_spark.core.target import Target
+from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import NoRows
+from woe_spark.metrics.accuracy import assess_amounts
+from woe_spark.metrics.assess import assess, columns_of
+from woe_spark.metrics.decisions import columns as decided
+from woe_spark.metrics.decisions.assess import assess_decisions
+from woe_spark.metrics.decisions.bands import DistinctScores
+from woe_spark.metrics.decisions.scored import AsDecimals
+from woe_spark.metrics.error_sums import ErrorCounter, SegmentNames
+from woe_spark.metrics.figures import Figures
+from woe_spark.scans.scan import Scan
 from woe_spark.settings import EvaluateSettings, Settings
 
 _UNUSED_PROBABILITY = "evaluate.probability is not used without [strategy], [grades] or evaluate.reference."

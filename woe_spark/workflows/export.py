@@ -8,18 +8,17 @@ from typing import Literal, TypeAlias, get_args
 
 import pyarrow as pa
 
-from woe_spark.core.columns import with_model_hash
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.fitted_rules import card_rules, model_rules
-from woe_spark.core.models import AnyModel
-from woe_spark.core.rules import Rules
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy.columns import with_model_hash
+from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.rules import Rules
 from woe_spark.engines.memory.apply import outputs_of_bins
 from woe_spark.errors import SettingsError, suggestion
 from woe_spark.locations import PathLike
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import Settings
 from woe_spark.storage.files import write_bytes
-
-from .outputs import hash_of
+from woe_spark.storage.fitted import hash_of
 
 ExportFormat = Literal["sql", "python", "pmml", "onnx", "sas", "cases"]
 Exported: TypeAlias = str | bytes | pa.Table
@@ -61,28 +60,28 @@ def _render(
     if isinstance(fitted, AnyCard) and to != "cases":
         rules = with_model_hash(rules, settings.score, model_hash)
     if to == "sql":
-        from woe_spark.export.sql import to_sql
+        from woe_spark.deploy.sql import to_sql
 
         keys = settings.score.keys if isinstance(fitted, AnyCard) else settings.transform.keys
         return to_sql(rules, model_hash, str(dialect), str(table), keys)
     if to == "python":
-        from woe_spark.export.python_file import to_python
+        from woe_spark.deploy.python_file import to_python
 
         return to_python(rules, model_hash)
     if to == "pmml":
-        from woe_spark.export.pmml import to_pmml
+        from woe_spark.deploy.pmml import to_pmml
 
         return to_pmml(rules, model_hash)
     if to == "sas":
-        from woe_spark.export.sas import to_sas
+        from woe_spark.deploy.sas import to_sas
 
         return to_sas(rules, model_hash, table or "applicants")
     if to == "onnx":
         require_extra("onnx")
-        from woe_spark.export.onnx_graph import to_onnx
+        from woe_spark.deploy.onnx_graph import to_onnx
 
         return to_onnx(rules, model_hash)
-    from woe_spark.export.cases import cases_table
+    from woe_spark.deploy.cases import cases_table
 
     return cases_table(rules, model_hash, outputs_of_bins)
 

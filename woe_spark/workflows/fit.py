@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from woe_spark.core.binning.adding import add_counts, known_columns
-from woe_spark.core.binning.carrying import carried_over, keeping_codes, noting_settings
-from woe_spark.core.binning.choosing import asked_for, excluded_columns
-from woe_spark.core.binning.fit import fit_model, require_features
-from woe_spark.core.binning.identifiers import without_ids
-from woe_spark.core.binning.overrides import with_methods_of
-from woe_spark.core.binning.rare_levels import without_rare_levels
-from woe_spark.core.binning.screening import A_DATE, is_unwanted_date
-from woe_spark.core.binning.stored import StoredLevelFitter
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.models import AnyModel
+from woe_spark.binning.adding import add_counts, known_columns
+from woe_spark.binning.carrying import carried_over, keeping_codes, noting_settings
+from woe_spark.binning.choosing import asked_for, excluded_columns
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.fit import fit_model, require_features
+from woe_spark.binning.identifiers import without_ids
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.overrides import with_methods_of
+from woe_spark.binning.rare_levels import without_rare_levels
+from woe_spark.binning.screening import A_DATE, is_unwanted_date
+from woe_spark.binning.stored import StoredLevelFitter
 from woe_spark.engines.table import Table
 from woe_spark.errors import SettingsError
 from woe_spark.settings import FeatureSettings, FitSettings

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.models import AnyModel
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.models import AnyModel
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, for_people, locate
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.storage.counts_file import counts_from_bytes
 from woe_spark.storage.files import read_bytes
 from woe_spark.storage.fitted import from_bytes

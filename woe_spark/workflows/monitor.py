@@ -4,32 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from woe_spark.core.aggregation import Nulls, Step
-from woe_spark.core.binning.overrides import target_of
-from woe_spark.core.continuous.table import AdditiveTable, AnyCard
-from woe_spark.core.counting.packed import BinNumbers
-from woe_spark.core.drift.development import development_of, in_population, with_class_weights
-from woe_spark.core.drift.findings import (
+from woe_spark.binning.counting.packed import BinNumbers
+from woe_spark.binning.model import Feature, WoeModel
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.overrides import target_of
+from woe_spark.binning.target import Target
+from woe_spark.engines.table import NO_TYPE, Table
+from woe_spark.errors import DataError, NoRows, SettingsError
+from woe_spark.scans.aggregation import Nulls, Step
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.design import CardScores
+from woe_spark.settings import MonitorSettings, TargetSettings
+from woe_spark.validation.drift.development import development_of, in_population, with_class_weights
+from woe_spark.validation.drift.findings import (
     drift_findings,
     outcome_notes,
     outcome_warnings,
     performance_warnings,
 )
-from woe_spark.core.drift.limits import tripped_limits
-from woe_spark.core.drift.monitoring import Monitoring, StabilityCounter
-from woe_spark.core.drift.other_kinds import OtherStabilityCounter
-from woe_spark.core.drift.periods import Periods, in_order
-from woe_spark.core.drift.sampling import SIGNIFICANCE
-from woe_spark.core.feature_types import TIME_TYPES
-from woe_spark.core.model import Feature, WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.design import CardScores
-from woe_spark.core.target import Target
-from woe_spark.core.validation.results import Finding
-from woe_spark.engines.table import NO_TYPE, Table
-from woe_spark.errors import DataError, NoRows, SettingsError
-from woe_spark.settings import MonitorSettings, TargetSettings
+from woe_spark.validation.drift.limits import tripped_limits
+from woe_spark.validation.drift.monitoring import Monitoring, StabilityCounter
+from woe_spark.validation.drift.other_kinds import OtherStabilityCounter
+from woe_spark.validation.drift.periods import Periods, in_order
+from woe_spark.validation.drift.sampling import SIGNIFICANCE
+from woe_spark.validation.results import Finding
+from woe_spark.values.feature_types import TIME_TYPES
 
 
 def monitor(

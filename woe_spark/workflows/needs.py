@@ -3,17 +3,17 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from woe_spark.core.applicable import check_evaluate
-from woe_spark.core.binning.choosing import features_among
-from woe_spark.core.binning.overrides import target_of
-from woe_spark.core.binning.recipe import special_words
-from woe_spark.core.decisions import columns as decided
-from woe_spark.core.evaluation.assess import columns_of
-from woe_spark.core.feature_types import FeatureType
-from woe_spark.core.models import AnyModel
-from woe_spark.core.reading.needs import Needs
-from woe_spark.core.target import Target
+from woe_spark.binning.applicable import check_evaluate
+from woe_spark.binning.choosing import features_among
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.overrides import target_of
+from woe_spark.binning.recipe import special_words
+from woe_spark.binning.target import Target
+from woe_spark.metrics.assess import columns_of
+from woe_spark.metrics.decisions import columns as decided
 from woe_spark.settings import FitSettings, Settings
+from woe_spark.values.feature_types import FeatureType
+from woe_spark.values.needs import Needs
 
 
 def to_learn(settings: FitSettings, also: Collection[str | None] = (), bins: AnyModel | None = None) -> Needs:

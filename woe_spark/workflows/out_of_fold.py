@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from woe_spark.core.aggregation import Where
-from woe_spark.core.class_model import ClassModel
-from woe_spark.core.counting.histogram import MAX_CELLS
-from woe_spark.core.models import AnyModel
-from woe_spark.core.samples import SAMPLE, Folds
+from woe_spark.binning.class_model import ClassModel
+from woe_spark.binning.counting.histogram import MAX_CELLS
+from woe_spark.binning.models import AnyModel
 from woe_spark.engines.source import Source
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.scans.aggregation import Where
+from woe_spark.scans.samples import SAMPLE, Folds
 from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
 
 from .fit import Fit, fit, without_features

@@ -8,15 +8,14 @@ from typing import Any
 import pyarrow as pa
 import tomli_w
 
-from woe_spark.core.binning.overrides import as_overrides, without_defaults
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.drift.monitoring import Monitoring, tidy_rows
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.evaluation.tidy import tidy
-from woe_spark.core.model import BinnedFeature
-from woe_spark.core.models import AnyModel, bin_records, feature_records, of_two_classes
-from woe_spark.core.results import Document, plain_data
+from woe_spark.binning.model import BinnedFeature
+from woe_spark.binning.models import AnyModel, bin_records, feature_records, of_two_classes
+from woe_spark.binning.overrides import as_overrides, without_defaults
 from woe_spark.locations import PathLike
+from woe_spark.metrics.figures import Figures
+from woe_spark.metrics.tidy import tidy
+from woe_spark.results import Document, plain_data
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import FitSettings, Settings, given
 from woe_spark.storage import levels_file
 from woe_spark.storage.counts_file import counts_to_bytes
@@ -29,6 +28,7 @@ from woe_spark.storage.folder import OutputFolder
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.workbook import Sheet, as_workbook
+from woe_spark.validation.drift.monitoring import Monitoring, tidy_rows
 
 from .checks import check_card
 from .fit import Fit

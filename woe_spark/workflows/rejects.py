@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from woe_spark.core.aggregation import Step
-from woe_spark.core.counting.labels import LabelCounts
-from woe_spark.core.counting.outcomes import EVENTS, NON_EVENTS
-from woe_spark.core.rejects.condition import RejectsApart, Unmatched, UnmatchedValues
-from woe_spark.core.samples import Split
-from woe_spark.core.value_text import value_text
+from woe_spark.binning.counting.labels import LabelCounts
+from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
+from woe_spark.scans.aggregation import Step
+from woe_spark.scans.samples import Split
+from woe_spark.scorecard.rejects.condition import RejectsApart, Unmatched, UnmatchedValues
 from woe_spark.settings import RejectSettings
+from woe_spark.values.value_text import value_text
 
 
 def columns_of(settings: RejectSettings | None) -> list[str]:
     if settings is None:
         return []
     # sqlglot is slow to import.
-    from woe_spark.core.rejects.parsing import filter_columns
+    from woe_spark.scorecard.rejects.parsing import filter_columns
 
     return filter_columns(settings.filter)
 
@@ -28,7 +28,7 @@ def sample_steps(table: Table, rule: Split | str, settings: RejectSettings | Non
     steps: list[Step] = [rule] if isinstance(rule, Split) else []
     if settings is None:
         return steps
-    from woe_spark.core.rejects.parsing import parse_filter
+    from woe_spark.scorecard.rejects.parsing import parse_filter
 
     for name in columns_of(settings):
         table.require_labels(name, "rejects.filter")

@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-from woe_spark.core.continuous.findings import table_columns, table_findings
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.decisions.columns import compared_columns
-from woe_spark.core.mean_model import MeanModel
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.rejects.condition import rejects_of
-from woe_spark.core.rejects.inference import infer
-from woe_spark.core.rejects.summary import summarise
-from woe_spark.core.samples import HOLDOUT, TRAIN
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.reasons import with_reasons
-from woe_spark.core.validation.columns import column_results, set_aside_columns
-from woe_spark.core.validation.findings import findings
-from woe_spark.core.validation.leaks import with_suspected_leaks
-from woe_spark.core.validation.periods import maturity_warnings
-from woe_spark.core.validation.results import Finding, SampleValidation, Validation
-from woe_spark.core.validation.samples import stability_of, validate, with_holdout
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import AnyModel
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
+from woe_spark.metrics.decisions.columns import compared_columns
+from woe_spark.scans.samples import HOLDOUT, TRAIN
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.reasons import with_reasons
+from woe_spark.scorecard.rejects.condition import rejects_of
+from woe_spark.scorecard.rejects.inference import infer
+from woe_spark.scorecard.rejects.summary import summarise
 from woe_spark.settings import Settings
+from woe_spark.validation.columns import column_results, set_aside_columns
+from woe_spark.validation.findings import findings
+from woe_spark.validation.leaks import with_suspected_leaks
+from woe_spark.validation.periods import maturity_warnings
+from woe_spark.validation.results import Finding, SampleValidation, Validation
+from woe_spark.validation.samples import stability_of, validate, with_holdout
+from woe_spark.validation.table_findings import table_columns, table_findings
 
 from . import cards
 from .additive_table import TableRun, build_and_validate

@@ -8,28 +8,28 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from woe_spark.core.aggregation import Step, Where
-from woe_spark.core.applicable import check_run
-from woe_spark.core.binning.overrides import chosen_bins, keeping_bins
-from woe_spark.core.counting.counts import Counts
-from woe_spark.core.counting.packed import BinNumbers, bin_columns
-from woe_spark.core.counting.same_rows import MovedFeatures
-from woe_spark.core.decisions.columns import carried_columns, compared_columns
-from woe_spark.core.model import WoeModel
-from woe_spark.core.models import AnyModel
-from woe_spark.core.reading.needs import Needs
-from woe_spark.core.rejects.condition import rejects_of
-from woe_spark.core.rejects.inference import check_inference
-from woe_spark.core.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
-from woe_spark.core.scan import Grouping
-from woe_spark.core.scorecard.reasons import check_reasons
-from woe_spark.core.target import Target
-from woe_spark.core.validation.data import DataPlan
-from woe_spark.core.validation.fingerprint import RowHashSum
-from woe_spark.core.validation.results import Finding
+from woe_spark.binning.applicable import check_run
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.counting.packed import BinNumbers, bin_columns
+from woe_spark.binning.counting.same_rows import MovedFeatures
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.models import AnyModel
+from woe_spark.binning.overrides import chosen_bins, keeping_bins
+from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
+from woe_spark.metrics.decisions.columns import carried_columns, compared_columns
+from woe_spark.scans.aggregation import Step, Where
+from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
+from woe_spark.scans.scan import Grouping
+from woe_spark.scorecard.reasons import check_reasons
+from woe_spark.scorecard.rejects.condition import rejects_of
+from woe_spark.scorecard.rejects.inference import check_inference
 from woe_spark.settings import InputSettings, Settings
+from woe_spark.validation.data import DataPlan
+from woe_spark.validation.fingerprint import RowHashSum
+from woe_spark.validation.results import Finding
+from woe_spark.values.needs import Needs
 
 from . import cards, needs, rejects
 from .count_plan import CountPlan

@@ -2,21 +2,21 @@
 
 from dataclasses import replace
 
-from woe_spark.core.applicable import check_run
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.counting.packed import BinNumbers, bin_columns
-from woe_spark.core.decisions.columns import carried_columns
-from woe_spark.core.joint.build import build, selection_for
-from woe_spark.core.joint.cells import FeatureCells
-from woe_spark.core.model import WoeModel
-from woe_spark.core.samples import TRAIN
-from woe_spark.core.scorecard.build import candidates
-from woe_spark.core.scorecard.card import Card
-from woe_spark.core.scorecard.reasons import check_reasons, with_reasons
-from woe_spark.core.validation.samples import validate
+from woe_spark.binning.applicable import check_run
+from woe_spark.binning.counting.packed import BinNumbers, bin_columns
+from woe_spark.binning.model import WoeModel
 from woe_spark.engines.table import Table
 from woe_spark.errors import NoRows
+from woe_spark.metrics.decisions.columns import carried_columns
+from woe_spark.scans.samples import TRAIN
+from woe_spark.scorecard.build import candidates
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.joint.build import build, selection_for
+from woe_spark.scorecard.joint.cells import FeatureCells
+from woe_spark.scorecard.reasons import check_reasons, with_reasons
 from woe_spark.settings import FitSettings, SelectionSettings, Settings
+from woe_spark.validation.samples import validate
 
 from .additive_table import fit_table
 from .carried import to_store

@@ -1,22 +1,22 @@
 """Logs a run to MLflow: its settings, metrics and files, and the card as a model."""
 
-from woe_spark.core.columns import with_model_hash
-from woe_spark.core.results import plain_data
+from woe_spark.deploy.columns import with_model_hash
 from woe_spark.redaction import Redaction
+from woe_spark.results import plain_data
 from woe_spark.settings import Settings, given
 from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.documents import as_json
-from woe_spark.storage.fitted import to_bytes
+from woe_spark.storage.fitted import hash_of, to_bytes
 
 from .export import as_bytes, require_extra, rules_of
-from .outputs import hash_of, run_page
+from .outputs import run_page
 from .run import AnyRun
 
 
 def log_to_mlflow(run: AnyRun, settings: Settings) -> str:
     """Returns the model's URI."""
     require_extra("mlflow")
-    from woe_spark.export.mlflow_run import log_run
+    from woe_spark.deploy.mlflow_run import log_run
 
     metrics, own = run.validation.metrics(), given(settings)
     files = {

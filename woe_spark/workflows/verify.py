@@ -4,23 +4,23 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from woe_spark.core.aggregation import Where
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.mismatches import Verification
-from woe_spark.core.models import AnyModel
-from woe_spark.core.results import Document, plain_data
-from woe_spark.core.rules import Rules
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy import cases
+from woe_spark.deploy.inputs import require_listed_levels
+from woe_spark.deploy.mismatches import Verification
+from woe_spark.deploy.rules import Rules
 from woe_spark.engines.memory.apply import outputs_of_bins
 from woe_spark.engines.mismatch_counter import MismatchCounter
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, NoRows, SettingsError, listing, suggestion
-from woe_spark.export import cases
-from woe_spark.export.inputs import require_listed_levels
+from woe_spark.results import Document, plain_data
+from woe_spark.scans.aggregation import Where
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import Settings
 from woe_spark.storage.documents import header
+from woe_spark.storage.fitted import hash_of
 
 from .export import rules_of
-from .outputs import hash_of
 
 _log = logging.getLogger(__name__)
 # What writing a number with four decimals, or as a 4-byte float, can change.

@@ -1,8 +1,8 @@
 import pytest
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.read import head, read_table
 from woe_spark.settings import InputSettings
+from woe_spark.values.needs import Needs
 
 LEARN = Needs(learns_from=lambda column: True)
 

@@ -7,12 +7,12 @@ import os
 import pytest
 
 from tests.spellings import SETTLED, SPELLINGS
-from woe_spark.core.reading import MAX_CELL_LENGTH, Reading
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.failures import explained
 from woe_spark.engines.spark.sql_text import text_literal
 from woe_spark.engines.spark.text_parsing import TextParser
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.values.description import MAX_CELL_LENGTH, Reading
+from woe_spark.values.needs import Needs
 
 CLEAN = 'name,n,x\n"Müller, ""A""",1,2.5\n#b\\,2,\nZoë,,4.5\nlast,4,5.5\n'
 ROWS = [('Müller, "A"', 1, 2.5), ("#b\\", 2, None), ("Zoë", None, 4.5), ("last", 4, 5.5)]

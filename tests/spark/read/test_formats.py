@@ -6,8 +6,8 @@ import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.values.needs import Needs
 
 
 def rows(table):

@@ -4,11 +4,12 @@ from itertools import zip_longest
 
 import pytest
 
-from woe_spark.core.reading import Reading
-from woe_spark.core.reading.needs import Needs
-from woe_spark.engines.spark.read.columns import TextColumns, is_used
+from woe_spark.engines.spark.read.columns import TextColumns
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import InputSettings
+from woe_spark.values.description import Reading
+from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import is_used
 
 LEARN = Needs(learns_from=lambda column: True)
 MANY = [str(number) for number in range(100)]

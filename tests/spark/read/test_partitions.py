@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.failures import explained
 from woe_spark.engines.spark.read.files import Files
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.values.needs import Needs
 
 
 def rows(table):

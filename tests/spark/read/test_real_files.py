@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.errors import DataError
+from woe_spark.values.needs import Needs
 
 HOUR, DAY = "発生時（始期）", "発生年月日（始期）"
 STREET = "Hellersdorfer Promenade"

@@ -6,11 +6,11 @@ import zipfile
 import openpyxl
 import pytest
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.read.excel import sheet_table
 from woe_spark.engines.spark.read.files import Files
 from woe_spark.errors import DataError
 from woe_spark.settings import InputSettings
+from woe_spark.values.needs import Needs
 
 ROWS = [[["north", "south"][k // 10], "driver", str(100 + k), str(k % 2)] for k in range(20)]
 LEARN = Needs(learns_from=lambda column: True)

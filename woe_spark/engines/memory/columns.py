@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from woe_spark.core.arrow_columns import arrow_feature_type
-from woe_spark.core.reading import BLANKS
+from woe_spark.scans.arrow_columns import arrow_feature_type
+from woe_spark.values.description import BLANKS
 
 # By the first letter of pandas' name for a frequency.
 _PERIOD_LENGTHS = {

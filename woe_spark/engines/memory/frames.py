@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.core.arrays import Flags
-from woe_spark.core.reading import BLANKS
-from woe_spark.core.value_text import value_text
+from woe_spark.scans.arrays import Flags
+from woe_spark.values.description import BLANKS
+from woe_spark.values.value_text import value_text
 
 
 class Library(ABC):

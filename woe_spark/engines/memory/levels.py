@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.core.counting.rows import TALLY
-from woe_spark.core.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
-from woe_spark.core.hashing import hash_texts, hash_words
-from woe_spark.core.woe import information, weight_of_evidence
+from woe_spark.binning.counting.rows import TALLY
+from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
+from woe_spark.binning.woe import information, weight_of_evidence
+from woe_spark.scans.hashing import hash_texts, hash_words
 
 
 def summarise_levels(partials: pa.Table, request: LevelRequest) -> LevelSummary:

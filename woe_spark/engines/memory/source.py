@@ -8,16 +8,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.core import columns
-from woe_spark.core.batch import Batch
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.fitted_rules import card_rules, model_rules
-from woe_spark.core.models import AnyModel
-from woe_spark.core.rules import Rules
-from woe_spark.core.samples import SAMPLE, Folds, Split
-from woe_spark.core.thin_rows import ThinRows
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy import columns
+from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.rules import Rules
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.samples import SAMPLE, Folds, Split
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, TransformSettings
+from woe_spark.validation.thin_rows import ThinRows
 
 from .apply import FindLevels, apply_rules
 from .table import MemoryTable

@@ -11,16 +11,16 @@ from typing import Any, TypeVar, get_args
 
 import pyarrow as pa
 
-from woe_spark.core.arrow_columns import arrow_feature_type, is_bytes, is_empty, is_float32
-from woe_spark.core.batch import Batch
-from woe_spark.core.counting.stored_levels import LevelRequest, LevelSummary
-from woe_spark.core.feature_types import FeatureType
-from woe_spark.core.reading import Reading
-from woe_spark.core.reading.columns import holds_text
-from woe_spark.core.reading.parser import Parser
-from woe_spark.core.scan import PARTIAL_ROWS, SORT_ORDER, Scan
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.engines.table import NO_TYPE, Cached, TypedTable
 from woe_spark.errors import DataError
+from woe_spark.scans.arrow_columns import arrow_feature_type, is_bytes, is_empty, is_float32
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
+from woe_spark.values.columns import holds_text
+from woe_spark.values.description import Reading
+from woe_spark.values.feature_types import FeatureType
+from woe_spark.values.parser import Parser
 
 from .columns import category_order, holds_periods, period_length, readable
 from .frames import library_of

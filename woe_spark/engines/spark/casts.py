@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from woe_spark.core.partitions import is_calendar_part
+from woe_spark.io.partitions import is_calendar_part
 
 from .failures import failure
 from .sql_text import quoted, text_literal

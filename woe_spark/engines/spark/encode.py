@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
-from woe_spark.core import columns
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.fitted_rules import card_rules, model_rules
-from woe_spark.core.models import AnyModel
-from woe_spark.core.rules import Lookup, Rules, Value, ValueType
-from woe_spark.core.rules_sql import RulesSql
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy import columns
+from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
+from woe_spark.deploy.rules_sql import RulesSql
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
 
 from .expressions import literal

@@ -7,11 +7,11 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from woe_spark.core.bins import Bins, Rule
-from woe_spark.core.feature_types import EXACT_INTEGERS, MICROS_PER_DAY
-from woe_spark.core.reading import BLANKS
-from woe_spark.core.rules_sql import bin_branches
-from woe_spark.core.value_text import number_text, parse_number
+from woe_spark.binning.bins import Bins, Rule
+from woe_spark.deploy.rules_sql import bin_branches
+from woe_spark.values.description import BLANKS
+from woe_spark.values.feature_types import EXACT_INTEGERS, MICROS_PER_DAY
+from woe_spark.values.value_text import number_text, parse_number
 
 from .sql_text import double_literal, quoted, text_literal
 from .text_parsing import TextParser

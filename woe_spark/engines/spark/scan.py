@@ -12,11 +12,11 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from woe_spark.core.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
-from woe_spark.core.scan import PARTIAL_ROWS, SORT_ORDER, Scan
+from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
 from woe_spark.engines import blocks
 from woe_spark.engines.row_groups import Work
 from woe_spark.engines.table import Table
+from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 
 from .failures import explained
 from .stored_levels import summarise_levels

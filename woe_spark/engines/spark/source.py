@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from woe_spark.core.continuous.table import AnyCard
-from woe_spark.core.models import AnyModel
-from woe_spark.core.samples import Folds, Split
+from woe_spark.binning.models import AnyModel
+from woe_spark.scans.samples import Folds, Split
+from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .encode import encode, score

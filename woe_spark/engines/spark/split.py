@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from woe_spark.core.feature_types import ORDERED_TYPES
-from woe_spark.core.samples import BUCKETS, Folds, Split
+from woe_spark.scans.samples import BUCKETS, Folds, Split
+from woe_spark.values.feature_types import ORDERED_TYPES
 
 from .expressions import SparkColumn
 from .failures import failure

@@ -4,8 +4,8 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from woe_spark.core.counting.rows import TALLY
-from woe_spark.core.counting.stored_levels import LevelRequest, LevelSummary
+from woe_spark.binning.counting.rows import TALLY
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 
 from .failures import explained
 from .woe import with_woe

@@ -10,16 +10,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from woe_spark.core.batch import Batch
-from woe_spark.core.columns import require_distinct
-from woe_spark.core.counting.stored_levels import LevelRequest, LevelSummary
-from woe_spark.core.feature_types import FeatureType
-from woe_spark.core.reading import Reading
-from woe_spark.core.reading.parser import Parser
-from woe_spark.core.scan import Scan
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
+from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.row_groups import Partition, RowGroupReader, Work
 from woe_spark.engines.table import Cached, TypedTable
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.scan import Scan
+from woe_spark.values.description import Reading
+from woe_spark.values.feature_types import FeatureType
+from woe_spark.values.parser import Parser
 
 from .direct_parquet import NotDirect, ParquetFiles
 from .expressions import SparkColumn

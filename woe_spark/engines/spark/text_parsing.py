@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from woe_spark.core.feature_types import TIME_TYPES
-from woe_spark.core.reading.parser import Parser
-from woe_spark.core.reading.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
-from woe_spark.core.reading.spellings import PATTERNS, PLAIN_NUMBERS, whole_cell
+from woe_spark.values.feature_types import TIME_TYPES
+from woe_spark.values.parser import Parser
+from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
+from woe_spark.values.spellings import PATTERNS, PLAIN_NUMBERS, whole_cell
 
 from .failures import failure
 from .sql_text import text_literal

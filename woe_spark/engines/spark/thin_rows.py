@@ -7,11 +7,11 @@ from threading import Thread
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
-from woe_spark.core.models import AnyModel
-from woe_spark.core.partitions import is_calendar_part, label
-from woe_spark.core.rules import Rules
-from woe_spark.core.thin_rows import ThinRows
-from woe_spark.core.unknown_rows import Period, UnknownRows, UnknownValues
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy.rules import Rules
+from woe_spark.io.partitions import is_calendar_part, label
+from woe_spark.validation.thin_rows import ThinRows
+from woe_spark.validation.unknown_rows import Period, UnknownRows, UnknownValues
 
 from .sql_text import quoted
 

@@ -3,8 +3,8 @@
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from woe_spark.core.model import WoeModel
-from woe_spark.core.woe import HALF_ROW, Totals
+from woe_spark.binning.model import WoeModel
+from woe_spark.binning.woe import HALF_ROW, Totals
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 

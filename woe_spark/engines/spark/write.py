@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from woe_spark.core.partitions import Partition
 from woe_spark.errors import SettingsError
+from woe_spark.io.partitions import Partition
 from woe_spark.settings import OutputSettings
 from woe_spark.settings.connections import with_environment
 

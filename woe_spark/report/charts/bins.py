@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from woe_spark.core.arrays import Floats
-from woe_spark.core.evaluation.figures import wilson
-from woe_spark.core.evidence import Binomial
-from woe_spark.core.model import Feature, WoeModel
-from woe_spark.core.results import Document
+from woe_spark.binning.model import Feature, WoeModel
+from woe_spark.metrics.figures import wilson
 from woe_spark.report.formats import show
 from woe_spark.report.model_view import largest
+from woe_spark.results import Document
+from woe_spark.scans.arrays import Floats
+from woe_spark.scans.evidence import Binomial
 
 from . import canvas
 from .canvas import BLUE, FONT_SIZE, GREY, INK, PAGE_WIDTH, ROW_HEIGHT, SKY, VERMILION, Chart

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.results import Document
+from woe_spark.metrics.figures import Figures
+from woe_spark.results import Document
 
 from . import canvas
 from .canvas import BLUE, GREY, INK, ORANGE, PAGE_WIDTH, SKY, VERMILION, Chart

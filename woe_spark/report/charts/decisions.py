@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from woe_spark.core.evaluation.figures import Figures
+from woe_spark.metrics.figures import Figures
 
 from . import canvas
 from .canvas import BLUE, GREY, INK, ORANGE, PAGE_WIDTH, SKY, VERMILION, Chart

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from woe_spark.core.arrays import Floats
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.woe import ratio
+from woe_spark.binning.woe import ratio
+from woe_spark.metrics.figures import Figures
 from woe_spark.report.formats import show
 from woe_spark.report.monitor_view import Subject
+from woe_spark.scans.arrays import Floats
 
 from . import canvas
 from .canvas import FONT_SIZE, INK, PAGE_WIDTH, Chart

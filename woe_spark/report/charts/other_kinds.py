@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter
 
-from woe_spark.core.class_model import ClassFeature, ClassModel
-from woe_spark.core.evaluation.figures import Figures
-from woe_spark.core.mean_model import MeanFeature, MeanModel
-from woe_spark.core.model import BinnedFeature
-from woe_spark.core.results import Document
-from woe_spark.core.target import Target
+from woe_spark.binning.class_model import ClassFeature, ClassModel
+from woe_spark.binning.mean_model import MeanFeature, MeanModel
+from woe_spark.binning.model import BinnedFeature
+from woe_spark.binning.target import Target
+from woe_spark.metrics.figures import Figures
 from woe_spark.report.formats import amount_spec, show
 from woe_spark.report.model_view import largest
+from woe_spark.results import Document
 
 from . import canvas
 from .bins import MAX_ROWS, among, rows_chart

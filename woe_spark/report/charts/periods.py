@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woe_spark.core.drift.periods import NO_PERIOD
-from woe_spark.core.evaluation.figures import wilson
-from woe_spark.core.validation.periods import PeriodRow
+from woe_spark.metrics.figures import wilson
+from woe_spark.validation.drift.periods import NO_PERIOD
+from woe_spark.validation.periods import PeriodRow
 
 from . import canvas
 from .canvas import BLUE, GREY, PAGE_WIDTH, SKY, Chart

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrameReader, SparkSession
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.failures import damaged_file, explained, reason_of
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.engines.text_types import with_text_typed
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
 from woe_spark.settings import InputSettings
 from woe_spark.settings.connections import is_jdbc, with_environment
+from woe_spark.values.needs import Needs
 
 from .delimited import read_delimited
 from .delta import NO_SOURCE, is_delta, read_delta

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from woe_spark.core.reading.survey import Profile, Survey
-from woe_spark.core.reading.text_types import TextTypes, check_types, is_used
 from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.engines.spark.text_parsing import TextParser
+from woe_spark.values.survey import Profile, Survey
+from woe_spark.values.text_types import TextTypes, check_types, is_used
 
 __all__ = ["TextColumns", "check_types", "is_used"]
 

@@ -9,10 +9,6 @@ from functools import cached_property, reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from woe_spark.core.reading import MAX_CELL_LENGTH
-from woe_spark.core.reading.columns import too_long
-from woe_spark.core.reading.needs import Needs
-from woe_spark.core.reading.survey import Profile
 from woe_spark.engines.spark.paths import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
@@ -20,6 +16,10 @@ from woe_spark.engines.spark.text_parsing import is_among
 from woe_spark.errors import DataError, listing
 from woe_spark.locations import for_people
 from woe_spark.settings import InputSettings
+from woe_spark.values.columns import too_long
+from woe_spark.values.description import MAX_CELL_LENGTH
+from woe_spark.values.needs import Needs
+from woe_spark.values.survey import Profile
 
 from . import head
 from .columns import TextColumns

@@ -4,12 +4,13 @@ import logging
 
 from pyspark.sql import SparkSession
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import InputSettings
+from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import is_used
 
-from .columns import TextColumns, is_used
+from .columns import TextColumns
 from .files import Files
 from .header import Header, find_header, is_blank
 from .totals import is_totals

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from woe_spark.core.reading import MAX_CELL_LENGTH
-from woe_spark.core.reading.columns import too_long
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import for_people
 from woe_spark.settings import InputSettings
+from woe_spark.values.columns import too_long
+from woe_spark.values.description import MAX_CELL_LENGTH
 
 from .encodings import open_text
 from .header import Header, Row, find_header, is_blank, usual_width

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from woe_spark.core.reading import NULL_WORDS
-from woe_spark.core.reading.spellings import DATES, MISSING, NUMBERS, kinds_of
 from woe_spark.errors import DataError, listing
 from woe_spark.settings import InputSettings
+from woe_spark.values.description import NULL_WORDS
+from woe_spark.values.spellings import DATES, MISSING, NUMBERS, kinds_of
 
 Row = Sequence[str]
 

@@ -7,8 +7,8 @@ from posixpath import basename
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from woe_spark.core.partitions import NULL_FOLDER, label, partition_of
 from woe_spark.errors import DataError
+from woe_spark.io.partitions import NULL_FOLDER, label, partition_of
 from woe_spark.locations import filesystem, for_people, is_hidden
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(E-?\d+)?")

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from pyspark.sql import functions as F
 
-from woe_spark.core.partitions import NULL_FOLDER
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.errors import SettingsError
+from woe_spark.io.partitions import NULL_FOLDER
 
 from .files import Files
 

@@ -7,13 +7,14 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from woe_spark.core.reading.needs import Needs
 from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.errors import DataError
 from woe_spark.settings import InputSettings
+from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import check_types, is_used
 
-from .columns import TextColumns, check_types, is_used
+from .columns import TextColumns
 from .encodings import first_undecodable, java_charset, open_text
 from .files import Files
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
-from woe_spark.core.reading import NULL_WORDS
-from woe_spark.core.reading.spellings import CURRENCIES, SPACES
 from woe_spark.errors import DataError, listing
+from woe_spark.values.description import NULL_WORDS
+from woe_spark.values.spellings import CURRENCIES, SPACES
 
 from .header import Row, is_blank
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-from woe_spark.core.reading import BLANKS
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.settings import InputSettings
+from woe_spark.values.description import BLANKS
 
 from .files import Files, open_bytes
 

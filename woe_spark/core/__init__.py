@@ -1,1 +1,0 @@
-"""Counting and the arithmetic on counts. No Spark and no I/O."""

@@ -1,0 +1,1 @@
+"""A fitted model's rules, and every form in which they are applied or exported."""

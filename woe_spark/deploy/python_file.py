@@ -1,0 +1,158 @@
+"""The rules as one Python file that needs only the standard library."""
+
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from woe_spark.binning.bins import Bins
+from woe_spark.values.description import NULL_WORDS
+from woe_spark.values.feature_types import TIME_TYPES
+
+from . import inputs, python_runtime
+from .rules import Banding, Binned, Lookup, Rules, Total, Value, ValueType
+from .rules_sql import RulesSql, working_names
+
+_TYPES = {
+    "number": "int, float or Decimal, or text like 83.7%",
+    "date": "date",
+    "timestamp": "datetime without a zone",
+    "boolean": "bool",
+    "text": "str",
+}
+_NOTES = ("score(row) takes a dict with every input, None where it is missing. Needs Python 3.9 or later.",)
+_WIDTH = 100
+
+
+def to_python(rules: Rules, model_hash: str) -> str:
+    inputs.require_listed_levels(rules, "a Python file")
+    body, finders = _FunctionBody(rules), working_names("find_bin", rules.features)
+    added = body.outputs(rules, [f"{finder}(row)" for finder in finders])
+    results = "".join(f"\n    {name!r}: {_enclosed(value, 1)}," for name, value in added.items())
+    statements = "\n".join([*body.statements, f"return {{{results}\n}}"]).replace("\n", "\n    ")
+    heading = inputs.heading(rules, model_hash, _input_type, _NOTES)
+    runtime = inspect.getsource(python_runtime).split("\n", 1)[1]
+    definitions = [
+        f"MODEL_HASH = {model_hash!r}",
+        f"GAPS = {NULL_WORDS!r}\n",
+        *(f"{name} = {_finder(one)}" for name, one in zip(finders, rules.features, strict=True)),
+        "\n# A value for each bin. The more points a bin loses, the larger its reason key; 0 is no reason.",
+        *(f"{name} = {values}" for (_, values), name in body.tables.items()),
+    ]
+    return "\n".join(
+        [
+            *(f"# {line}" for line in heading),
+            f"{runtime[1:]}\n",
+            *definitions,
+            f"\n\ndef score(row: Mapping[str, Any]) -> dict[str, Any]:\n    {statements}\n",
+        ]
+    )
+
+
+def _input_type(bins: Bins) -> str:
+    zoned = {"timestamp": "datetime with a zone"} if bins.reading.zoned else {}
+    return inputs.input_type(bins, _TYPES | zoned)
+
+
+class _FunctionBody(RulesSql):
+    def __init__(self, rules: Rules) -> None:
+        self.statements: list[str] = []
+        # The name of each table, by its lookup, if it has one, and its values.
+        self.tables: dict[tuple[Lookup | None, str], str] = {}
+        roles = {"REASON_KEYS": rules.ranking.keys}
+        for total in (one for one in rules.outputs.values() if isinstance(one, Total)):
+            roles.setdefault("POINTS" if total.link == "identity" else "LOG_ODDS", total.parts)
+        self._names = {
+            lookup: name
+            for role, lookups in roles.items()
+            for lookup, name in zip(lookups, working_names(role, (one.term for one in lookups)), strict=True)
+        }
+
+    def literal(self, value: Value) -> str:
+        return _literal(value)
+
+    def add(self, parts: Sequence[str]) -> str:
+        return "\n+ ".join(parts)
+
+    def logistic(self, log_odds: str) -> str:
+        return f"_logistic{_enclosed(log_odds + chr(10))}"
+
+    def step(self, name: str, columns: Mapping[str, tuple[str, ValueType]]) -> list[str]:
+        self.statements += (f"{column} = {_enclosed(value)}" for column, (value, _) in columns.items())
+        return list(columns)
+
+    def pick(self, index: str, values: Sequence[Value], kind: ValueType, of: Lookup | None = None) -> str:
+        table = _literal(tuple(value if value is None else kind(value) for value in values))
+        name = (
+            of and self._names.get(of)
+        ) or f"{'TEXTS' if kind is str else 'NUMBERS'}_{len(self.tables) + 1}"
+        return f"{self.tables.setdefault((of, table), name)}[{index}]"
+
+    def look_up(self, lookup: Lookup, cell: str) -> str:
+        found = self.pick(cell, lookup.values, lookup.type, lookup)
+        return f"_filled({found}, {lookup.term.name!r})" if None in lookup.values else found
+
+    def largest(self, keys: Sequence[str], count: int) -> list[str]:
+        self.step(
+            "keys", {"keys": (f"sorted({_collection('[]', [*map(_enclosed, keys), *['0'] * count])})", int)}
+        )
+        return [f"keys[{-1 - rank}]" for rank in range(count)]
+
+    def greatest(self, values: Sequence[str]) -> str:
+        return f"max({', '.join(values)})" if len(values) > 1 else values[0]
+
+    def remainder(self, key: str, modulus: int) -> str:
+        return f"int({key} % {modulus})"
+
+    def band(self, total: str, banding: Banding) -> str:
+        return self.pick(f"bisect_right({_literal(banding.cuts)}, {total})", banding.values, str)
+
+
+def _finder(feature: Binned) -> str:
+    bins, reading = feature.bins, feature.bins.reading
+    (cuts, between), levels = inputs.ranges_of(bins), inputs.levels_of(bins)
+    options: dict[str, Any] = {"missing": bins.missing, "between": tuple(between)}
+    if cuts:
+        options |= {"cuts": tuple(cuts), "closed": bins.closed}
+    if levels.texts or levels.numbers:
+        options["listed"] = {**levels.texts, **levels.numbers}
+    if not reading.blanks:
+        options["blanks"] = ""
+    if reading.float32 is None:
+        options["widen"] = True
+    if bins.type in TIME_TYPES:
+        options["zoned"] = reading.zoned
+    if reading.decimal:
+        options["decimal"] = reading.decimal
+    arguments = [repr(feature.name), repr(bins.type), *(f"{key}={_literal(v)}" for key, v in options.items())]
+    if bins.type != "text":
+        arguments.append(f"gaps={'GAPS' if reading.missing == NULL_WORDS else _literal(reading.missing)}")
+    return f"_bins{_collection('()', arguments)}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return _collection("{}", [f"{_literal(key)}: {index}" for key, index in value.items()])
+    if isinstance(value, tuple):
+        return _collection("()", list(map(_literal, value)))
+    return f"float('{value}')" if isinstance(value, float) and math.isinf(value) else repr(value)
+
+
+def _collection(brackets: str, items: Sequence[str]) -> str:
+    """On one line if that is short, and otherwise with as many items to a line as fit."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _WIDTH:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    if len(lines) == 1 and "\n" not in lines[0]:
+        return brackets[0] + (lines[0] if len(items) == 1 else lines[0][:-1]) + brackets[1]
+    return brackets[0] + "".join(f"\n{line}" for line in lines).replace("\n", "\n    ") + f"\n{brackets[1]}"
+
+
+def _enclosed(expression: str, depth: int = 0) -> str:
+    """In brackets if it is a sum over several lines, and indented."""
+    if "\n+ " in expression or expression.endswith("\n"):
+        expression = f"(\n{expression.rstrip()}".replace("\n", "\n    ") + "\n)"
+    return expression.replace("\n", "\n" + "    " * depth)

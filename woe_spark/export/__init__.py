@@ -1,1 +1,0 @@
-"""Models and scorecards as SQL."""

@@ -1,0 +1,1 @@
+"""Reads and writes users' tables, for both engines."""

@@ -1,0 +1,1 @@
+"""The one way to sum over a table, whichever engine holds it."""

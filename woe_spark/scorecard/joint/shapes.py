@@ -1,0 +1,111 @@
+"""From a feature's fitted curve to a few bins whose log-odds rise, fall or turn once."""
+
+from functools import partial
+
+import numpy as np
+
+from woe_spark.binning.cells import Cells
+from woe_spark.binning.counting.outcomes import ROWS
+from woe_spark.binning.model import THIN_ROWS
+from woe_spark.binning.optimal import allowed_bins, best_feasible
+from woe_spark.binning.search import Partition, Search
+from woe_spark.binning.woe import Totals, ratio
+from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.settings.binning import MAX_BINS, Override
+
+from .cells import FeatureCells
+
+# In units of chi-squared. They are small, since the curve has already been shrunk.
+_PER_BIN, _PER_TURN = 0.25, 1.0
+_SMALLEST_HALF = 0.03
+# A bin must have room for this many rows of the rarer class, unless it holds this share of all rows.
+_RARER_ROWS, _AMPLE_SHARE = 5, 0.05
+
+
+def best_groups(
+    feature: FeatureCells, curve: Floats, curvature: Floats, totals: Totals
+) -> tuple[Integers, list[str]]:
+    """A group for each cell, such that the groups' means lose least of the curve. Also returns warnings."""
+    regular, groups = feature.bins.regular, np.arange(len(curve))
+    if feature.recipe is None:
+        return feature.plain_bins, []
+    if not feature.weights[:regular].any():
+        return groups, []
+    ordered = feature.plain.ordered
+    order = np.arange(regular) if ordered else np.argsort(curve[:regular].round(9), kind="stable")
+    kept = np.searchsorted(feature.bins.cuts or (), feature.recipe.kept_cuts, "right").tolist()
+    cells = Cells(feature.tallies[order], totals, np.arange(1, regular), kept, not ordered)
+    best, warnings = best_feasible(cells, feature.rules, partial(_solve, curve[order], curvature[order]))
+    groups[order] = np.searchsorted(best.boundaries, np.arange(regular), "right")
+    return groups, warnings
+
+
+def _solve(curve: Floats, curvature: Floats, cells: Cells, rules: Override) -> Partition | None:
+    gains, means = _spans(curve, curvature)
+    gains[~allowed_bins(cells, cells.spans(cells.rows), cells.event_rows, rules)] = -np.inf
+    gains[~_well_filled(cells, rules)] = -np.inf
+    # The gap between event rates, as log-odds at the overall rate.
+    rate = cells.totals.events / (cells.totals.events + cells.totals.non_events)
+    search = Search(gains, means, rules.max_bins, rules.min_rate_gap / (rate * (1 - rate)))
+    bins = np.arange(1, rules.max_bins + 1)
+    charges = np.where(bins < rules.min_bins, np.inf, rules.noise_guard * _PER_BIN * bins)
+    return _best(search, "ascending" if cells.sorted_by_rate else rules.trend, charges)
+
+
+def _well_filled(cells: Cells, rules: Override) -> Flags:
+    """Unless `min_bin_share` is set, the bins that have enough rows not to be thin."""
+    rows, totals = cells.spans(cells.tallies[:, ROWS]), cells.totals
+    if rules.min_bin_share is not None:
+        return rows > 0
+    # In a sample, the rarer class may be the commoner one by weight.
+    rarer = (np.array(totals.class_weights) / totals.units).min() / totals.rows
+    return rows >= max(THIN_ROWS, min(_RARER_ROWS / rarer, _AMPLE_SHARE * totals.rows)) - 1e-6
+
+
+def shaped(log_odds: Floats, curvature: Floats, trend: str) -> Floats:
+    """The nearest log-odds of ordered bins that follow the trend. Bins that break it share their mean."""
+    if trend == "none" or len(log_odds) < 2:
+        return log_odds
+    gains, means = _spans(log_odds, curvature)
+    most = min(len(log_odds), MAX_BINS)
+    best = _best(Search(gains, means, most, 0), trend, np.zeros(most))
+    assert best is not None
+    edges = np.array([0, *best.boundaries, len(log_odds)])
+    return np.repeat(means[edges[:-1], edges[1:]], np.diff(edges))
+
+
+def _spans(curve: Floats, curvature: Floats) -> tuple[Floats, Floats]:
+    """For the cells between each two boundaries: the chi-squared that their mean keeps, and that mean."""
+    curvature = curvature + 1e-6
+    weight, total = (np.append(0, np.cumsum(part)) for part in (curvature, curvature * curve))
+    weight, total = weight[None, :] - weight[:, None], total[None, :] - total[:, None]
+    means = ratio(total, weight)
+    return np.where(weight > 0, total * means, -np.inf), means
+
+
+def _best(search: Search, trend: str, charges: Floats) -> Partition | None:
+    turns = {"ascending": 0, "descending": 0, "peak": 1, "valley": 1} if trend == "auto" else {trend: 0}
+    found = (search.best(shape, charges + _PER_TURN * turn) for shape, turn in turns.items())
+    return max(filter(None, found), key=lambda best: round(best.gain, 7), default=None)
+
+
+def split_further(feature: FeatureCells, groups: Integers, totals: Totals) -> Integers:
+    """Halves the largest groups, up to `max_bins`, to give pairs more cuts to choose from."""
+    rules, regular = feature.rules, feature.bins.regular
+    order = np.argsort(groups[:regular], kind="stable")
+    shares = np.append(0, np.cumsum(feature.shares[order]))
+    cells = Cells(feature.tallies[order], totals, np.arange(1, regular))
+    allowed = _well_filled(cells, rules) & (cells.event_rows >= rules.min_bin_events)
+    edges = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
+    inner = np.arange(1, regular)
+    while len(inner) and len(edges) <= rules.max_bins:
+        after = np.searchsorted(edges, inner, "right")
+        start, end = edges[after - 1], edges[after]
+        smaller = np.minimum(shares[inner] - shares[start], shares[end] - shares[inner]).round(9)
+        smaller[~(allowed[start, inner] & allowed[inner, end])] = 0
+        if smaller.max() < max(_SMALLEST_HALF, rules.min_bin_share or 0):
+            break
+        edges = np.union1d(edges, inner[smaller.argmax()])
+    finer = groups.copy()
+    finer[order] = np.searchsorted(edges, np.arange(regular), "right") - 1
+    return finer

@@ -11,7 +11,7 @@ from woe_spark.commands.configuration import load_settings
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.server import EditorServer
 from woe_spark.editor.session import EditSession
-from woe_spark.workflows.outputs import given
+from woe_spark.settings import given
 
 AWKWARD_NAME = "<i>a.b</i> 年"
 AWKWARD_LEVELS = ["<img src=x onerror=alert(1)>", "O'Brien", 'a\\"b', "missing", "=1+1", "nearest"]

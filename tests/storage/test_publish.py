@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from woe_spark.errors import SettingsError
-from woe_spark.locations import filesystem
+from woe_spark.locations import filesystem, is_hidden
 from woe_spark.storage.files import write_bytes
-from woe_spark.storage.folder import FileLayout, OutputFolder, is_hidden
+from woe_spark.storage.folder import FileLayout, OutputFolder
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord
 

@@ -2,9 +2,9 @@
 
 from woe_spark.engines.spark.source import SparkSource
 from woe_spark.engines.spark.thin_rows import ObservedThinRows
+from woe_spark.storage.fitted import hash_of
 from woe_spark.workflows import needs
 from woe_spark.workflows.inputs import bins_of, load, stored_value
-from woe_spark.workflows.outputs import hash_of
 
 from .job import Job
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from .arrays import Floats
 from .arrow_columns import levels
 from .batch import Batch
+from .sums import added
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -36,17 +37,21 @@ class Aggregation(ABC, Generic[State, Result]):
     def summarise(self, batch: Batch) -> State:
         """The state of one batch, which has at least one row."""
 
-    @abstractmethod
     def add(self, first: State, second: State) -> State:
-        """The state of the rows of both."""
+        """Returns the state of the rows of both. By default the two are added part by part: see `added`."""
+        return added(first, second)
 
     def update(self, state: State, batch: Batch) -> State:
         """Adds a batch to a state. Worth replacing only where the state makes summarising faster."""
         return self.add(state, self.summarise(batch))
 
-    @abstractmethod
     def finish(self, state: State) -> Result:
-        """The result for the state of all rows. It runs on the driver."""
+        """Turns the state of all rows into the result, on the driver. By default the state is the result."""
+        return cast(Result, state)
+
+
+class Sum(Aggregation[State, State]):
+    """An aggregation whose result is its state."""
 
 
 class KeyedRows(NamedTuple):

@@ -1,0 +1,51 @@
+"""What every job is given: its settings, its table and a way to show progress."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from woe_spark.engines.source import Source
+from woe_spark.engines.table import Table
+from woe_spark.settings import InputSettings, Settings
+from woe_spark.values.needs import Needs
+
+from .sources import read_source, source_of
+
+Options = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call of a function or a command. The job's steps are the same whichever of the two made it."""
+
+    settings: Settings
+    # Opens the table that some `[input]` settings name.
+    open: Callable[[InputSettings, Needs], Source] = read_source
+    # Wraps a step, so that a command can show and time it.
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
+
+    @classmethod
+    def of(cls, df: Any = None, /, **sections: Options) -> "Job":
+        """The job of a Python call, on a table or a path. Each keyword is a section of the settings."""
+        settings = Settings.parse(sections)
+        return cls(settings, partial(_open, df, sections.get("input"), settings.input))
+
+    def with_settings(self, settings: Settings) -> "Job":
+        """The same job under other settings, such as those that a stored card hands on."""
+        return replace(self, settings=settings)
+
+    def source(self, needs: Needs) -> Source:
+        """The job's rows, for a job that hands them back with more columns."""
+        return self.open(self.settings.input, needs)
+
+    def read(self, needs: Needs, input: InputSettings | None = None) -> Table:
+        """The job's table, or the further one that `input` names."""
+        return self.open(input or self.settings.input, needs).table
+
+
+def _open(df: Any, options: Options, main: InputSettings, input: InputSettings, needs: Needs) -> Source:
+    if input == main:
+        return source_of(df, needs, options)
+    return read_source(input, needs)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from woe_spark.api import needs
 from woe_spark.binning.counting import counts
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.locations import PathLike
@@ -11,7 +12,6 @@ from woe_spark.settings import FitSettings
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
 from woe_spark.workflows import fit as workflow
-from woe_spark.workflows import needs
 
 from .model import Names, fit_sections
 from .sources import Options, source_of

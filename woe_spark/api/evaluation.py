@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.api import needs
 from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.errors import DataError
@@ -18,7 +19,6 @@ from woe_spark.settings import EvaluateSettings, Settings, TargetSettings, given
 from woe_spark.storage.documents import as_json, parse_nested
 from woe_spark.storage.files import read_bytes, write_bytes
 from woe_spark.workflows import evaluate as workflow
-from woe_spark.workflows import needs
 
 from .sources import source_of
 from .target import target_section

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.api import needs
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.engines.memory.frames import library_of
@@ -13,7 +14,6 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
 from woe_spark.values.needs import Needs
 from woe_spark.workflows import fit as workflow
-from woe_spark.workflows import needs
 from woe_spark.workflows.inputs import load_counts
 from woe_spark.workflows.out_of_fold import out_of_fold as encode_out_of_fold
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from woe_spark.api import needs
 from woe_spark.binning.models import AnyModel, bin_records, feature_records, of_two_classes
 from woe_spark.binning.overrides import as_overrides
 from woe_spark.locations import PathLike
@@ -11,7 +12,7 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import Settings, Strategy, TransformSettings
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
-from woe_spark.workflows import needs, outputs
+from woe_spark.workflows import outputs
 from woe_spark.workflows.carried import Sections
 from woe_spark.workflows.export import ExportFormat, export
 from woe_spark.workflows.fit import Fit

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from woe_spark.api import needs
 from woe_spark.binning.overrides import target_of
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.redaction import redacting
 from woe_spark.settings import MonitorSettings, TargetSettings
 from woe_spark.workflows import monitor as workflow
-from woe_spark.workflows import needs
 from woe_spark.workflows.inputs import stored_value
 from woe_spark.workflows.outputs import monitor_document
 

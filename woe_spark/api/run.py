@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from woe_spark.api import needs
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.engines.table import Table
 from woe_spark.errors import SettingsError
@@ -13,7 +14,7 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.storage.files import write_bytes
 from woe_spark.values.needs import Needs
-from woe_spark.workflows import needs, outputs, tracking
+from woe_spark.workflows import outputs, tracking
 from woe_spark.workflows import run as workflow
 from woe_spark.workflows.carried import carried_over
 from woe_spark.workflows.split import require_steady, split_rule

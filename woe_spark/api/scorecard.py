@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.api import needs
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.metrics.decisions.columns import carried_columns
@@ -13,7 +14,7 @@ from woe_spark.scorecard.point_rows import contributions
 from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import to_bytes
-from woe_spark.workflows import needs, outputs
+from woe_spark.workflows import outputs
 from woe_spark.workflows import scorecard as workflow
 from woe_spark.workflows.carried import Sections, carried_over, handed_on
 from woe_spark.workflows.export import ExportFormat, export

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from woe_spark.api import needs
 from woe_spark.redaction import redacting
 from woe_spark.settings import Settings
-from woe_spark.workflows import needs
 from woe_spark.workflows import verify as workflow
 from woe_spark.workflows.inputs import stored_value
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from woe_spark.api import needs
 from woe_spark.api.evaluation import Evaluation, evaluate_matrix, sum_evaluations
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.errors import SettingsError
@@ -11,7 +12,6 @@ from woe_spark.metrics.figures import Figures
 from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
 from woe_spark.storage.documents import parse_nested
-from woe_spark.workflows import needs
 from woe_spark.workflows.evaluate import evaluate
 from woe_spark.workflows.outputs import write_evaluation
 

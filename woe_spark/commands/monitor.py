@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from woe_spark.api import needs
 from woe_spark.binning.overrides import target_of
 from woe_spark.errors import NoRows
 from woe_spark.report.monitor_summary import monitor_summary
 from woe_spark.storage.fitted import hash_of
 from woe_spark.validation.checks import check_rows
-from woe_spark.workflows import needs
 from woe_spark.workflows.inputs import load, stored_value
 from woe_spark.workflows.monitor import monitor
 from woe_spark.workflows.outputs import write_monitoring

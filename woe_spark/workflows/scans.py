@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from woe_spark.api import needs
 from woe_spark.binning.applicable import check_run
 from woe_spark.binning.counting.counts import Counts
 from woe_spark.binning.counting.packed import BinNumbers, bin_columns
@@ -30,8 +31,8 @@ from woe_spark.validation.data import DataPlan
 from woe_spark.validation.fingerprint import RowHashSum
 from woe_spark.validation.results import Finding
 from woe_spark.values.needs import Needs
+from woe_spark.workflows import cards, rejects
 
-from . import cards, needs, rejects
 from .count_plan import CountPlan
 from .documentation import data_plan
 from .evaluate import require_decision_columns

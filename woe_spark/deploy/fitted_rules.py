@@ -9,7 +9,7 @@ from woe_spark.scorecard.fallback import fallbacks
 from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .columns import PREFIX_REMEDY, label_column, require_free
-from .mlflow_runtime import Card
+from woe_spark.scorecard.card import Card
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Shortfalls, Term, Total
 
 

@@ -2,19 +2,11 @@
 
 from typing import Any
 
-from .applying import ScoreSettings, Strategy, TransformSettings
-from .binning import BinningSettings, FeatureSettings, FitSettings, Override
-from .checks import CheckSettings
-from .decisions import GradeSettings, StrategySettings
-from .evaluate import EvaluateSettings
+from .binning import BinningSettings, FeatureSettings, FitSettings, Override, TargetSettings
+from .evaluate import EvaluateSettings, GradeSettings, MonitorSettings, StrategySettings
 from .input import InputSettings
-from .monitor import MonitorSettings
-from .output import OutputSettings
-from .rejects import RejectSettings
-from .scorecard import ScorecardSettings, SelectionSettings
-from .split import SplitSettings
-from .target import TargetSettings
-from .verify import VerifySettings
+from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
+from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings, SplitSettings
 
 __all__ = [
     "BinningSettings",

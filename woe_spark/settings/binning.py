@@ -1,16 +1,27 @@
-"""`[features]`, `[binning]` and `[overrides]`: everything that decides a model's bins."""
+"""`[target]`, `[features]`, `[binning]` and `[overrides]`: everything that decides a model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from woe_spark.constants import TargetKind, WeightKind
+
 from .section import NonNegative, Scalar, Scalars, Section, Share, Text, Texts, setting, several
-from .target import TargetSettings
 
 MAX_BINS = 64
 MAX_CUTS = 1_000
 Trend = Literal["auto", "ascending", "descending", "peak", "valley", "none"]
+
+
+class TargetSettings(Section):
+    column: Text | None = setting(None, "The outcome")
+    event: Scalars = setting((), "Its labels that are events. 0/1 and boolean targets need none")
+    non_event: Scalars = setting((), "Its labels that are non-events. Rows with neither are left out")
+    weight: Text | None = setting(None, "A column of weights")
+    weight_kind: WeightKind = setting("sampling", "With `frequency`, a weight of 3 is three rows")
+    trials: Text | None = setting(None, "A column of group sizes. The target then counts each group's events")
+    kind: TargetKind = setting("binary", "Two classes, a number, or several classes. It is never guessed")
 
 
 class FeatureSettings(Section):

@@ -1,13 +1,35 @@
-"""`[selection]` and `[scorecard]`: which features enter a card, and how it is fitted and scaled."""
+"""`[split]`, `[selection]`, `[scorecard]` and `[rejects]`: how a card is fitted and scaled."""
 
 from numbers import Integral
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .section import NonNegative, Positive, Section, Share, Text, Texts, setting
+from .input import InputSettings
+from .section import NonNegative, Positive, Scalar, Section, Share, Text, Texts, setting
 
 MAX_PAIRS = 30
+RejectMethod = Literal["fuzzy", "parcelling", "reweighting"]
+
+
+class SplitSettings(Section):
+    keys: Texts = setting((), "Columns whose hash chooses the holdout. Unset: all but the target and weight")
+    holdout_share: Annotated[float, Field(gt=0, lt=1)] = setting(
+        0.3, "The share of rows that the hash holds out"
+    )
+    date: Text | None = setting(None, "A column of dates to split on")
+    holdout_from: Scalar = setting(None, "The first date that is held out")
+    input: InputSettings | None = setting(None, "A separate holdout table, with the keys of `[input]`")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "SplitSettings":
+        if self.input and (self.keys or self.date):
+            raise ValueError(
+                f"{'keys' if self.keys else 'date'} and input are different ways to split. Keep one."
+            )
+        if (self.date is None) != (self.holdout_from is None):
+            raise ValueError("date and holdout_from go together. Set both.")
+        return self
 
 
 def _text_or(section: type[Section]) -> BeforeValidator:
@@ -107,4 +129,23 @@ class ScorecardSettings(Section):
             raise ValueError(
                 'reason_band only applies to reason_baseline = "cutoff". Set that, or remove it.'
             )
+        return self
+
+
+class RejectSettings(Section):
+    filter: str = setting(..., "The declined applicants, as a SQL condition: `decision = 'declined'`")
+    method: RejectMethod = setting("fuzzy", "How they enter the regression")
+    odds_factor: Positive = setting(
+        2,
+        "How much riskier they are than accepts of their score: in odds, or with `parcelling` in event rate",
+    )
+    bands: Annotated[int, Field(ge=1, le=100)] = setting(
+        10, "The most score bands, for `parcelling` and `reweighting`"
+    )
+
+    @model_validator(mode="after")
+    def _all_apply(self) -> "RejectSettings":
+        unused = {"fuzzy": "bands", "reweighting": "odds_factor"}.get(self.method)
+        if unused in self.model_fields_set:
+            raise ValueError(f"{unused} does not apply to method = {self.method!r}. Remove it.")
         return self

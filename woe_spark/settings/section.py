@@ -92,7 +92,8 @@ def _describe(problem: Any, values: Any, where: str) -> str:
     keys = [where] if where else []
     for key in problem["loc"]:
         if isinstance(values, Mapping) and (key in values or problem["type"] == "missing"):
-            keys, values = [*keys, str(key)], values.get(key)
+            keys.append(str(key))
+            values = values.get(key)
     place = ".".join(keys) or "settings"
     if problem["type"] == "value_error":
         return f"{place}: {problem['ctx']['error']}"

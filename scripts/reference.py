@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 
 import woe_spark
 from woe_spark.settings import Settings
-from woe_spark.settings.declared_types import declared_types
+from woe_spark.settings.layers import declared_types
 from woe_spark.settings.section import Section
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -7,8 +7,7 @@ from typing import Any
 
 from woe_spark.errors import SettingsError
 from woe_spark.settings import Settings
-from woe_spark.settings.declared_types import declared_types, holds_only_text
-from woe_spark.settings.layers import displace, laid_over
+from woe_spark.settings.layers import declared_types, displace, holds_only_text, laid_over
 from woe_spark.storage.documents import MAX_NESTING, parse_nested
 from woe_spark.storage.files import read_bytes
 

@@ -19,7 +19,7 @@ from woe_spark.errors import SettingsError, WoeSparkError
 from woe_spark.locations import locate
 from woe_spark.redaction import Redaction
 from woe_spark.settings import InputSettings, Settings, given
-from woe_spark.settings.connections import is_jdbc
+from woe_spark.settings.output import is_jdbc
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.record import RunRecord
 

@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.settings import OutputSettings
-from woe_spark.settings.connections import with_environment
+from woe_spark.settings.output import with_environment
 
 from .failures import database_errors, failure
 from .sql_text import quoted, text_literal

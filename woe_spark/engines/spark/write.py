@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from woe_spark.errors import SettingsError
 from woe_spark.io.partitions import Partition
 from woe_spark.settings import OutputSettings
-from woe_spark.settings.connections import with_environment
+from woe_spark.settings.output import with_environment
 
 from .failures import reason_of
 from .paths import literal_path, spark_path

@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import unit_weights
 from woe_spark.scorecard.grade_scale import GradeScale
-from woe_spark.settings.decisions import GradeSettings, default_grade_names
+from woe_spark.settings.evaluate import GradeSettings, default_grade_names
 from woe_spark.values.value_text import plain
 
 from .bands import ScoreBands

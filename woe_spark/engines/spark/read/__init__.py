@@ -13,7 +13,7 @@ from woe_spark.engines.spark.table import SparkTable
 from woe_spark.engines.text_types import with_text_typed
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
 from woe_spark.settings import InputSettings
-from woe_spark.settings.connections import is_jdbc, with_environment
+from woe_spark.settings.output import is_jdbc, with_environment
 from woe_spark.values.needs import Needs
 
 from .delimited import read_delimited

@@ -12,7 +12,7 @@ from woe_spark.engines.spark.failures import database_errors, failure
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.errors import SettingsError, listing
 from woe_spark.settings import InputSettings
-from woe_spark.settings.connections import with_environment
+from woe_spark.settings.output import with_environment
 
 # Without a fetch size, PostgreSQL's driver holds a task's whole result in memory.
 _FETCH_ROWS, _CONNECTIONS = 10_000, 8

@@ -7,10 +7,10 @@ from scipy.stats import binom
 
 import woe_spark as ws
 from tests.api.loans import loans
+from woe_spark.deploy.unusual_rows import UnknownRows, check_unknown
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import CheckSettings
-from woe_spark.validation.checks import check_rows, check_unknown
-from woe_spark.validation.unknown_rows import UnknownRows
+from woe_spark.validation.checks import check_rows
 from woe_spark.workflows.inputs import load
 
 DEFAULTS = CheckSettings()

@@ -2,10 +2,9 @@
 
 import pytest
 
+from woe_spark.deploy.unusual_rows import Period, UnknownValues, check_periods
 from woe_spark.errors import DataError
 from woe_spark.settings import CheckSettings
-from woe_spark.validation.checks import check_periods
-from woe_spark.validation.unknown_rows import Period, UnknownValues
 
 DEBT = UnknownValues("debt", None, (), 0.01, 10_000)
 

@@ -168,7 +168,8 @@ class Job:
             return self._destination.write(frame, partial(self._check, observed))
 
     def _check(self, observed: "ObservedThinRows", rows: int) -> None:
-        from woe_spark.validation.checks import check_periods, check_rows, check_unknown
+        from woe_spark.deploy.unusual_rows import check_periods, check_unknown
+        from woe_spark.validation.checks import check_rows
 
         record = self._record
         record.rows = {"read": rows, "used": rows, "left_out": {}}

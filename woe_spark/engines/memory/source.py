@@ -12,12 +12,12 @@ from woe_spark.binning.models import AnyModel
 from woe_spark.deploy import columns
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
 from woe_spark.deploy.rules import Rules
+from woe_spark.deploy.unusual_rows import ThinRows
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.samples import SAMPLE, Folds, Split
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, TransformSettings
-from woe_spark.validation.thin_rows import ThinRows
 
 from .apply import FindLevels, apply_rules
 from .table import MemoryTable

@@ -9,9 +9,8 @@ from pyspark.sql import functions as F
 
 from woe_spark.binning.models import AnyModel
 from woe_spark.deploy.rules import Rules
+from woe_spark.deploy.unusual_rows import Period, ThinRows, UnknownRows, UnknownValues
 from woe_spark.io.partitions import is_calendar_part, label
-from woe_spark.validation.thin_rows import ThinRows
-from woe_spark.validation.unknown_rows import Period, UnknownRows, UnknownValues
 
 from .sql_text import quoted
 

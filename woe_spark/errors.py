@@ -16,7 +16,13 @@ class DataError(WoeSparkError):
     """A table or a stored file cannot be used as it is."""
 
 
+class NeedsSpark(SettingsError):
+    """The local engine cannot do this, or cannot be shown to do it as Spark does. The message names what."""
+
+
 class NoRows(DataError):
+    """The table is empty."""
+
     def __init__(self, message: str = "The table has no rows. Check the input and its filter.") -> None:
         super().__init__(message)
 

@@ -19,8 +19,12 @@ from . import inputs
 from .columns import require_free
 from .rules import Banding, Binned, Rules
 
-NUMBER, PURPOSE, EXPECTED, MODEL_HASH = "case_number", "case_purpose", "expected_", "model_hash"
-_MIXED_ROWS, _SEARCHED_ROWS = 200, 50_000
+NUMBER = "case_number"
+PURPOSE = "case_purpose"
+EXPECTED = "expected_"
+MODEL_HASH = "model_hash"
+_MIXED_ROWS = 200
+_SEARCHED_ROWS = 50_000
 _EPOCH = dt.datetime(1970, 1, 1)
 _ARROW_TYPES = {"boolean": pa.bool_(), "date": pa.date32(), "timestamp": pa.timestamp("us")}
 
@@ -75,7 +79,8 @@ def _mixed(
 ) -> Iterator[tuple[str, Integers]]:
     """Rows in any bins, which try the order of reasons, and those found nearest to each cut of a total."""
     bandings = {name: one for name, one in rules.outputs.items() if isinstance(one, Banding)}
-    rng, count = np.random.default_rng(0), _SEARCHED_ROWS if bandings else _MIXED_ROWS
+    rng = np.random.default_rng(0)
+    count = _SEARCHED_ROWS if bandings else _MIXED_ROWS
     firsts = [np.unique(one.bins, return_index=True)[1] for one in probes]
     picks = np.column_stack([rng.choice(first, count) for first in firsts])
     yield from (("Mixed bins", row) for row in picks[:_MIXED_ROWS])
@@ -115,7 +120,8 @@ def _as_text(number: float, bins: Bins) -> str:
     if bins.reading.decimal != "," or "." not in text:
         return text
     sign, digits, exponent = Decimal(text).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    minus = "-" if sign else ""
+    return f"{minus}{''.join(map(str, digits))}e{exponent}"
 
 
 def _text_probes(bins: Bins) -> Iterator[tuple[Any, str]]:
@@ -152,8 +158,10 @@ def _number_probes(bins: Bins) -> Iterator[tuple[Any, str]]:
 def _typed(number: float, bins: Bins, steps: int = 0) -> Any:
     """A point on the feature's scale, or its neighbour: the next double, day or second."""
     if bins.type == "number":
+        if not steps:
+            return number
         # Next to 0 are numbers so small that some engines refuse them.
-        return (math.nextafter(number, steps * math.inf) if number else steps * 1e-30) if steps else number
+        return math.nextafter(number, steps * math.inf) if number else steps * 1e-30
     if bins.type == "date":
         day = _EPOCH.toordinal() + math.floor(number) + steps
         return dt.date.fromordinal(min(max(day, 1), dt.date.max.toordinal()))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from woe_spark.binning.models import AnyModel
 from woe_spark.errors import SettingsError
+from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 from woe_spark.scorecard.fallback import fallbacks
 from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .columns import PREFIX_REMEDY, label_column, require_free
-from woe_spark.scorecard.card import Card
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Shortfalls, Term, Total
 
 

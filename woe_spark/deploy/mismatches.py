@@ -19,7 +19,8 @@ from .rules import Binned, Value
 # A value's place is 0, or for the cut that it is next to, 1 + 3 x the cut's position + its position here.
 _SIDES = ("just below", "on", "just above")
 # Next to a cut is within what a 4-byte float, or a time without its seconds, can move a value.
-_NEAR_SHARE, _NEAR_DAYS = 1e-6, 1 / 1440
+_NEAR_SHARE = 1e-6
+_NEAR_DAYS = 1 / 1440
 _MAX_SUSPECTS = 5
 
 
@@ -97,7 +98,8 @@ class MismatchCounts(NamedTuple):
 def places_of(bins: Bins, column: pa.Array) -> Integers:
     places = np.zeros(len(column), np.int64)
     if _cuts(bins) and arrow_feature_type(column.type) in ("number", "date", "timestamp"):
-        values, is_number = numbers(column), bins.type == "number"
+        values = numbers(column)
+        is_number = bins.type == "number"
         # The farther reach is marked first, as a value may be on one cut and next to another.
         for exact in (False, True):
             for position, cut in enumerate(_cuts(bins)):
@@ -132,7 +134,8 @@ def suspects(
             ]
             to, times = next(iter(Counter(to for own in explained for to in own).most_common(1)), (0, 0))
             weight = _correlation(right + wrong, wrong, counts) + times / len(counts.kept) / 2
-            labels, agreed = [one.label for one in feature.bins.bins], 2 * times > len(explained)
+            labels = [one.label for one in feature.bins.bins]
+            agreed = 2 * times > len(explained)
             where = _described(feature.bins, place) if place else None
             suspect = Suspect(
                 feature.name, labels[index], where, right + wrong, wrong, labels[to] if agreed else None

@@ -55,9 +55,11 @@ def log_run(
         mlflow.log_params({key: str(value)[:_MAX_PARAMETER_LENGTH] for key, value in _leaves(settings)})
         mlflow.log_metrics({key: value for key, value in _leaves(metrics) if type(value) in (int, float)})
         for name, data in files.items():
-            (path := Path(folder, name)).write_bytes(data)
+            path = Path(folder, name)
+            path.write_bytes(data)
             mlflow.log_artifact(str(path))
-        (path := Path(folder, "card.py")).write_text(source, "utf-8")
+        path = Path(folder, "card.py")
+        path.write_text(source, "utf-8")
         return mlflow.pyfunc.log_model(
             name="scorecard",
             python_model=str(path),

@@ -2,28 +2,19 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
+from woe_spark.binning.bins import Bins
+
 from . import inputs
-from .pmml_bins import (
-    DATA_TYPES,
-    apply,
-    bin_fields,
-    bin_names,
-    constant,
-    data_field,
-    derived,
-    field,
-    interval,
-    mapped,
-    tag,
-)
-from .pmml_reasons import PmmlReasons
-from .rules import Banding, Lookup, Rules, Term, Total, ValueType
+from .rules import Banding, Binned, Lookup, Ranking, Rules, Term, Total, Value, ValueType
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # From version 24, Java refuses XML that is nested more than 100 deep.
@@ -35,9 +26,18 @@ _TYPES = {
     "boolean": "boolean",
     "text": "string",
 }
+DATA_TYPES: dict[ValueType, dict[str, Any]] = {
+    int: {"dataType": "integer", "optype": "continuous"},
+    float: {"dataType": "double", "optype": "continuous"},
+    str: {"dataType": "string", "optype": "categorical"},
+}
+# PyPMML loses part of a constant that has a square bracket, and skips a replacement by empty text.
+_BETWEEN_BLANKS = r"(?s)^(?: |\t|\r|\n)*(.*?)(?: |\t|\r|\n)*\z"
+_LABEL_LENGTH = 60
 
 
 def to_pmml(rules: Rules, model_hash: str) -> str:
+    """The PMML document."""
     inputs.require_listed_levels(rules, "PMML")
     inputs.require_no_failing_bin(rules, "PMML")
     inputs.require_doubles(rules.features, "PMML")
@@ -63,16 +63,19 @@ def to_pmml(rules: Rules, model_hash: str) -> str:
 
 
 class _Model:
+    """Builds the model element, and gathers the derived fields that its outputs need."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._derived = [one for feature in rules.features for one in bin_fields(feature)]
         self._cell_fields: dict[Term, tuple[str, list[str]]] = {}
         sums = (one for one in rules.outputs.values() if isinstance(one, Total) and one.link == "identity")
         self._score = next(sums, None)
-        self._reasons = PmmlReasons.of(rules, self._score) if self._score and rules.ranks else None
+        self._reasons = _native_reasons(rules, self._score) if self._score and rules.ranks else None
 
     def element(self) -> Element:
-        rules, score = self._rules, self._score
+        rules = self._rules
+        score = self._score
         numbers = self._wording_numbers() if rules.ranks else []
         output = tag("Output", *(self._output_field(name, numbers) for name in rules.outputs))
         characteristics = [
@@ -102,10 +105,10 @@ class _Model:
         if term.is_single:
             return names[0]
         if term not in self._cell_fields:
-            name, groups = f"cell({term.name})", [range(max(axis.groups) + 1) for axis in term.axes]
+            name = f"cell({term.name})"
             offsets = [mapped(*bins, own, int) for bins, own in zip(names, term.offsets, strict=True)]
             self._derived.append(derived(name, int, self._sum(name, offsets, int)))
-            self._cell_fields[term] = name, [str(cell) for cell in range(math.prod(map(len, groups)))]
+            self._cell_fields[term] = name, [str(cell) for cell in range(term.size)]
         return self._cell_fields[term]
 
     def _look_up(self, lookup: Lookup) -> Element:
@@ -157,7 +160,8 @@ class _Model:
         return names
 
     def _output_field(self, name: str, numbers: Sequence[str]) -> Element:
-        output, kind = self._rules.outputs[name], DATA_TYPES[self._rules.type_of(name)]
+        output = self._rules.outputs[name]
+        kind = DATA_TYPES[self._rules.type_of(name)]
         if output is self._score:
             return tag("OutputField", name=name, feature="predictedValue", **kind)
         if isinstance(output, Lookup):
@@ -188,3 +192,195 @@ def _band(banding: Banding) -> Element:
         if lower < upper
     )
     return tag("Discretize", *bands, field=banding.total, dataType="string")
+
+
+@dataclass(frozen=True)
+class _NativeReasons:
+    """A card's reasons in a Scorecard's own terms.
+
+    An engine ranks each term's baseline less its points, summed by code, and keeps ties in file order.
+    """
+
+    baselines: list[float]
+    # For each term, the code of each entry.
+    codes: list[list[str]]
+
+
+def _native_reasons(rules: Rules, score: Total) -> _NativeReasons | None:
+    """None where an engine would rank otherwise, as when terms share a code or a costly bin has no reason."""
+    ranking = rules.ranking
+    if ranking.shared or ranking.fallbacks:
+        return None
+    if [keys.term for keys in ranking.keys] != [points.term for points in score.parts]:
+        return None
+    code_of_key = {key: one.code or one.text for key, one in enumerate(ranking.wordings, 1)}
+    baselines = []
+    codes = []
+    ranked = []
+    owners = set()
+    for position, (part, keys) in enumerate(zip(score.parts, ranking.keys, strict=True)):
+        pairs = zip(keys.values, part.values, strict=True)
+        entries = [(int(key or 0), float(points or 0)) for key, points in pairs]
+        baseline = _baseline(entries, ranking)
+        if any((baseline >= points) != bool(key) for key, points in entries):
+            return None
+        worst, _ = max(entries)
+        baselines.append(baseline)
+        codes.append([code_of_key.get(key or worst, part.term.name) for key, _ in entries])
+        ranked += [(key, baseline - points, -position) for key, points in entries if key]
+        owners |= {(code_of_key[key], position, ranking.wordings[key - 1]) for key, _ in entries if key}
+    same_order = all(lower[1:] <= higher[1:] for lower, higher in pairwise(sorted(ranked)))
+    terms_of_codes = {(code, position) for position, own in enumerate(codes) for code in own}
+    one_term_a_code = len(terms_of_codes) == len(dict(terms_of_codes))
+    one_wording_a_code = len(owners) == len(set(code_of_key.values()))
+    if same_order and one_term_a_code and one_wording_a_code:
+        return _NativeReasons(baselines, codes)
+    return None
+
+
+def _baseline(entries: Sequence[tuple[int, float]], ranking: Ranking) -> float:
+    """The points that a term's shortfalls are measured from, given each entry's reason key and points."""
+    worst, points = max(entries)
+    if not worst:
+        return min(points for _, points in entries) - 1
+    # Engines give a shortfall of 0 as a reason, so every baseline is a little lower than the card's.
+    margin = min([1, *ranking.shortfalls]) / 2
+    return points + ranking.shortfalls[worst - 1] - margin
+
+
+def tag(tag_name: str, /, *children: Element, text: str | None = None, **attributes: Any) -> Element:
+    element = Element(tag_name, {key: str(value) for key, value in attributes.items() if value is not None})
+    element.extend(children)
+    element.text = text
+    return element
+
+
+def apply(function: str, *arguments: Element) -> Element:
+    return tag("Apply", *arguments, function=function)
+
+
+def field(name: str) -> Element:
+    return tag("FieldRef", field=name)
+
+
+def constant(value: int | float | str) -> Element:
+    return tag("Constant", text=str(value), dataType=DATA_TYPES[type(value)]["dataType"])
+
+
+def derived(name: str, kind: ValueType, expression: Element) -> Element:
+    return tag("DerivedField", expression, name=name, **DATA_TYPES[kind])
+
+
+def mapped(
+    name: str, keys: Sequence[str], values: Sequence[Value], kind: ValueType, **otherwise: str
+) -> Element:
+    """The value listed for a field's value. One listed as None is missing."""
+    rows = (
+        tag("row", tag("input", text=key), tag("output", text=str(value)))
+        for key, value in zip(keys, values, strict=True)
+        if value is not None
+    )
+    pair = tag("FieldColumnPair", field=name, column="input")
+    table = tag("InlineTable", *rows)
+    return tag(
+        "MapValues", pair, table, outputColumn="output", dataType=DATA_TYPES[kind]["dataType"], **otherwise
+    )
+
+
+def interval(lower: float, upper: float, with_lower: bool, with_upper: bool) -> Element:
+    closure = ("closed" if with_lower else "open") + ("Closed" if with_upper else "Open")
+    left, right = (None if math.isinf(end) else end for end in (lower, upper))
+    return tag("Interval", closure=closure, leftMargin=left, rightMargin=right)
+
+
+def data_field(feature: Binned) -> Element:
+    bins = feature.bins
+    if bins.type in ("boolean", "date"):
+        optype = "ordinal" if bins.type == "date" else "categorical"
+        return tag("DataField", name=feature.name, dataType=bins.type, optype=optype)
+    if inputs.is_text(bins):
+        return tag("DataField", name=feature.name, **DATA_TYPES[str])
+    return tag(
+        "DataField", tag("Value", value="NaN", property="missing"), name=feature.name, **DATA_TYPES[float]
+    )
+
+
+def bin_names(feature: Binned) -> tuple[str, list[str]]:
+    """The field that holds a row's bin, and its value for each bin."""
+    labels = (" ".join(one.label.split())[:_LABEL_LENGTH].rstrip() for one in feature.bins.bins)
+    return f"bin({feature.name})", [f"{index + 1}: {label}" for index, label in enumerate(labels)]
+
+
+def bin_fields(feature: Binned) -> Iterator[Element]:
+    bins = feature.bins
+    source = feature.name
+    (name, labels) = bin_names(feature)
+    levels = inputs.levels_of(bins)
+    missing = labels[bins.missing]
+    if inputs.is_trimmed(bins):
+        trimmed = _unless_missing("replace", source, constant(_BETWEEN_BLANKS), constant("$1"))
+        source = f"trimmed({feature.name})"
+        yield derived(source, str, trimmed)
+
+    def by_level(listed: dict[str, int], **otherwise: str) -> Element:
+        return mapped(
+            source, list(listed), [labels[i] for i in listed.values()], str, mapMissingTo=missing, **otherwise
+        )
+
+    if bins.type in ("text", "boolean"):
+        truths = {"true" if truth else "false": index for truth, index in levels.numbers.items()}
+        yield derived(name, str, by_level(levels.texts | truths, defaultValue=labels[bins.other]))
+        return
+    number = source
+    if bins.words or bins.type == "date":
+        days = _unless_missing("dateDaysSinceYear", source, constant(1970))
+        number = f"number({feature.name})"
+        yield derived(number, float, field(source) if bins.words else days)
+    ranges = (tag("DiscretizeBin", one, binValue=labels[index]) for one, index in _intervals(bins))
+    # Among words, a number is missing only where an engine could not read the text. That gets no bin.
+    gap = None if bins.words else missing
+    found = tag("Discretize", *ranges, field=number, mapMissingTo=gap, dataType="string")
+    if bins.words:
+        found = apply("if", apply("isMissing", by_level(levels.texts)), found, by_level(levels.texts))
+    if bins.type == "date":
+        # PyPMML takes every date for missing. An engine that does so to a known date gives no bin.
+        found = apply("if", apply("isNotMissing", tag("Constant", text="1970-01-01", dataType="date")), found)
+    yield derived(name, str, found)
+
+
+def _unless_missing(function: str, source: str, *arguments: Element) -> Element:
+    """Functions refuse a missing value, which an `if` with no other branch passes on."""
+    return apply("if", apply("isNotMissing", field(source)), apply(function, field(source), *arguments))
+
+
+class _Piece(NamedTuple):
+    lower: float
+    upper: float
+    with_lower: bool
+    with_upper: bool
+    bin: int
+
+
+def _intervals(bins: Bins) -> Iterator[tuple[Element, int]]:
+    """The whole number line in pieces that do not overlap, as PMML asks, each with its bin."""
+    (cuts, between) = inputs.ranges_of(bins)
+    listed = inputs.levels_of(bins).numbers
+
+    def bin_of(number: float) -> int:
+        passed = np.searchsorted(cuts, number, "right" if bins.closed == "left" else "left")
+        return listed.get(number, between[passed])
+
+    # PMML has no way to write infinity, but beyond the largest double there is nothing else.
+    largest = float(np.finfo(np.float64).max)
+    points = sorted({min(max(float(point), -largest), largest) for point in (*cuts, *listed)} or {0.0})
+    pieces: list[_Piece] = []
+    for lower, upper in pairwise([-math.inf, *points, math.inf]):
+        inside = math.nextafter(upper, -math.inf) if lower == -math.inf else math.nextafter(lower, math.inf)
+        between_points = _Piece(lower, upper, False, False, bin_of(inside))
+        on_point = _Piece(upper, upper, True, True, bin_of(upper))
+        for piece in (between_points, on_point):
+            if pieces and pieces[-1].bin == piece.bin:
+                pieces[-1] = pieces[-1]._replace(upper=piece.upper, with_upper=piece.with_upper)
+            else:
+                pieces.append(piece)
+    return ((interval(one.lower, one.upper, one.with_lower, one.with_upper), one.bin) for one in pieces)

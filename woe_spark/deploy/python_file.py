@@ -25,8 +25,10 @@ _WIDTH = 100
 
 
 def to_python(rules: Rules, model_hash: str) -> str:
+    """The source of a module whose `score(row)` gives the added columns of one row."""
     inputs.require_listed_levels(rules, "a Python file")
-    body, finders = _FunctionBody(rules), working_names("find_bin", rules.features)
+    body = _FunctionBody(rules)
+    finders = working_names("find_bin", rules.features)
     added = body.outputs(rules, [f"{finder}(row)" for finder in finders])
     results = "".join(f"\n    {name!r}: {_enclosed(value, 1)}," for name, value in added.items())
     statements = "\n".join([*body.statements, f"return {{{results}\n}}"]).replace("\n", "\n    ")
@@ -55,6 +57,8 @@ def _input_type(bins: Bins) -> str:
 
 
 class _FunctionBody(RulesSql):
+    """Gathers the statements of `score`, and the tables that they look up."""
+
     def __init__(self, rules: Rules) -> None:
         self.statements: list[str] = []
         # The name of each table, by its lookup, if it has one, and its values.
@@ -75,7 +79,7 @@ class _FunctionBody(RulesSql):
         return "\n+ ".join(parts)
 
     def logistic(self, log_odds: str) -> str:
-        return f"_logistic{_enclosed(log_odds + chr(10))}"
+        return "_logistic" + _enclosed(f"{log_odds}\n")
 
     def step(self, name: str, columns: Mapping[str, tuple[str, ValueType]]) -> list[str]:
         self.statements += (f"{column} = {_enclosed(value)}" for column, (value, _) in columns.items())
@@ -83,9 +87,8 @@ class _FunctionBody(RulesSql):
 
     def pick(self, index: str, values: Sequence[Value], kind: ValueType, of: Lookup | None = None) -> str:
         table = _literal(tuple(value if value is None else kind(value) for value in values))
-        name = (
-            of and self._names.get(of)
-        ) or f"{'TEXTS' if kind is str else 'NUMBERS'}_{len(self.tables) + 1}"
+        prefix = "TEXTS" if kind is str else "NUMBERS"
+        name = self._names[of] if of in self._names else f"{prefix}_{len(self.tables) + 1}"
         return f"{self.tables.setdefault((of, table), name)}[{index}]"
 
     def look_up(self, lookup: Lookup, cell: str) -> str:
@@ -93,9 +96,8 @@ class _FunctionBody(RulesSql):
         return f"_filled({found}, {lookup.term.name!r})" if None in lookup.values else found
 
     def largest(self, keys: Sequence[str], count: int) -> list[str]:
-        self.step(
-            "keys", {"keys": (f"sorted({_collection('[]', [*map(_enclosed, keys), *['0'] * count])})", int)}
-        )
+        padded = _collection("[]", [*map(_enclosed, keys), *["0"] * count])
+        self.step("keys", {"keys": (f"sorted({padded})", int)})
         return [f"keys[{-1 - rank}]" for rank in range(count)]
 
     def greatest(self, values: Sequence[str]) -> str:
@@ -109,8 +111,10 @@ class _FunctionBody(RulesSql):
 
 
 def _finder(feature: Binned) -> str:
-    bins, reading = feature.bins, feature.bins.reading
-    (cuts, between), levels = inputs.ranges_of(bins), inputs.levels_of(bins)
+    bins = feature.bins
+    reading = feature.bins.reading
+    (cuts, between) = inputs.ranges_of(bins)
+    levels = inputs.levels_of(bins)
     options: dict[str, Any] = {"missing": bins.missing, "between": tuple(between)}
     if cuts:
         options |= {"cuts": tuple(cuts), "closed": bins.closed}

@@ -80,6 +80,8 @@ def _column_checks(rules: Rules, table: str) -> Iterator[str]:
 
 
 class _DataStep(RulesSql):
+    """Gathers the statements that come before the outputs."""
+
     def __init__(self) -> None:
         self.statements: list[str] = []
 

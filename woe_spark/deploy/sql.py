@@ -8,10 +8,9 @@ from woe_spark.errors import SettingsError
 
 from . import inputs
 from .columns import require_free
-from .dialects import dialect_key
+from .dialects import NAME_BREAK, SqlSyntax, dialect_key, one_of
 from .rules import Banding, Lookup, Rules, Value, ValueType
 from .rules_sql import MAX_OPERANDS, RulesSql, in_blocks, working_names
-from .sql_bins import NAME_BREAK, SqlSyntax, one_of
 
 # Columns are qualified with this, because SQLite takes an unknown quoted name for a text.
 _TABLE = "t"
@@ -19,7 +18,7 @@ _WORKING = "woe_spark_"
 
 
 def to_sql(rules: Rules, model_hash: str, dialect: str, table: str, keys: Sequence[str] | None = None) -> str:
-    """`keys` are the table's columns to keep, by default all."""
+    """The query. `keys` are the table's columns to keep, by default all."""
     syntax = SqlSyntax(dialect_key(dialect))
     _require_expressible(rules, syntax)
     inputs.refuse((name for name in (table, *(keys or ())) if "\0" in name), "holds a NUL, which SQL cannot.")
@@ -49,6 +48,8 @@ def to_sql(rules: Rules, model_hash: str, dialect: str, table: str, keys: Sequen
 
 
 class _Query(RulesSql):
+    """Gathers the working steps, in whichever way the dialect can name a value without returning it."""
+
     def __init__(self, syntax: SqlSyntax, table: str, key_type: ValueType) -> None:
         self._syntax = syntax
         self._dialect = syntax.dialect
@@ -70,9 +71,8 @@ class _Query(RulesSql):
     def pick(self, index: str, values: Sequence[Value], kind: ValueType) -> str:
         positions: dict[Value, list[int]] = {}
         for position, value in enumerate(values):
-            positions.setdefault(float(value) if kind is float and value is not None else value, []).append(
-                position
-            )
+            typed = float(value) if kind is float and value is not None else value
+            positions.setdefault(typed, []).append(position)
         if kind is str and None in positions and len(positions) > 1:
             whens = "".join(
                 f"\n  WHEN {one_of(index, list(map(str, own)))} THEN {self.literal(value)}"

@@ -129,7 +129,8 @@ class Draft:
         if not self.feature.ordered or self.setting("trend") == "none" or len(filled) < 2:
             return []
         steps = np.diff(rates[filled])
-        rises, falls = steps > 1e-12, steps < -1e-12
+        rises = steps > 1e-12
+        falls = steps < -1e-12
         places = np.arange(len(steps))
         wrong = {
             "ascending": falls,

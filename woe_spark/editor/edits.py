@@ -38,7 +38,8 @@ def _edit(function: Callable[..., Edited]) -> Callable[..., Edited]:
 def type_cut(draft: _Draft, text: str, index: NonNegativeInt | None = None) -> Edited:
     """Adds a cut, or moves the one at `index`."""
     _require_ranges(draft, index)
-    typed, axis = _number(draft, text), draft.axis
+    typed = _number(draft, text)
+    axis = draft.axis
     lowest, highest = draft.bins.limits
     if not lowest < typed < highest:
         raise SettingsError(f"A cut must lie between {axis.text(lowest)} and {axis.text(highest)}.")
@@ -62,7 +63,8 @@ def step_cut(
     draft: _Draft, scale: ScaleName, index: NonNegativeInt, step: Literal[-1, 1], fine: bool = False
 ) -> Edited:
     """Moves a cut by a bar of the chart, or by one cell of the counts."""
-    now, axis = _require_ranges(draft, index)[index], draft.axis
+    now = _require_ranges(draft, index)[index]
+    axis = draft.axis
     ruler = scale_of(axis, scale)
     cut = ruler.cut_near(round(ruler.position(now)) + step, 0.1)
     if fine or (axis.boundary(cut) - axis.boundary(now)) * step <= 0:
@@ -176,7 +178,8 @@ def _number(draft: Draft, text: str, finite: bool = True) -> float:
 
 
 def _level(draft: Draft, text: str) -> str:
-    level, known = level_text(text, draft.bins.type), draft.counts.levels
+    level = level_text(text, draft.bins.type)
+    known = draft.counts.levels
     if level not in known and level not in draft.bins.listed:
         raise SettingsError(f"The counts have no level {text!r}.{suggestion(text, known)}")
     return level
@@ -191,7 +194,8 @@ def _part(bins: Bins, label: str, *kinds: str) -> int:
 
 def _between_neighbours(draft: Draft, cut: float, index: int) -> float:
     """A moving cut stops a cell short of the next."""
-    axis, cuts = draft.axis, draft.bins.cuts or ()
+    axis = draft.axis
+    cuts = draft.bins.cuts or ()
     first = axis.boundary(cuts[index - 1]) + 1 if index else 1
     last = (axis.boundary(cuts[index + 1]) if index + 1 < len(cuts) else len(axis.cells)) - 1
     if first > last:
@@ -215,7 +219,8 @@ def _with_cut(draft: Draft, cut: float, instead_of: int | None) -> Draft:
 
 
 def _regrouped(draft: Draft, levels: list[str], to: int | str) -> Bins:
-    bins, moving = draft.bins, dict.fromkeys(levels)
+    bins = draft.bins
+    moving = dict.fromkeys(levels)
     if special := [level for _, values in bins.special for level in values if level in moving]:
         raise SettingsError(f"{listing(special)} is special. Make it an ordinary value first.")
     groups = [[level for level in group if level not in moving] for group in (*bins.groups, ())]

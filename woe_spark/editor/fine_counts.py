@@ -19,7 +19,8 @@ class FineCounts:
 
     def __init__(self, counts: Counts):
         self._counts = counts
-        self.rows, self.totals = counts.rows, counts.totals
+        self.rows = counts.rows
+        self.totals = counts.totals
         self.settings = counts.settings
         self._features = {feature.name: feature for feature in counts.features}
         self.names = self._features.keys()
@@ -36,7 +37,8 @@ class SavedCounts(FineCounts):
     """A counts file. Its bytes are held, as another run may replace the folder while the editor is open."""
 
     def __init__(self, uri: str):
-        self._data, self._source = read_bytes(uri), for_people(uri)
+        self._data = read_bytes(uri)
+        self._source = for_people(uri)
         self._row_groups: dict[str, list[int]] = defaultdict(list)
         self._decoded: dict[str, FeatureCounts] = {}
         with refusing_damage(self._source):

@@ -25,7 +25,8 @@ class HoldoutBins:
 
 
 def holdout_bins(draft: Draft) -> HoldoutBins | None:
-    origin, bins = draft.origin, draft.bins
+    origin = draft.origin
+    bins = draft.bins
     if origin.holdout is None or draft.feature.name not in origin.holdout.names:
         return None
     saved = origin.holdout.feature(draft.feature.name)
@@ -47,7 +48,8 @@ def holdout_bins(draft: Draft) -> HoldoutBins | None:
 def _uncertain_rows(counts: FeatureCounts, draft: Draft) -> Floats:
     """The holdout has cells of its own, so a cut that is exact in training may run through one of them."""
     bins: Bins = draft.bins
-    rows, cells = np.zeros(len(bins)), counts.histogram
+    rows = np.zeros(len(bins))
+    cells = counts.histogram
     if cells is None:
         if counts.tail_levels and (unknown := [i for v, i in bins.listed.items() if v not in counts.levels]):
             rows[[*unknown, bins.other]] = counts.tail[ROWS]

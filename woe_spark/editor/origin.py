@@ -23,8 +23,10 @@ from woe_spark.workflows.inputs import bins_of, load
 
 from .fine_counts import FineCounts, SavedCounts
 
-MODEL, START_MODEL = "model.json", "start_model.json"
-COUNTS, HOLDOUT_COUNTS = "counts.parquet", "holdout_counts.parquet"
+MODEL = "model.json"
+START_MODEL = "start_model.json"
+COUNTS = "counts.parquet"
+HOLDOUT_COUNTS = "holdout_counts.parquet"
 
 
 class SavedEdit(NamedTuple):
@@ -77,7 +79,8 @@ class Origin:
             raise DataError(
                 f"There is no {COUNTS} in {for_people(uri)}. Open the folder that fit or run wrote."
             )
-        model, counts = fit.model, SavedCounts(f"{uri}/{COUNTS}")
+        model = fit.model
+        counts = SavedCounts(f"{uri}/{COUNTS}")
         holdout = SavedCounts(f"{uri}/{HOLDOUT_COUNTS}") if _has(uri, HOLDOUT_COUNTS) else None
         if counts.totals != model.totals or set(model.names) - counts.names:
             raise DataError(f"The model and the counts in {for_people(uri)} are not of one fit. Fit again.")

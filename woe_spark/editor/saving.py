@@ -54,7 +54,8 @@ class Saver:
         self, path: str, model: WoeModel, overrides: Document, edited: Mapping[str, SavedEdit]
     ) -> Document:
         """Returns what to tell the user."""
-        origin, folder = self.origin, self._checked(path)
+        origin = self.origin
+        folder = self._checked(path)
         record = RunRecord(
             command="edit",
             arguments={"edited": {name: one._asdict() for name, one in edited.items()}},
@@ -74,7 +75,8 @@ class Saver:
             staging.write(START_MODEL, to_bytes(origin.start))
             if fit.holdout_counts:
                 staging.write(HOLDOUT_COUNTS, counts_to_bytes(fit.holdout_counts))
-        self.folder, self.continued = path, folder.uri
+        self.folder = path
+        self.continued = folder.uri
         return self._next_step(_shown(path))
 
     def _checked(self, path: str) -> OutputFolder:

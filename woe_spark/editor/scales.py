@@ -46,7 +46,8 @@ class RankScale:
 
     def ticks(self) -> list[tuple[float, float]]:
         """Each tick's position and value."""
-        bars, cells = len(self.boundaries) - 1, self.axis.cells
+        bars = len(self.boundaries) - 1
+        cells = self.axis.cells
         if bars == len(cells):
             return [(bar + 0.5, float(cells.low[bar])) for bar in range(bars)]
         places = np.linspace(0, bars, _TICKS + 1)[1:-1]
@@ -80,7 +81,8 @@ class ValueScale:
         return exact_cut(axis, cut)
 
     def ticks(self) -> list[tuple[float, float]]:
-        first, last = self.edges[1], self.edges[-2]
+        first = self.edges[1]
+        last = self.edges[-2]
         if self.axis.recipe.type == "number":
             values = _round_steps(first, last, _TICKS)
         else:
@@ -95,7 +97,8 @@ def scale_of(axis: CellAxis, name: ScaleName) -> RankScale | ValueScale:
         return RankScale(axis, np.arange(len(cells) + 1))
     weights = cells.tallies[:, NON_EVENTS] + cells.tallies[:, EVENTS]
     shares = np.cumsum(weights) / weights.sum()
-    lowest, highest = cells.low[np.isfinite(cells.low)][0], cells.high[np.isfinite(cells.high)][-1]
+    lowest = cells.low[np.isfinite(cells.low)][0]
+    highest = cells.high[np.isfinite(cells.high)][-1]
     first, last = np.clip(cells.low[np.searchsorted(shares, [_TAIL, 1 - _TAIL])], lowest, highest).tolist()
     if name == "value" and 1e-300 < last - first < math.inf:
         steps = _round_steps(first, last, BARS * 1.3)

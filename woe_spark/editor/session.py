@@ -45,9 +45,11 @@ class EditSession:
         folder = _default_folder(origin) if output is None else locate(output)
         continued = None
         if origin.unedited is None and (later := origin.with_edits_in(folder)).unedited == origin.model:
-            origin, continued = later, OutputFolder(folder).uri
+            origin = later
+            continued = OutputFolder(folder).uri
         allowed = [place for place in (origin.folder, output) if place is not None] if confined else None
-        self._origin, self._saver = origin, Saver(origin, folder, allowed, continued)
+        self._origin = origin
+        self._saver = Saver(origin, folder, allowed, continued)
         self._start = {
             f.name: Draft.of(origin, f, origin.overrides.get(f.name, {})) for f in origin.start.features
         }
@@ -165,7 +167,8 @@ class EditSession:
     def _save(self, arguments: Document) -> Document:
         drafts = (self._drafts[name] for name in _differing(self._drafts, self._start))
         edited = {one.feature.name: SavedEdit(one.rules, one.found_trend) for one in drafts}
-        folder, confirmed = str(arguments.get("folder", "")), arguments.get("confirmed") is True
+        folder = str(arguments.get("folder", ""))
+        confirmed = arguments.get("confirmed") is True
         if not confirmed and (question := self._saver.question(folder)):
             return {"question": question}
         saved = self._saver.save(folder, self.model, self._overrides, edited)
@@ -176,7 +179,8 @@ class EditSession:
         return feature_view(draft, self._start[draft.feature.name], self._scale, request.find)
 
     def _overview(self) -> Document:
-        model, holdout = self._origin.model, self._origin.holdout
+        model = self._origin.model
+        holdout = self._origin.holdout
         return {
             "about": {
                 "name": self._origin.name,

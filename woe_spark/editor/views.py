@@ -47,7 +47,9 @@ def list_entry(draft: Draft, start: Draft) -> Document:
 
 def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Document:
     """`find` is text that the levels shown must contain."""
-    model, feature, bins = draft.origin.model, draft.feature, draft.bins
+    model = draft.origin.model
+    feature = draft.feature
+    bins = draft.bins
     view = list_entry(draft, start) | {
         "start_iv": model.iv(start.feature),
         "strength": strength(model.iv(feature)),
@@ -70,10 +72,15 @@ def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Doc
 
 
 def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
-    model, feature, bins = draft.origin.model, draft.feature, draft.bins
+    model = draft.origin.model
+    feature = draft.feature
+    bins = draft.bins
     counted = model.sign * weight_of_evidence(*feature.classes, model.totals, feature.shrinkage)
-    shares, rates, ivs = feature.counts / feature.counts.sum(), feature.event_rates, model.bin_ivs(feature)
-    guests, rows = dict(bins.merges), []
+    shares = feature.counts / feature.counts.sum()
+    rates = feature.event_rates
+    ivs = model.bin_ivs(feature)
+    guests = dict(bins.merges)
+    rows = []
     for part, own in enumerate(bins.parts):
         if part in guests or MAX_SHOWN_BINS <= part < bins.regular:
             continue
@@ -103,7 +110,8 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
 
 
 def _holdout_row(holdout: HoldoutBins, index: int) -> Document:
-    events, count = holdout.events[index], holdout.events[index] + holdout.non_events[index]
+    events = holdout.events[index]
+    count = holdout.events[index] + holdout.non_events[index]
     return {
         "count": count,
         "events": events,
@@ -114,7 +122,8 @@ def _holdout_row(holdout: HoldoutBins, index: int) -> Document:
 
 
 def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
-    labels, regular = [one.label[:40] for one in draft.bins.bins], draft.bins.regular
+    labels = [one.label[:40] for one in draft.bins.bins]
+    regular = draft.bins.regular
     warnings = []
     # A trend that was asked for is already among the feature's own warnings.
     if draft.against_trend and draft.setting("trend") == "auto":
@@ -140,7 +149,8 @@ def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
 
 
 def _ranges_chart(draft: Draft, name: ScaleName) -> Document:
-    axis, cells = draft.axis, draft.axis.cells
+    axis = draft.axis
+    cells = draft.axis.cells
     scale = scale_of(axis, name)
     bars = []
     for first, end in pairwise(scale.boundaries.tolist()):
@@ -157,9 +167,12 @@ def _ranges_chart(draft: Draft, name: ScaleName) -> Document:
 
 def _levels_chart(draft: Draft, find: str) -> Document:
     """The most frequent levels, bin by bin."""
-    counts, bins = draft.counts, draft.bins
-    listed, other = bins.unmerged.listed, len(bins.parts) - 1
-    names, tallies = list(counts.levels), counts.level_tallies
+    counts = draft.counts
+    bins = draft.bins
+    listed = bins.unmerged.listed
+    other = len(bins.parts) - 1
+    names = list(counts.levels)
+    tallies = counts.level_tallies
     weights = tallies[:, NON_EVENTS] + tallies[:, EVENTS]
     parts = np.array([listed.get(name, other) for name in names], np.int64)
     ordinary = ((parts < min(bins.regular, MAX_SHOWN_BINS)) | (parts == other)) & np.array(
@@ -182,7 +195,8 @@ def _levels_chart(draft: Draft, find: str) -> Document:
 
 
 def _tally(tally: Floats) -> Document:
-    count, events = float(tally[NON_EVENTS] + tally[EVENTS]), float(tally[EVENTS])
+    count = float(tally[NON_EVENTS] + tally[EVENTS])
+    events = float(tally[EVENTS])
     return {"count": count, "events": events, "rate": events / count if count else None}
 
 

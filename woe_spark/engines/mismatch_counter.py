@@ -29,7 +29,8 @@ from woe_spark.values.value_text import value_text
 
 from .memory.apply import find_bins, outputs_of_bins, readable_columns
 
-_KEPT_ROWS, _EXAMPLES = 100, 10
+_KEPT_ROWS = 100
+_EXAMPLES = 10
 _PLAIN = Reading(decimal=".")
 
 

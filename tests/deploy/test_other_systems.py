@@ -17,8 +17,7 @@ from tests.deploy import engines
 from tests.deploy.subjects import SUBJECTS, Subject
 from tests.deploy.test_parity import SLOW, assert_same
 from tests.tables import counted, fitted
-from woe_spark.deploy.dialects import DIALECTS
-from woe_spark.deploy.sql_bins import NAME_BREAK, SqlSyntax
+from woe_spark.deploy.dialects import DIALECTS, NAME_BREAK, SqlSyntax
 
 UNRUN = [name for name, dialect in DIALECTS.items() if not dialect.tested]
 

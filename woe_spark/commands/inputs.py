@@ -3,20 +3,18 @@
 import glob
 import hashlib
 import os
-import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from woe_spark.cli.commands import Command
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.io.partitions import Scope
 from woe_spark.locations import LOCAL, filesystem, for_comparing, for_people, locate
 from woe_spark.settings import InputSettings, OutputSettings, Settings
 from woe_spark.storage.files import read_bytes
+from woe_spark.storage.folder import refuse_overlap, wider_glob
 from woe_spark.storage.record import is_record
-
-from .catalogue import Command
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -61,7 +59,7 @@ def require_input(source: InputSettings) -> None:
     source.require_source()
     if source.path and locate(source.path).startswith(LOCAL) and "SPARK_REMOTE" not in os.environ:
         path = for_people(source.path)
-        if not os.path.exists(path) and not glob.glob(_plain_glob(path)):
+        if not os.path.exists(path) and not glob.glob(wider_glob(path)):
             raise DataError(f"There is no file at {path}. Check --input or input.path.")
 
 
@@ -72,26 +70,3 @@ def check_record_path(path: str, output: str | None, inputs: list[str]) -> None:
     if inside or (fs.isfile(name) and not is_record(read_bytes(path))):
         problem = "lies inside the output" if inside else "would replace a file that is no run record"
         raise SettingsError(f"output.record = {path!r} {problem}. Choose another file.")
-
-
-def refuse_overlap(output: str, inputs: list[str]) -> None:
-    """Refuses an output that is, contains or lies inside an input. An input may be a glob."""
-    ours = _parts(output)
-    for uri in inputs:
-        theirs = _parts(uri)
-        if all(a == b or fnmatchcase(a, _plain_glob(b)) for a, b in zip(ours, theirs, strict=False)):
-            extra = len(ours) - len(theirs)
-            relation = "is" if extra == 0 else "lies inside" if extra > 0 else "contains"
-            raise SettingsError(
-                f"The output {for_people(output)} {relation} the input {for_people(uri)}. "
-                "Choose an output apart from the inputs."
-            )
-
-
-def _parts(uri: str) -> list[str]:
-    return [part for part in for_comparing(uri).split("/") if part]
-
-
-def _plain_glob(pattern: str) -> str:
-    """A glob that matches at least what Hadoop's does, which also knows {a,b} and [^a]."""
-    return re.sub(r"\{.*\}", "*", pattern).replace("[^", "[!")

@@ -15,29 +15,22 @@ from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.cli.commands import Command
+from woe_spark.cli.configuration import load_settings
+from woe_spark.cli.stopping import Stopped, ignore_stops, stoppable
+from woe_spark.cli.terminal import Terminal
 from woe_spark.errors import SettingsError, WoeSparkError
 from woe_spark.locations import locate
 from woe_spark.redaction import Redaction
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.settings.output import is_jdbc
 from woe_spark.storage.files import write_bytes
+from woe_spark.storage.folder import refuse_overlap
 from woe_spark.storage.record import RunRecord
 
-from .catalogue import Command
-from .configuration import load_settings
 from .destination import DatabaseDestination, Destination, TableDestination
 from .folder_destination import FolderDestination
-from .inputs import (
-    check_record_path,
-    files_behind,
-    input_paths,
-    partitioned,
-    refuse_overlap,
-    require_input,
-    scope_of,
-)
-from .stopping import Stopped, ignore_stops, stoppable
-from .terminal import Terminal
+from .inputs import check_record_path, files_behind, input_paths, partitioned, require_input, scope_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -215,7 +208,8 @@ class Job:
                 save_record()
                 destination.open(record)
                 run = importlib.import_module(f"woe_spark.commands.{record.command}").run
-                record.finish(list(run(self, **record.arguments) or ()))
+                record.limits_exceeded = list(run(self, **record.arguments) or ())
+                record.finish()
                 destination.publish(record)
                 save_record()
         except BaseException as error:

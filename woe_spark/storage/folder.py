@@ -2,9 +2,11 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import filterfalse, islice
+from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -14,7 +16,8 @@ from woe_spark.io.partitions import Partition, Scope, is_calendar_part, label, p
 from woe_spark.locations import LOCAL, PathLike, filesystem, for_comparing, for_people, is_hidden, locate
 
 # Spark, Hive and pyarrow all pass over names that begin with _ or a dot.
-MANIFEST, RECORD = "_manifest.json", "_run.json"
+MANIFEST = "_manifest.json"
+RECORD = "_run.json"
 TYPE_REMEDY = (
     "If the input is wrong, correct it. If the column has changed for good, set its type in input.types and "
     "run once over all partitions"
@@ -71,7 +74,11 @@ class Manifest(BaseModel, frozen=True):
 
 
 class OutputFolder:
-    """`layout` is that of the table about to be written, or None for models and reports."""
+    """The folder that a run is about to write.
+
+    `layout` is that of the table to be written, or None for models and reports. `scope` says which of a
+    table's partitions the run stands for. Only a run that `writes_model` may replace a model.
+    """
 
     def __init__(
         self,
@@ -79,11 +86,15 @@ class OutputFolder:
         layout: FileLayout | None = None,
         may_replace: bool = True,
         scope: Scope | None = None,
+        writes_model: bool = False,
     ):
         self.is_local = locate(path).startswith(LOCAL)
         self.uri = for_comparing(path) if self.is_local else locate(path)
         self.fs, self.path = filesystem(self.uri)
-        self.layout, self._may_replace = layout, may_replace
+        self.name = for_people(self.uri)
+        self.layout = layout
+        self.writes_model = writes_model
+        self._may_replace = may_replace
         self.partition_by = layout.partition_by if layout else ()
         self.scope = scope or Scope()
         # The columns of the table about to be written: their types by name, and as in Spark's JSON.
@@ -93,12 +104,16 @@ class OutputFolder:
         # Files are staged beside the folder, unless its parent is another disk or may be out of bounds.
         may_use_parent = os.access(parent, os.W_OK) or not os.path.exists(parent)
         self.stages_beside = self.is_local and may_use_parent and not os.path.ismount(self.path)
+        home = LOCAL + parent if self.stages_beside else self.uri
         # Spark takes any name with = in it for a partition.
-        home, stem = (LOCAL + parent, name.replace("=", "-")) if self.stages_beside else (self.uri, "last")
-        self.staging_root, self.unfinished_record = f"{home}/.{stem}.woe_spark", f"{home}/_{stem}.run.json"
+        stem = name.replace("=", "-") if self.stages_beside else "last"
+        self.staging_root = f"{home}/.{stem}.woe_spark"
+        self.unfinished_record = f"{home}/_{stem}.run.json"
 
     def manifest(self) -> Manifest:
-        if not self.fs.isfile(path := f"{self.path}/{MANIFEST}"):
+        """What earlier runs wrote here, which is nothing for a new folder."""
+        path = f"{self.path}/{MANIFEST}"
+        if not self.fs.isfile(path):
             return Manifest(woe_spark_files=[])
         try:
             return Manifest.model_validate_json(self.fs.cat_file(path))
@@ -121,7 +136,8 @@ class OutputFolder:
             raise self.refusal(f"holds a table with {was}, which this run would erase", remedy)
         # Beside a model, other files do no harm. In a table they would be read as its rows.
         if not earlier.files or (self.layout and not self.layout.has_history):
-            self.refuse_foreign(filterfalse(set(earlier.files).__contains__, self._visible_files()))
+            ours = set(earlier.files)
+            self.refuse_foreign(name for name in self._visible_files() if name not in ours)
 
     def require_types(self, earlier: Mapping[str, object], types: Mapping[str, object]) -> None:
         """A partition whose column has another type would make the whole table unreadable."""
@@ -144,7 +160,7 @@ class OutputFolder:
     def manifest_after(
         self, earlier: Manifest, files: Iterable[str], written: Iterable[Partition] = ()
     ) -> Manifest:
-        """`earlier` describes the partitions that stay."""
+        """The manifest once this run is in place. `earlier` describes the partitions that stay."""
         sources = {label(one): self.scope.source for one in written}
         types = earlier.types | self.types
         if self.layout and self.layout.format != "delta":
@@ -162,14 +178,43 @@ class OutputFolder:
             raise self.refusal(f"holds files that woe_spark did not write there, such as {some}", "Move them")
 
     def refusal(self, problem: str, remedy: str) -> SettingsError:
-        output = for_people(self.uri)
-        return SettingsError(f"The output {output} {problem}. {remedy}, or choose another output.")
+        return SettingsError(f"The output {self.name} {problem}. {remedy}, or choose another output.")
 
     def _visible_files(self) -> Iterator[str]:
         """Walks lazily, because a mistaken output may be a huge tree."""
         for folder, inner, files in self.fs.walk(self.path):
             is_another_output = folder != self.path and MANIFEST in files and self.layout is None
-            inner[:] = [] if is_another_output else [name for name in inner if not is_hidden(name)]
-            for name in [] if is_another_output else sorted(files):
+            if is_another_output:
+                inner.clear()
+                continue
+            inner[:] = [name for name in inner if not is_hidden(name)]
+            for name in sorted(files):
                 if name and not is_hidden(name):
                     yield posixpath.relpath(f"{folder}/{name}", self.path)
+
+
+def refuse_overlap(output: str, inputs: Iterable[str]) -> None:
+    """Refuses an output that is, contains or lies inside an input. An input may be a glob."""
+    ours = _parts(output)
+    for uri in inputs:
+        theirs = _parts(uri)
+        pairs = zip(ours, theirs, strict=False)
+        if not all(part == pattern or fnmatchcase(part, wider_glob(pattern)) for part, pattern in pairs):
+            continue
+        if len(ours) == len(theirs):
+            relation = "is"
+        else:
+            relation = "lies inside" if len(ours) > len(theirs) else "contains"
+        raise SettingsError(
+            f"The output {for_people(output)} {relation} the input {for_people(uri)}. "
+            "Choose an output apart from the inputs."
+        )
+
+
+def wider_glob(pattern: str) -> str:
+    """A glob of Python's that matches at least what Hadoop's does, which also knows {a,b} and [^a]."""
+    return re.sub(r"\{.*\}", "*", pattern).replace("[^", "[!")
+
+
+def _parts(uri: str) -> list[str]:
+    return [part for part in for_comparing(uri).split("/") if part]

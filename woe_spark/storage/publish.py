@@ -16,9 +16,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
 from posixpath import basename, dirname
+from typing import Protocol
 
-import psutil
-
+from woe_spark.errors import SettingsError
 from woe_spark.io.partitions import Partition, partition_of
 from woe_spark.locations import file_sizes, filesystem, is_hidden
 
@@ -27,12 +27,45 @@ from .folder import MANIFEST, RECORD, Manifest, OutputFolder
 from .record import RunRecord
 
 # These leave first and arrive last, so a folder that has them is whole.
-_LAST = (MANIFEST, "_SUCCESS", RECORD)
+_MARKS = (MANIFEST, "_SUCCESS", RECORD)
 _ABANDONED_AFTER_SECONDS = 7 * 86_400
 # Requests to an object store.
 _AT_ONCE = 32
 _COPY_SECONDS = 3_600
 _POLL_SECONDS = 0.2
+
+
+class Output(Protocol):
+    """Where a run's results go: a folder, or a table of any kind."""
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+
+    def begin(self, record: RunRecord) -> None:
+        """Refuses an unsafe output, before any work."""
+
+    def publish(self, record: RunRecord) -> None:
+        """Puts what was written in place of the previous output."""
+
+    def abandon(self, record: RunRecord) -> None:
+        """Clears away what a failed run wrote."""
+
+
+@contextmanager
+def publishing(output: Output, record: RunRecord) -> Iterator[None]:
+    """Publishes the output if the block succeeds. If not, the previous one stays and the record says why."""
+    try:
+        output.begin(record)
+        yield
+        record.finish()
+        output.publish(record)
+    except BaseException as error:
+        record.fail(error)
+        # The first error is the one to report, even when the record cannot be written either.
+        with suppress(OSError, SettingsError):
+            output.abandon(record)
+        raise
 
 
 class Staging:
@@ -41,13 +74,39 @@ class Staging:
     def __init__(self, folder: OutputFolder, name: str | None = None):
         # The name tells a later run whether this one can still be alive.
         name = name or f"{int(time.time())}_{os.getpid()}_{uuid.uuid4().hex[:8]}_{socket.gethostname()}"
-        self.folder, self._fs, self._uri = folder, folder.fs, f"{folder.staging_root}/{name}"
+        self.folder = folder
+        self._fs = folder.fs
+        self._uri = f"{folder.staging_root}/{name}"
         self._path = filesystem(self._uri)[1]
-        self._new, self._old = f"{self._path}/new", f"{self._path}/old"
-        # The first exists while files are moving. The second lists the new files, once the old have all left.
-        self._moving, self._arriving = f"{self._path}/moving", f"{self._path}/arriving"
+        self._new = f"{self._path}/new"
+        self._old = f"{self._path}/old"
+        # This file exists while others are moving.
+        self._moving = f"{self._path}/moving"
+        # This one lists the new files, once the old have all left.
+        self._arriving = f"{self._path}/arriving"
+        self._has_begun = False
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def begin(self, record: RunRecord) -> None:
+        """Clears up after killed runs, refuses a folder that must not be written, and notes this run."""
+        folder = self.folder
+        if folder.is_local and os.path.isdir(folder.path) and not os.access(folder.path, os.W_OK | os.X_OK):
+            raise folder.refusal("is read-only", "Change its permissions")
+        with writable(folder.uri):
+            self.recover(folder)
+            folder.check()
+        if not folder.writes_model and "model.json" in folder.manifest().files:
+            problem = f"holds a model, which {record.command} would erase"
+            raise folder.refusal(problem, "Name a folder inside it")
+        # This also finds a disk that is already full, or a store that may not be written.
+        write_bytes(folder.unfinished_record, record.to_json(), part_of=folder.uri)
+        self._has_begun = True
 
     def write(self, name: str, content: bytes | str) -> None:
+        """Adds a file to those that will be published."""
         data = content.encode() if isinstance(content, str) else content
         write_bytes(self.location(name), data, part_of=self.folder.uri)
 
@@ -58,20 +117,29 @@ class Staging:
         return f"{self._uri}/new/{name}".rstrip("/")
 
     def files(self) -> set[str]:
+        """The names of the files written so far."""
         return set(file_sizes(self._fs, self._new))
 
     def publish(self, record: RunRecord) -> None:
-        with _locked(self.folder):
+        """Puts the files in place. The folder is checked again, as it may have changed during the run."""
+        with writable(self.folder.uri), _locked(self.folder):
             self.folder.check()
             self._put_in_place(record)
         with suppress(FileNotFoundError):
             self._fs.rm_file(filesystem(self.folder.unfinished_record)[1])
         self.discard()
 
+    def abandon(self, record: RunRecord) -> None:
+        """Leaves the previous output as it is, with the failed run's record beside it."""
+        if self._has_begun:
+            # Discarding first makes room for the record on a full disk.
+            self.discard()
+            write_bytes(self.folder.unfinished_record, record.to_json())
+
     def discard(self) -> None:
         """Deletes what was written aside, unless it holds previous files that must yet go back."""
         if not self._fs.exists(self._moving):
-            with suppress(OSError), ThreadPoolExecutor(_AT_ONCE) as pool:
+            with suppress(OSError), self._threads() as pool:
                 if self._fs.async_impl:  # Its `rm` would take the name for a glob.
                     list(pool.map(self._remove_object, self._fs.find(self._path)))
                 self._fs.rm(self._path, recursive=True)
@@ -81,20 +149,24 @@ class Staging:
     def recover(cls, folder: OutputFolder) -> None:
         """Undoes what killed runs left half done. Runs still at work are left alone."""
         with _locked(folder), suppress(FileNotFoundError, NotADirectoryError):
-            for name in filter(None, map(basename, folder.fs.ls(filesystem(folder.staging_root)[1], False))):
-                if (earlier := cls(folder, name))._roll_back() or _is_abandoned(name):
+            runs = folder.fs.ls(filesystem(folder.staging_root)[1], detail=False)
+            for name in filter(None, map(basename, runs)):
+                earlier = cls(folder, name)
+                if earlier._roll_back() or _is_abandoned(name):
                     earlier.discard()
 
     def _put_in_place(self, record: RunRecord) -> None:
         folder = self.folder
-        for name in [RECORD, f"_runs/{record.id}.json"] if folder.partition_by else [RECORD]:
-            self.write(name, record.to_json())
+        self.write(RECORD, record.to_json())
+        if folder.partition_by:
+            self.write(f"_runs/{record.id}.json", record.to_json())
         earlier = folder.manifest()
         arriving = self.files() | {MANIFEST}
         written = _partitions(arriving) if folder.partition_by else {}
         is_update = bool(folder.partition_by) and earlier.table == folder.layout
         kept = self._kept(earlier, written) if is_update else set()
-        if has_rows := any(self._fs.exists(f"{folder.path}/{name}") for name in kept if not is_hidden(name)):
+        has_rows = any(self._fs.exists(f"{folder.path}/{name}") for name in kept if not is_hidden(name))
+        if has_rows:
             folder.require_types(earlier.types, folder.types)
             folder.require_order(earlier.types)
         present = self._in_the_way(set(earlier.files) - kept | arriving) if is_update else self._present()
@@ -135,8 +207,12 @@ class Staging:
         keys = self.folder.partition_by
         depth = 1 + max(map(keys.index, named)) if named else len(keys)
         tops = {"/".join(one.split("/")[:depth]) for one in _partitions(changing).values()}
-        with ThreadPoolExecutor(_AT_ONCE if self._fs.async_impl else 1) as pool:
-            listed = pool.map(lambda top: [f"{top}/{n}" for n in file_sizes(self._fs, f"{path}/{top}")], tops)
+
+        def files_below(top: str) -> list[str]:
+            return [f"{top}/{name}" for name in file_sizes(self._fs, f"{path}/{top}")]
+
+        with self._threads() as pool:
+            listed = pool.map(files_below, tops)
         beside = {name for name in changing if not dirname(name) and self._fs.exists(f"{path}/{name}")}
         return beside.union(*listed)
 
@@ -146,7 +222,7 @@ class Staging:
         write_bytes(f"{self._uri}/moving", b"")
         try:
             if not (may_rename and self._rename(leaving)):
-                self._move(leaving, path, self._old, step=-1)
+                self._move(leaving, path, self._old, marks_first=True)
                 write_bytes(f"{self._uri}/arriving", json.dumps(sorted(arriving)).encode())
                 self._move(arriving, self._new, path)
         except BaseException:
@@ -164,7 +240,10 @@ class Staging:
         with suppress(OSError):
             shutil.copymode(path, self._new)
         try:
-            os.rename(*((path, self._old) if exists else (self._new, path)))
+            if exists:
+                os.rename(path, self._old)
+            else:
+                os.rename(self._new, path)
         except OSError:
             return False
         if exists:
@@ -173,7 +252,8 @@ class Staging:
 
     def _roll_back(self) -> bool:
         """Puts the previous files back after a swap that was cut short. It is safe to repeat."""
-        fs, path = self._fs, self.folder.path
+        fs = self._fs
+        path = self.folder.path
         if not fs.exists(self._moving):
             return False
         # The record moves last, so a swap that has moved it is complete.
@@ -189,7 +269,7 @@ class Staging:
         fs.rm_file(self._moving)
         return True
 
-    def _move(self, names: set[str], source: str, target: str, step: int = 1) -> None:
+    def _move(self, names: set[str], source: str, target: str, marks_first: bool = False) -> None:
         """Moves many files at once. An object store copies each within itself, and has no folders to make."""
 
         def move(name: str) -> None:
@@ -200,12 +280,19 @@ class Staging:
                 self._fs.makedirs(dirname(f"{target}/{name}"), exist_ok=True)
                 self._fs.mv(f"{source}/{name}", f"{target}/{name}")
 
-        with ThreadPoolExecutor(_AT_ONCE if self._fs.async_impl else 1) as pool:
-            for together in [names - {*_LAST}, *(names & {name} for name in _LAST)][::step]:
+        turns = [names - set(_MARKS), *(names & {mark} for mark in _MARKS)]
+        if marks_first:
+            turns.reverse()
+        with self._threads() as pool:
+            for together in turns:
                 list(pool.map(move, together))
         emptied = {str(parent) for name in names for parent in PurePosixPath(name).parents} - {"."}
         for name in sorted(emptied, reverse=True):
             self._remove_if_empty(f"{source}/{name}")
+
+    def _threads(self) -> ThreadPoolExecutor:
+        """An object store is slow to answer each request, but takes many at once."""
+        return ThreadPoolExecutor(_AT_ONCE if self._fs.async_impl else 1)
 
     def _copy_object(self, source: str, target: str) -> None:
         """Azure only starts a copy, which stays empty until it is done and needs its source until then."""
@@ -241,10 +328,15 @@ def _partitions(names: Iterable[str]) -> dict[Partition, str]:
 
 
 def _is_abandoned(name: str) -> bool:
-    if (run := re.fullmatch(r"(\d+)_(\d+)_\w{8}_(.*)", name)) is None:
+    """Whether the run that staged files under this name has died, or began too long ago to be alive."""
+    import psutil
+
+    parts = re.fullmatch(r"(\d+)_(\d+)_\w{8}_(.*)", name)
+    if parts is None:
         return False
-    has_died = run[3] == socket.gethostname() and not psutil.pid_exists(int(run[2]))
-    return has_died or time.time() - int(run[1]) > _ABANDONED_AFTER_SECONDS
+    started, process, host = parts.groups()
+    has_died = host == socket.gethostname() and not psutil.pid_exists(int(process))
+    return has_died or time.time() - int(started) > _ABANDONED_AFTER_SECONDS
 
 
 @contextmanager

@@ -13,11 +13,12 @@ from woe_spark.errors import WoeSparkError
 from woe_spark.redaction import Redaction
 
 _PACKAGES = ("woe_spark", "pyspark", "numpy", "pyarrow", "pandas")
-_FROM_OUTSIDE = ("error", "limits_exceeded", "inputs", "arguments", "settings")
+_FROM_OUTSIDE = ("engine_reason", "error", "limits_exceeded", "inputs", "arguments", "settings")
 _MAX_ERROR_LENGTH = 2_000
 
 
 def versions() -> dict[str, str]:
+    """Those of Python and of the packages that decide a result. None of them is imported."""
     found = {"python": platform.python_version(), **dict.fromkeys(_PACKAGES, "unknown")}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -35,11 +36,16 @@ def _new_id() -> str:
 
 @dataclass(kw_only=True)
 class RunRecord:
+    """The content of _run.json, which docs/operations.md describes field by field."""
+
     status: Literal["running", "succeeded", "limit_exceeded", "failed"] = "running"
     command: str
     id: str = field(default_factory=_new_id)
     started: str = field(default_factory=_now)
     finished: str | None = None
+    # Where the rows were read, and why there.
+    engine: Literal["spark", "local"] | None = None
+    engine_reason: str | None = None
     error: str | None = None
     limits_exceeded: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,23 +65,27 @@ class RunRecord:
     def add_stage(self, name: str, seconds: float) -> None:
         self.stage_seconds[name] = round(self.stage_seconds.get(name, 0) + seconds, 3)
 
-    def finish(self, limits_exceeded: list[str]) -> None:
-        self.status, self.finished = "limit_exceeded" if limits_exceeded else "succeeded", _now()
-        self.limits_exceeded = limits_exceeded
+    def finish(self) -> None:
+        self.status = "limit_exceeded" if self.limits_exceeded else "succeeded"
+        self.finished = _now()
 
     def fail(self, error: BaseException) -> None:
-        self.status, self.finished = "failed", _now()
+        self.status = "failed"
+        self.finished = _now()
         kind = "" if isinstance(error, WoeSparkError) else f"{type(error).__name__}: "
         self.error = Redaction([self.settings, self.arguments]).text(f"{kind}{error}")[:_MAX_ERROR_LENGTH]
 
     def to_json(self) -> bytes:
-        fields, redaction = asdict(self), Redaction([self.settings, self.arguments])
+        """The file's bytes, with secrets hidden in every field that may repeat what the user typed."""
+        fields = asdict(self)
+        redaction = Redaction([self.settings, self.arguments])
         fields |= {name: redaction.data(fields[name]) for name in _FROM_OUTSIDE}
         fields["input_versions"] = {redaction.text(uri): one for uri, one in self.input_versions.items()}
         return (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
 def is_record(data: bytes) -> bool:
+    """Whether a file holds a run record, and so may be replaced by another."""
     with suppress(ValueError, TypeError, RecursionError):
         return {"status", "command", "stage_seconds"} <= set(json.loads(data))
     return False

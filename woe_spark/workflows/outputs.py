@@ -20,8 +20,7 @@ from woe_spark.settings import FitSettings, Settings, given
 from woe_spark.storage import levels_file
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.documents import as_json, header
-from woe_spark.storage.files import write_bytes
+from woe_spark.storage.files import as_json, header, write_bytes
 from woe_spark.storage.fitted import hash_of as hash_of
 from woe_spark.storage.fitted import to_bytes
 from woe_spark.storage.folder import OutputFolder
@@ -133,7 +132,7 @@ def published(path: PathLike, record: RunRecord) -> Iterator[Staging]:
     staging = Staging(folder)
     try:
         yield staging
-        record.finish([])
+        record.finish()
         staging.publish(record)
     finally:
         staging.discard()

@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from woe_spark.commands.catalogue import COMMANDS, Command, Flag
+from .commands import COMMANDS, Command, Flag
 
 _FILES = Flag("CONF.toml...", "settings_files", "Settings. Later files beat earlier ones, and flags all.")
 _SET = typer.Option(None, "--set", metavar="KEY=VALUE", help="Any setting: binning.max_bins=6.")

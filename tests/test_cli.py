@@ -16,10 +16,10 @@ import pytest
 
 from woe_spark.binning.target import RowCounts
 from woe_spark.cli import main
-from woe_spark.commands.catalogue import COMMANDS
-from woe_spark.commands.inputs import refuse_overlap
+from woe_spark.cli.commands import COMMANDS
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import Settings, given
+from woe_spark.storage.folder import refuse_overlap
 
 
 def writes(text, then=lambda: None):

@@ -4,7 +4,7 @@ from operator import getitem
 
 import pytest
 
-from woe_spark.commands.configuration import load_settings
+from woe_spark.cli.configuration import load_settings
 from woe_spark.errors import DataError, SettingsError
 
 

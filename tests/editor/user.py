@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from woe_spark.commands.configuration import load_settings
+from woe_spark.cli.configuration import load_settings
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.server import EditorServer
 from woe_spark.editor.session import EditSession

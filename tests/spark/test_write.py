@@ -3,16 +3,17 @@ import json
 
 import pytest
 
-from woe_spark.commands.catalogue import COMMANDS
+from woe_spark.cli.commands import COMMANDS
 from woe_spark.commands.destination import TableDestination
 from woe_spark.commands.folder_destination import FolderDestination
-from woe_spark.commands.inputs import files_behind, refuse_overlap
+from woe_spark.commands.inputs import files_behind
 from woe_spark.engines.spark.catalog import check_table, table_location, write_table
 from woe_spark.engines.spark.sql_text import literal_frame
 from woe_spark.engines.spark.write import write_files
 from woe_spark.errors import SettingsError
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
+from woe_spark.storage.folder import refuse_overlap
 from woe_spark.storage.record import RunRecord
 
 TRANSFORM = next(command for command in COMMANDS if command.name == "transform")

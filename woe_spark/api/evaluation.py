@@ -16,8 +16,7 @@ from woe_spark.metrics.matrices import assess_matrix, assess_sum
 from woe_spark.metrics.tidy import tidy
 from woe_spark.redaction import redacting
 from woe_spark.settings import EvaluateSettings, Settings, TargetSettings, given
-from woe_spark.storage.documents import as_json, parse_nested
-from woe_spark.storage.files import read_bytes, write_bytes
+from woe_spark.storage.files import as_json, parse_nested, read_bytes, write_bytes
 from woe_spark.workflows import evaluate as workflow
 
 from .sources import source_of

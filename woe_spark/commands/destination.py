@@ -4,14 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from woe_spark.cli.commands import Command
 from woe_spark.errors import SettingsError
 from woe_spark.io.partitions import Scope
 from woe_spark.settings import OutputSettings
-from woe_spark.storage.folder import TYPE_REMEDY
+from woe_spark.storage.folder import TYPE_REMEDY, refuse_overlap
 from woe_spark.storage.record import RunRecord
-
-from .catalogue import Command
-from .inputs import refuse_overlap
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

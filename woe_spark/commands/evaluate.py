@@ -11,7 +11,7 @@ from woe_spark.metrics.decisions.columns import asks_for_decisions
 from woe_spark.metrics.figures import Figures
 from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
-from woe_spark.storage.documents import parse_nested
+from woe_spark.storage.files import parse_nested
 from woe_spark.workflows.evaluate import evaluate
 from woe_spark.workflows.outputs import write_evaluation
 

@@ -5,10 +5,10 @@ import sys
 from woe_spark.errors import SettingsError
 from woe_spark.locations import locate
 from woe_spark.storage.fitted import hash_of
+from woe_spark.storage.folder import refuse_overlap
 from woe_spark.workflows.export import as_bytes, export
 from woe_spark.workflows.inputs import load, stored_value
 
-from .inputs import refuse_overlap
 from .job import Job
 
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 from woe_spark.errors import SettingsError, listing
 from woe_spark.locations import LOCAL, for_people, locate
 from woe_spark.storage.files import writable, write_bytes
-from woe_spark.storage.folder import FileLayout, OutputFolder
+from woe_spark.storage.folder import FileLayout, OutputFolder, refuse_overlap
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord
 
 from .destination import Approve, Destination
-from .inputs import refuse_overlap
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

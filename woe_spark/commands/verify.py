@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from woe_spark.api import needs
 from woe_spark.binning.target import RowCounts
 from woe_spark.report.verify_summary import verify_summary
-from woe_spark.storage.documents import as_json
+from woe_spark.storage.files import as_json
 from woe_spark.storage.fitted import hash_of
 from woe_spark.workflows.inputs import load, stored_value
 from woe_spark.workflows.verify import verify, verify_document

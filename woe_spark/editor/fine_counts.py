@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 from woe_spark.binning.counting.counts import Counts, FeatureCounts
 from woe_spark.locations import for_people
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
-from woe_spark.storage.documents import refusing_damage
-from woe_spark.storage.files import read_bytes
+from woe_spark.storage.files import read_bytes, refusing_damage
 
 
 class FineCounts:

@@ -15,8 +15,7 @@ from woe_spark.locations import PathLike, filesystem, for_people, locate
 from woe_spark.results import Document
 from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
-from woe_spark.storage.documents import refusing_damage
-from woe_spark.storage.files import read_bytes
+from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD
 from woe_spark.workflows.fit import Fit
 from woe_spark.workflows.inputs import bins_of, load

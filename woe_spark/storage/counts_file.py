@@ -25,7 +25,7 @@ from woe_spark.binning.woe import Totals
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
 
-from .documents import header, refusing_damage, require_format
+from .files import header, refusing_damage, require_format
 from .migration import unrecorded_reading
 from .model_file import ReadingEntry
 

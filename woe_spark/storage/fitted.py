@@ -11,7 +11,7 @@ from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 
 from . import card_file, model_file, table_file
-from .documents import as_json, header, parse_nested, refusing_damage, require_format
+from .files import as_json, header, parse_nested, refusing_damage, require_format
 from .migration import migrate
 from .other_models_file import ClassModelEntry, MeanModelEntry
 

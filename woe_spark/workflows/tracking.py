@@ -5,7 +5,7 @@ from woe_spark.redaction import Redaction
 from woe_spark.results import plain_data
 from woe_spark.settings import Settings, given
 from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.documents import as_json
+from woe_spark.storage.files import as_json
 from woe_spark.storage.fitted import hash_of, to_bytes
 
 from .export import as_bytes, require_extra, rules_of

@@ -17,7 +17,7 @@ from woe_spark.results import Document, plain_data
 from woe_spark.scans.aggregation import Where
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import Settings
-from woe_spark.storage.documents import header
+from woe_spark.storage.files import header
 from woe_spark.storage.fitted import hash_of
 
 from .export import rules_of

@@ -1,20 +1,23 @@
 """Figures and users' text as a report shows them."""
 
 import math
+import re
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
+from woe_spark.metrics.figures import Undefined
 from woe_spark.values.value_text import plain
 
 UNDEFINED = "–"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def show(value: Any, spec: str = "count") -> str:
     """`spec` is a format specification, or one of text, count, p and exact."""
     if spec == "text":
         return "" if value is None else str(value)
-    if value is None or value != value:
+    if value is None or isinstance(value, Undefined) or value != value:
         return UNDEFINED
     if spec == "count":
         # Sums of weights need not be whole.
@@ -43,3 +46,15 @@ def counted(number: int, noun: str) -> str:
 def shortened(text: str, width: int) -> str:
     """At most `width` letters wide, where a Japanese character counts as two."""
     return text if cell_len(text[: width + 1]) <= width else set_cell_size(text[:width], width - 1) + "…"
+
+
+def one_line(text: str, width: int) -> str:
+    """A label for a chart, which has no room for line breaks."""
+    return shortened(_CONTROL.sub(" ", text), width)
+
+
+def rows_used(rows: Any) -> str:
+    """A sentence that accounts for the rows read."""
+    rows = rows if isinstance(rows, dict) else vars(rows)  # TEMPORARY
+    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
+    return f"{rows['used']:,} of {rows['read']:,} rows used{left_out}."

@@ -10,43 +10,8 @@ from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 from woe_spark.scorecard.held_values import held_values
 
-from .formats import shortened
+from .parts import Budget
 from .rendering import Anchors
-
-# Shared by all the bin tables of a report.
-_ROW_BUDGET, _LETTER_BUDGET = 16_000, 1_200_000
-
-
-@dataclass(frozen=True)
-class Budget:
-    """The most bins in one table, and the widest label."""
-
-    bins: int
-    width: int
-
-    @classmethod
-    def of(cls, sizes: list[int], widest: int = 600) -> "Budget":
-        """For tables with these numbers of bins."""
-        fitting = (most for most in range(200, 8, -1) if np.minimum(sizes, most).sum() <= _ROW_BUDGET)
-        bins = next(fitting, 8)
-        rows = int(np.minimum(sizes, bins).sum())
-        return cls(bins, min(_LETTER_BUDGET // max(rows, 1), widest))
-
-    def trimmed(self, rows: list[Document], by: str = "count", rest: str = "bins.csv") -> list[Document]:
-        """`rest` says where a label that is cut short can be read whole."""
-        kept = largest(np.array([row[by] for row in rows]), self.bins)
-        return [rows[i] | {"bin": self._label(rows[i], rest)} for i in kept]
-
-    def _label(self, row: Document, rest: str) -> str:
-        parts = [row["bin"], *filter(None, [row.get("holds")])]
-        shown = [shortened(part, self.width) for part in parts]
-        label = ", which holds ".join(shown)
-        return label if shown == parts else f"{label} (the rest is in {rest})"
-
-
-def largest(values: Floats, most: int) -> list[int]:
-    """The positions of the largest values, in their own order."""
-    return sorted(np.argsort(-values, kind="stable")[:most].tolist())
 
 
 def ranking(model: WoeModel, anchors: Anchors) -> list[Document]:

@@ -8,6 +8,7 @@ from woe_spark.redaction import Redaction
 from woe_spark.results import Document
 from woe_spark.settings import InputSettings, Override, Settings
 
+from .document import Column, Detail, Table
 from .formats import shortened
 
 # The defaults of these sections shape the result, so a validator needs them too.
@@ -19,6 +20,21 @@ EVALUATE_SECTIONS = ("evaluate", "strategy", "grades")
 RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "rejects", *EVALUATE_SECTIONS)
 _LISTS_OF_COLUMNS = ("features.include", "features.exclude", "selection.drop")
 _MAX_WIDTH, _MOST_COLUMNS = 1_000, 12
+
+
+def settings_table(settings: Document | None, *sections: str) -> Table:
+    """The settings of these sections that a reader needs, without secrets. None means unknown."""
+    rows = [row | {"whole": whole["value"]} for row, whole in zip(shown_settings(settings, *sections), shown_settings(settings, *sections, whole=True), strict=True)]
+    columns = [
+        Column("Setting", "setting", "text"),
+        Column("Value", "value", "text", Detail.PAGE),
+        Column("Value", "whole", "text", Detail.WORKBOOK),
+    ]
+    note = (
+        "Other settings have their defaults. "
+        "Options for readers and writers are withheld, as they may hold credentials."
+    )
+    return Table(columns, rows, notes=[note], sheet="Settings")
 
 
 def shown_settings(settings: Document | None, *sections: str, whole: bool = False) -> list[Document]:

@@ -1,7 +1,7 @@
+# TEMPORARY: delete this file.
 """What the terminal summaries share. Every cell is a Text, so that users' names are never read as markup."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -29,11 +29,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], words: S
 def figure(value: float | None, spec: str = "count") -> str:
     """As a report shows it, but in ASCII for logs and `grep`."""
     return show(value, spec).replace("−", "-").replace(UNDEFINED, "-")
-
-
-def rows_used(rows: Mapping[str, Any]) -> str:
-    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
-    return f"{rows['used']:,} of {rows['read']:,} rows used{left_out}."
 
 
 def lines(texts: Sequence[str], rest: str, style: str = "") -> list[Text]:

@@ -1,13 +1,9 @@
 """What a report says about a model's features, within a budget that keeps the file small."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-
-import numpy as np
 
 from woe_spark.binning.model import HAND_SET, Feature, WoeModel
 from woe_spark.results import Document
-from woe_spark.scans.arrays import Floats
 from woe_spark.scorecard.held_values import held_values
 
 from .parts import Budget

@@ -24,7 +24,12 @@ _MAX_WIDTH, _MOST_COLUMNS = 1_000, 12
 
 def settings_table(settings: Document | None, *sections: str) -> Table:
     """The settings of these sections that a reader needs, without secrets. None means unknown."""
-    rows = [row | {"whole": whole["value"]} for row, whole in zip(shown_settings(settings, *sections), shown_settings(settings, *sections, whole=True), strict=True)]
+    rows = [
+        row | {"whole": whole["value"]}
+        for row, whole in zip(
+            shown_settings(settings, *sections), shown_settings(settings, *sections, whole=True), strict=True
+        )
+    ]
     columns = [
         Column("Setting", "setting", "text"),
         Column("Value", "value", "text", Detail.PAGE),

@@ -100,7 +100,9 @@ def _fill(page: Any, sheet: _Sheet) -> None:
     for place, heading in enumerate(sheet.headings, 1):
         values = (row[heading].value for row in sheet.rows[:200] if heading in row)
         widths = [len(value) for value in values if isinstance(value, str)]
-        page.column_dimensions[get_column_letter(place)].width = min(max(10, len(heading[0]), *widths) + 2, 80)
+        page.column_dimensions[get_column_letter(place)].width = min(
+            max(10, len(heading[0]), *widths) + 2, 80
+        )
     titles = [_text_cell(page, title) for title, _ in sheet.headings]
     for cell in titles:
         cell.font = Font(bold=True)
@@ -109,7 +111,9 @@ def _fill(page: Any, sheet: _Sheet) -> None:
     for row in fitting:
         page.append([_cell(page, row[heading]) if heading in row else None for heading in sheet.headings])
     if len(fitting) < len(sheet.rows):
-        page.append([f"The last {len(sheet.rows) - len(fitting):,} rows do not fit. The CSV files have them."])
+        page.append(
+            [f"The last {len(sheet.rows) - len(fitting):,} rows do not fit. The CSV files have them."]
+        )
 
 
 def _cell(page: Any, number: Number) -> Any:

@@ -8,7 +8,7 @@ from tests.tables import counted, fitted, monitored
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.model import StoredLevels
 from woe_spark.report import html
-from woe_spark.report.model_view import Budget
+from woe_spark.report.parts import Budget
 
 DEBT, REGION = "<b>debt</b>", "地域 $x$"
 

@@ -13,14 +13,14 @@ from woe_spark.validation.leaks import leaks_on
 from woe_spark.validation.results import SampleValidation
 
 from . import card_view, terminal
-from .formats import amount_spec
+from .formats import amount_spec, rows_used
 from .model_summary import leak_blocks
-from .model_view import Budget
 from .other_kinds import fragment, model_parts, page
 from .other_summaries import errors_table
+from .parts import Budget
 from .rendering import Anchors
 from .shown_settings import FIT_SECTIONS, shown_settings
-from .terminal import figure, lines, rows_used, spaced
+from .terminal import figure, lines, spaced
 
 
 def table_page(

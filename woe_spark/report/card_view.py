@@ -13,7 +13,7 @@ from woe_spark.validation.columns import ColumnResult
 from woe_spark.validation.results import Finding, SampleValidation
 
 from .formats import interval
-from .model_view import Budget
+from .parts import Budget
 from .rendering import Anchors
 
 # The card is read to be applied, so only a very long list of levels is cut short.

@@ -13,8 +13,9 @@ from woe_spark.metrics.verdict import percent
 from .decision_summary import decision_blocks
 from .decision_tables import has_decision
 from .evaluation_view import CRITERIA, OF_SCORES, threshold_rule
+from .formats import rows_used
 from .other_summaries import errors_summary
-from .terminal import figure, rows_used, spaced, table
+from .terminal import figure, spaced, table
 
 _MAX_MATRIX_CLASSES = 10
 

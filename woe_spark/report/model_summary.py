@@ -14,9 +14,10 @@ from woe_spark.validation.results import Leaks, Validation
 from .card_view import by_reason, titled
 from .decision_summary import run_blocks
 from .evaluation_view import threshold_rule
+from .formats import rows_used
 from .joint_summary import comparisons, contribution_table
 from .other_summaries import other_model_summary
-from .terminal import figure, lines, rows_used, spaced, table
+from .terminal import figure, lines, spaced, table
 
 _MOST_NAMES = 5
 _VALIDATION = {

@@ -9,8 +9,8 @@ from woe_spark.validation.drift.monitoring import Monitoring, Stability
 from woe_spark.validation.drift.other_kinds import OtherStability
 
 from .decision_summary import backtest_blocks
-from .formats import amount_spec
-from .terminal import MAX_ROWS, figure, lines, rows_used, spaced, table
+from .formats import amount_spec, rows_used
+from .terminal import MAX_ROWS, figure, lines, spaced, table
 
 
 def monitor_summary(found: Monitoring) -> RenderableType:

@@ -7,7 +7,7 @@ from functools import cached_property
 from woe_spark.results import Document
 
 from .formats import amount_spec, shortened
-from .model_view import Budget
+from .parts import Budget
 from .rendering import Anchors
 
 

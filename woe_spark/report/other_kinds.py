@@ -12,7 +12,8 @@ from woe_spark.results import Document
 from woe_spark.scorecard.held_values import held_values
 
 from .formats import amount_spec, shortened
-from .model_view import Budget, feature_warnings
+from .model_view import feature_warnings
+from .parts import Budget
 from .rendering import Anchors, render
 from .shown_settings import FIT_SECTIONS, shown_settings
 

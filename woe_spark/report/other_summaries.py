@@ -12,9 +12,9 @@ from woe_spark.binning.models import feature_records
 from woe_spark.errors import listing
 from woe_spark.metrics.figures import Figures
 
-from .formats import amount_spec
+from .formats import amount_spec, rows_used
 from .other_kinds import ERRORS, OtherModel, error_specs, segment_rows, strength
-from .terminal import figure, lines, rows_used, spaced, table
+from .terminal import figure, lines, spaced, table
 
 
 def other_model_summary(model: OtherModel) -> RenderableType:

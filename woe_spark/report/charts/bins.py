@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from woe_spark.binning.model import Feature, WoeModel
 from woe_spark.metrics.figures import wilson
 from woe_spark.report.formats import show
-from woe_spark.report.model_view import largest
+from woe_spark.report.parts import largest
 from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial

@@ -14,7 +14,7 @@ from woe_spark.binning.model import BinnedFeature
 from woe_spark.binning.target import Target
 from woe_spark.metrics.figures import Figures
 from woe_spark.report.formats import amount_spec, show
-from woe_spark.report.model_view import largest
+from woe_spark.report.parts import largest
 from woe_spark.results import Document
 
 from . import canvas

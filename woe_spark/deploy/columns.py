@@ -79,10 +79,3 @@ def with_model_hash(rules: Rules, settings: "ScoreSettings", model_hash: str) ->
     term = Term.single(0, rules.features[0])
     added = {f"{settings.prefix}model_hash": Lookup(term, (model_hash,) * term.size)}
     return dataclasses.replace(rules, outputs=rules.outputs | added)
-
-
-def empty_bin_message(name: str) -> str:
-    return (
-        f"A value of {name!r} falls in a bin that had no rows in training, and the model has "
-        'empty_bin = "error". Correct the data, or fit with empty_bin = "zero" or "worst".'
-    )

@@ -7,75 +7,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.bins import Bins
-from woe_spark.scans.arrays import Flags, Integers
+from woe_spark.scans.arrays import Flags
+from woe_spark.scorecard.terms import Binned, Shortfalls, Term, Wording
 
 Value = int | float | str | None
 ValueType = type[int] | type[float] | type[str]
 # Every engine reads and adds whole numbers of 14 digits exactly.
 _LARGEST_KEY = 1e14
-
-
-class Binned(Protocol):
-    """All that the rules need of a feature."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def bins(self) -> Bins: ...
-
-
-class Axis(NamedTuple):
-    """One side of a term's table: a position in `Rules.features`, and each bin's row or column."""
-
-    feature: int
-    groups: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Term:
-    """A table over the bins of one feature or two. Its cells are numbered row by row."""
-
-    name: str
-    axes: tuple[Axis, ...]
-
-    @classmethod
-    def single(cls, position: int, feature: Binned) -> "Term":
-        """The term with one cell for each bin of a feature."""
-        return cls(feature.name, (Axis(position, tuple(range(len(feature.bins)))),))
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(max(axis.groups) + 1 for axis in self.axes)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @cached_property
-    def offsets(self) -> tuple[tuple[int, ...], ...]:
-        """For each axis, what each bin adds to the number of the cell."""
-        return tuple(
-            tuple(group * math.prod(self.shape[i + 1 :]) for group in axis.groups)
-            for i, axis in enumerate(self.axes)
-        )
-
-    @cached_property
-    def is_single(self) -> bool:
-        """Whether a row's cell is simply its bin."""
-        return self.offsets == (tuple(range(len(self.offsets[0]))),)
-
-    def cells(self, bins: Sequence[Integers]) -> Integers:
-        """Each row's cell, from each feature's bin per row."""
-        if self.is_single:
-            return bins[self.axes[0].feature]
-        axes = zip(self.axes, self.offsets, strict=True)
-        return np.sum([np.take(offsets, bins[axis.feature]) for axis, offsets in axes], axis=0)
 
 
 @dataclass(frozen=True)
@@ -115,22 +57,6 @@ class Banding:
     total: str
     cuts: tuple[float, ...]
     values: tuple[str, ...]
-
-
-class Wording(NamedTuple):
-    text: str
-    code: str | None = None
-
-    def repeats(self, other: "Wording") -> bool:
-        return self.text == other.text or (self.code is not None and self.code == other.code)
-
-
-class Shortfalls(NamedTuple):
-    """For each cell of a term, the points that it loses and its reason, or None if it is never given."""
-
-    term: Term
-    points: Sequence[float | None]
-    reasons: Sequence[Wording | None]
 
 
 @dataclass(frozen=True)

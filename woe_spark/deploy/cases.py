@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from woe_spark.binning.bins import Bins
 from woe_spark.scans.arrays import Flags, Integers
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.feature_types import MICROS_PER_DAY
 from woe_spark.values.value_text import number_text
 
 from . import inputs
 from .columns import require_free
-from .rules import Banding, Binned, Rules
+from .rules import Banding, Rules
 
 NUMBER = "case_number"
 PURPOSE = "case_purpose"

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from woe_spark.errors import DataError, listing, suggestion
+from woe_spark.scorecard.terms import Binned, Term
 
-from .rules import Binned, Lookup, Rules, Term
+from .rules import Lookup, Rules
 
 if TYPE_CHECKING:
     from woe_spark.settings import ScoreSettings

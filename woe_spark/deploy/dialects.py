@@ -9,13 +9,14 @@ from typing import Literal
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError, suggestion
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import BLANKS
 from woe_spark.values.feature_types import EXACT_INTEGERS, TIME_TYPES
 from woe_spark.values.spellings import UNITS
 from woe_spark.values.value_text import plain, time_text
 
 from . import inputs
-from .rules import Binned, Value
+from .rules import Value
 from .rules_sql import bin_branches
 
 # Editors and clients change line breaks and tabs, and the meaning of a backslash depends on settings.

@@ -7,10 +7,11 @@ from woe_spark.errors import SettingsError
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 from woe_spark.scorecard.fallback import fallbacks
+from woe_spark.scorecard.terms import Shortfalls, Term
 from woe_spark.settings import ScoreSettings, TransformSettings
 
 from .columns import PREFIX_REMEDY, label_column, require_free
-from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Shortfalls, Term, Total
+from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
 
 
 def model_rules(model: AnyModel, settings: TransformSettings) -> Rules:

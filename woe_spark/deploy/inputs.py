@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError, listing
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.feature_types import EXACT_INTEGERS
 from woe_spark.values.value_text import parse_number, plain
 
-from .rules import Banding, Binned, NthReason, Rules
+from .rules import Banding, NthReason, Rules
 
 # A number as any engine's cast reads it.
 PLAIN_NUMBER = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?"

@@ -12,9 +12,10 @@ import pyarrow as pa
 from woe_spark.binning.bins import Bins
 from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.arrow_columns import arrow_feature_type, numbers
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.value_text import number_text
 
-from .rules import Binned, Value
+from .rules import Value
 
 # A value's place is 0, or for the cut that it is next to, 1 + 3 x the cut's position + its position here.
 _SIDES = ("just below", "on", "just above")

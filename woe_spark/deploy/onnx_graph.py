@@ -11,10 +11,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from woe_spark.binning.bins import Bins
+from woe_spark.scorecard.terms import Term
 from woe_spark.values.description import BLANKS
 
 from . import inputs
-from .rules import Banding, Lookup, NthReason, Rules, Term, Total
+from .rules import Banding, Lookup, NthReason, Rules, Total
 
 # The first set of operators that has patterns.
 _OPERATOR_SET = 20

@@ -12,9 +12,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from woe_spark.binning.bins import Bins
+from woe_spark.scorecard.terms import Binned, Term
 
 from . import inputs
-from .rules import Banding, Binned, Lookup, Ranking, Rules, Term, Total, Value, ValueType
+from .rules import Banding, Lookup, Ranking, Rules, Total, Value, ValueType
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # From version 24, Java refuses XML that is nested more than 100 deep.

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from woe_spark.binning.bins import Bins
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import NULL_WORDS
 from woe_spark.values.feature_types import TIME_TYPES
 
 from . import inputs, python_runtime
-from .rules import Banding, Binned, Lookup, Rules, Total, Value, ValueType
+from .rules import Banding, Lookup, Rules, Total, Value, ValueType
 from .rules_sql import RulesSql, working_names
 
 _TYPES = {

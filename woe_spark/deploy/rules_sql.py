@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
 from woe_spark.binning.bins import Bins, Rule
+from woe_spark.scorecard.terms import Binned, Term
 
-from .rules import Banding, Binned, Lookup, NthReason, Rules, Term, Total, Value, ValueType
+from .rules import Banding, Lookup, NthReason, Rules, Total, Value, ValueType
 
 # Parsers recurse once for each operator, and SQLite takes little more than this many arguments.
 MAX_OPERANDS = 100

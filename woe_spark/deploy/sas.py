@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.feature_types import MICROS_PER_DAY
 from woe_spark.values.value_text import plain
 
 from . import inputs
-from .rules import Banding, Binned, Lookup, NthReason, Rules, Value, ValueType
+from .rules import Banding, Lookup, NthReason, Rules, Value, ValueType
 from .rules_sql import RulesSql, bin_branches, working_names
 
 _MAX_NAME_BYTES = 32

@@ -15,11 +15,13 @@ import numpy as np
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.model import BinnedFeature
 from woe_spark.binning.models import AnyModel
-from woe_spark.deploy.rules import Lookup, Rules, Term
 from woe_spark.metrics.figures import wilson
 from woe_spark.scans.arrays import Flags
+from woe_spark.scorecard.terms import Term
 from woe_spark.validation.checks import FailedCheck
 from woe_spark.validation.drift.sampling import SIGNIFICANCE, excess_p, shift_p
+
+from .rules import Lookup, Rules
 
 if TYPE_CHECKING:
     from woe_spark.settings import CheckSettings

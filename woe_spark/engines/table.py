@@ -11,11 +11,11 @@ from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.binning.counting.weights import ByClass
 from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_readable
-from woe_spark.deploy.rules import Binned
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Result, Step
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.scan import Grouping, Scan
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import Reading
 from woe_spark.values.feature_types import TIME_TYPES, FeatureType
 from woe_spark.values.parser import Parse, Parser

@@ -25,11 +25,11 @@ from woe_spark.validation.drift.counter import Observed, ScoreCounter
 from .card import Card, Dropped, Estimate, FreeLogOdds, Scaling
 from .design import CardScores, LikelihoodSums
 from .grouped_levels import credible_slopes, with_credible_woe
-from .pair import Pair
 from .regression import Likelihood, Regression, Separation
 from .selection import Selection
 from .stepwise import require_few_candidates, select_and_regress
 from .support import held_warnings, supported_slopes
+from .terms import Pair
 from .thin_bins import best_ordinary_points, notes
 from .unseen import with_points
 

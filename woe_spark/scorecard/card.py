@@ -9,14 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.deploy.rules import Term, Wording
 from woe_spark.scans.arrays import Flags, Floats, Integers
 from woe_spark.values.value_text import plain
 
 from .grade_scale import GradeScale
-from .pair import Pair
 from .point_rows import PointRow, point_rows
-from .wording import ReasonRules
+from .terms import Pair, ReasonRules, Term, Wording
 
 _EDGE_STEPS = 1_000_000
 PerBin = tuple[tuple[float | None, ...], ...]

@@ -12,7 +12,6 @@ from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns, p
 from woe_spark.binning.counting.weights import row_weights
 from woe_spark.binning.model import Feature, WoeModel
 from woe_spark.binning.target import Target
-from woe_spark.deploy.columns import empty_bin_message
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
@@ -20,6 +19,7 @@ from woe_spark.scans.batch import Batch
 
 from .card import Card
 from .regression import Likelihood, RowWeights
+from .terms import empty_bin_message
 
 # Small enough for a block's WOE to stay in the processor's cache.
 _BLOCK_VALUES = 250_000

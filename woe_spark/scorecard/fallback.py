@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woe_spark.deploy.rules import Shortfalls, Wording
 from woe_spark.scans.arrays import Flags, Floats
 
 from .card import Card
+from .terms import Shortfalls, Wording
 
 # For a row that loses points only on features that are never given.
 OTHER_FACTORS = Wording("Other factors")

@@ -13,7 +13,7 @@ from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.values.value_text import plain
 
 from .held_values import held_values
-from .pair import Pair
+from .terms import Pair
 from .thin_bins import FEW_ROWS, bin_flag, empty_flag
 
 if TYPE_CHECKING:

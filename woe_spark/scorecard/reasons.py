@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.deploy.rules import Wording
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
@@ -16,8 +15,7 @@ from woe_spark.scans.arrays import Floats
 from .card import Card
 from .design import CellWeights
 from .fallback import OTHER_FACTORS, fallbacks
-from .pair import Pair, pair_name
-from .wording import ReasonRules
+from .terms import Pair, ReasonRules, Wording, pair_name
 
 if TYPE_CHECKING:
     from woe_spark.settings import ScorecardSettings

@@ -12,7 +12,7 @@ from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.evidence import unit_weights
 
 from .grouped_levels import credible_log_odds, credible_woe
-from .pair import Pair
+from .terms import Pair
 
 BY_HAND, FEW_ROWS = "set by hand", "few training rows"
 _WHEN_EMPTY = {

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from woe_spark.binning.model import Feature
-from woe_spark.deploy.rules import Axis
 
 from .card import Card
-from .pair import Pair
+from .terms import Axis, Pair
 
 
 def with_points(card: Card) -> Card:

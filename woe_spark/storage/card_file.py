@@ -5,12 +5,10 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from woe_spark.binning.model import WoeModel
-from woe_spark.deploy.rules import Axis, Term, Wording
 from woe_spark.errors import listing
 from woe_spark.scorecard.card import Card, Dropped, Estimate, FreeLogOdds, HandSet, Scaling
 from woe_spark.scorecard.grade_scale import GradeScale
-from woe_spark.scorecard.pair import Pair, pair_name
-from woe_spark.scorecard.wording import Baseline, ReasonRules
+from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
 from .model_file import Entry, FeatureEntry, ModelEntry
 

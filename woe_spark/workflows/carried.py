@@ -9,7 +9,7 @@ from woe_spark.binning.models import AnyModel
 from woe_spark.binning.overrides import chosen_bins
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.scorecard.pair import pair_name
+from woe_spark.scorecard.terms import pair_name
 from woe_spark.settings import ScorecardSettings, Settings
 from woe_spark.settings.layers import laid_over
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from woe_spark.binning.bins import Bins
-from woe_spark.deploy.rules import Binned
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.batch import Batch
+from woe_spark.scorecard.terms import Binned
 
 # What a card adds to packed rows.
 SCORE, PROBABILITY = "_woe_spark_score", "_woe_spark_probability"

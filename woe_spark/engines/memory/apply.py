@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.deploy.columns import empty_bin_message, require_readable
-from woe_spark.deploy.rules import Banding, Binned, Lookup, NthReason, Ranking, Rules, Term, Total
+from woe_spark.deploy.columns import require_readable
+from woe_spark.deploy.rules import Banding, Lookup, NthReason, Ranking, Rules, Total
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_empty
+from woe_spark.scorecard.terms import Binned, Term, empty_bin_message
 from woe_spark.values.columns import trimmed_levels
 
 from .zones import require_fitted_zone

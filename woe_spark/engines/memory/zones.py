@@ -6,8 +6,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from woe_spark.deploy.rules import Binned
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_empty
+from woe_spark.scorecard.terms import Binned
 from woe_spark.values.columns import holds_text
 from woe_spark.values.feature_types import TIME_TYPES
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text

@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from woe_spark.deploy.columns import empty_bin_message
-from woe_spark.deploy.rules import Binned, Rules
+from woe_spark.deploy.rules import Rules
+from woe_spark.scorecard.terms import Binned, empty_bin_message
 from woe_spark.settings import Strategy
 
 from .expressions import SparkColumn, literal

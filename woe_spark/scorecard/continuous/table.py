@@ -11,12 +11,12 @@ import pyarrow as pa
 from woe_spark.binning.counting.packed import bin_columns, packed_bins
 from woe_spark.binning.mean_model import MeanFeature, MeanModel
 from woe_spark.binning.model import THIN_ROWS
-from woe_spark.deploy.columns import empty_bin_message
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.card import Card, CoefficientRow, Dropped, Estimate, PerBin, logistic
 from woe_spark.scorecard.held_values import held_values
+from woe_spark.scorecard.terms import empty_bin_message
 from woe_spark.scorecard.thin_bins import bin_flag, untested_bins
 
 Link = Literal["identity", "logistic"]

@@ -9,11 +9,11 @@ from itertools import combinations
 import numpy as np
 
 from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.deploy.rules import Term
 from woe_spark.errors import SettingsError
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.card import Dropped
 from woe_spark.scorecard.selection import Selection
+from woe_spark.scorecard.terms import Term
 from woe_spark.scorecard.thin_bins import cautious_log_odds
 
 from .cells import FeatureCells, woe_of

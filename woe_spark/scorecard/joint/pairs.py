@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.deploy.rules import Axis, Term
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scorecard.pair import pair_name
+from woe_spark.scorecard.terms import Axis, Term, pair_name
 
 MAX_GROUPS = 4
 # Charges in units of chi-squared: for a free entry, for the log of the possible groupings, and for a pair.

@@ -10,13 +10,12 @@ from woe_spark.binning.counting.outcomes import used_rows
 from woe_spark.binning.counting.packed import bin_columns, packed_bins
 from woe_spark.binning.target import Target
 from woe_spark.binning.totals import two_class_totals
-from woe_spark.deploy.rules import Binned, Term
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
-from woe_spark.scorecard.pair import Pair
 from woe_spark.scorecard.regression import are_unequal
+from woe_spark.scorecard.terms import Binned, Pair, Term
 
 from .sums import Crossed, EntrySums, TableLayout, sum_entries
 

@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from woe_spark.deploy.rules import Term
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.card import logistic
+from woe_spark.scorecard.terms import Term
 
 # What is also summed for every two entries of different tables. The variance is the sandwich's middle: it
 # takes the place of the curvature, and its weights are squared ones.

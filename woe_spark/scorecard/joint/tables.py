@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from woe_spark.binning.model import Feature, Judgement
-from woe_spark.deploy.rules import Axis, Term
 from woe_spark.errors import SettingsError
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.build import correction_for, scale, scaling_of
 from woe_spark.scorecard.card import Card, Dropped, Estimate, FreeLogOdds
-from woe_spark.scorecard.pair import Pair
 from woe_spark.scorecard.regression import p_value
 from woe_spark.scorecard.support import TOLERANCE, held_warnings, overreach, supported_slope
+from woe_spark.scorecard.terms import Axis, Pair, Term
 from woe_spark.scorecard.thin_bins import cautious_log_odds, cautious_woe, untested_free_bins
 from woe_spark.settings import ScorecardSettings
 

@@ -1,40 +1,60 @@
-"""The settings that a report states."""
+"""What a report states of the settings, and of where the data came from. It holds no secrets."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from woe_spark.redaction import Redaction
-from woe_spark.results import Document
 from woe_spark.settings import InputSettings, Override, Settings
 
 from .document import Column, Detail, Table
 from .formats import shortened
 
+FIT_SECTIONS = ("input", "target", "features", "binning", "overrides")
+EVALUATE_SECTIONS = ("evaluate", "strategy", "grades")
+RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "rejects", *EVALUATE_SECTIONS)
 # The defaults of these sections shape the result, so a validator needs them too.
 _IN_FULL = ("binning", "selection", "scorecard")
 # A joint card is not held to their defaults.
 _OF_WOE_CARDS = ("min_iv", "max_correlation", "max_vif", "max_p_value")
-FIT_SECTIONS = ("input", "target", "features", "binning", "overrides")
-EVALUATE_SECTIONS = ("evaluate", "strategy", "grades")
-RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "rejects", *EVALUATE_SECTIONS)
 _LISTS_OF_COLUMNS = ("features.include", "features.exclude", "selection.drop")
-_MAX_WIDTH, _MOST_COLUMNS = 1_000, 12
+_MOST_COLUMNS = 12
+_MAX_WIDTH = 1_000
+_SCHEME_AND_HOST = re.compile(r"^[\w:+.-]+://[^/]*")
+# A pattern or a partition, which does not say by itself what the data is.
+_NAMELESS = re.compile(r"^[*?\[{]|=")
+
+Given = Mapping[str, Any]
 
 
-def settings_table(settings: Document | None, *sections: str) -> Table:
-    """The settings of these sections that a reader needs, without secrets. None means unknown."""
-    rows = [
-        row | {"whole": whole["value"]}
-        for row, whole in zip(
-            shown_settings(settings, *sections), shown_settings(settings, *sections, whole=True), strict=True
-        )
-    ]
+class _Setting(NamedTuple):
+    name: str
+    value: Any
+
+
+def data_name(source: InputSettings) -> str:
+    """The name of the file or table, or "" if there is none.
+
+    The host and the folders above are left out, so that a report does not depend on where it was made.
+    """
+    redaction = Redaction(source.model_dump(mode="json"))
+    path = _SCHEME_AND_HOST.sub("", redaction.text(source.path or ""))
+    parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
+    named = [place for place, part in enumerate(parts) if not _NAMELESS.search(part)]
+    name = "/".join(parts[max(named, default=0) :]) or redaction.text(source.table or "")
+    partition = [f"{column}={value}" for column, value in source.partition.items()]
+    return shortened("/".join([name, *partition]), 120) if name else ""
+
+
+def settings_table(settings: Given | None, *sections: str) -> Table:
+    """The settings of these sections that a reader needs. None stands for settings that are not known."""
     columns = [
-        Column("Setting", "setting", "text"),
-        Column("Value", "value", "text", Detail.PAGE),
-        Column("Value", "whole", "text", Detail.WORKBOOK),
+        Column("Setting", "name", "text"),
+        Column("Value", _abridged, "text", Detail.PAGE),
+        Column("Value", lambda setting: _json(setting.value), "text", Detail.WORKBOOK),
     ]
+    rows = [] if settings is None else list(_stated(settings, sections))
     note = (
         "Other settings have their defaults. "
         "Options for readers and writers are withheld, as they may hold credentials."
@@ -42,46 +62,32 @@ def settings_table(settings: Document | None, *sections: str) -> Table:
     return Table(columns, rows, notes=[note], sheet="Settings")
 
 
-def shown_settings(settings: Document | None, *sections: str, whole: bool = False) -> list[Document]:
-    """Rows of `setting` and `value`, from these sections of the given settings. None means unknown."""
-    if settings is None:
-        return []
-    defaults, rows = Settings.parse({}).model_dump(mode="json"), list[tuple[str, Any]]()
+def _stated(settings: Given, sections: tuple[str, ...]) -> Iterator[_Setting]:
+    defaults = Settings.parse({}).model_dump(mode="json")
     if (settings.get("scorecard") or {}).get("method") == "joint":
         defaults["selection"] |= dict.fromkeys(_OF_WOE_CARDS)
     redaction = Redaction(settings)
     for section in sections:
         given = redaction.data(settings.get(section) or {}, (section,))
         if section == "overrides":
-            rows += [row for name, override in given.items() for row in _overridden(name, override)]
+            for feature, override in given.items():
+                yield from _overridden(feature, override)
         elif section == "binning" and settings.get("bins_given"):
-            rows += [("bins", "those of a given model"), *_changed(section, given, defaults[section])]
+            yield _Setting("bins", "those of a given model")
+            yield from _changed(section, given, defaults[section])
         elif section in _IN_FULL:
-            rows += _changed(section, defaults[section] | given, {})
+            yield from _changed(section, defaults[section] | given, {})
         else:
-            rows += _changed(section, given or {}, defaults[section] or {})
-    return [
-        {"setting": name, "value": _json(value) if whole else _folded(name, value)} for name, value in rows
-    ]
+            yield from _changed(section, given, defaults[section] or {})
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _folded(setting: str, value: Any) -> str:
-    if setting in _LISTS_OF_COLUMNS and len(value) > _MOST_COLUMNS:
-        return f"{_folded(setting, value[:_MOST_COLUMNS])} and {len(value) - _MOST_COLUMNS:,} more"
-    return shortened(_json(value), _MAX_WIDTH)
-
-
-def _overridden(feature: str, given: Document) -> Iterator[tuple[str, Any]]:
+def _overridden(feature: str, given: Given) -> Iterator[_Setting]:
     """A full dump cannot tell a default from the same value set on purpose, so it loses the latter."""
     defaults = Override.parse({}).model_dump(mode="json")
     return _changed(f"overrides.{feature}", given, defaults if given.keys() == defaults.keys() else {})
 
 
-def _changed(section: str, given: Document, defaults: Document) -> Iterator[tuple[str, Any]]:
+def _changed(section: str, given: Given, defaults: Given) -> Iterator[_Setting]:
     for key, value in given.items():
         if key == "options" or value in (None, [], {}) or value == defaults.get(key):
             continue
@@ -89,6 +95,22 @@ def _changed(section: str, given: Document, defaults: Document) -> Iterator[tupl
         if key == "input":
             yield from _changed(name, value, InputSettings.parse({}).model_dump(mode="json"))
         elif key == "special":
-            yield name, [values[0] if group is None else {group: values} for group, values in value]
+            yield _Setting(name, [values[0] if group is None else {group: values} for group, values in value])
         else:
-            yield name, value
+            yield _Setting(name, value)
+
+
+def _abridged(setting: _Setting) -> str:
+    if setting.name in _LISTS_OF_COLUMNS and len(setting.value) > _MOST_COLUMNS:
+        first = shortened(_json(setting.value[:_MOST_COLUMNS]), _MAX_WIDTH)
+        return f"{first} and {len(setting.value) - _MOST_COLUMNS:,} more"
+    return shortened(_json(setting.value), _MAX_WIDTH)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def shown_settings(settings: Given | None, *sections: str, whole: bool = False) -> list[Any]:  # TEMPORARY
+    rows = settings_table(settings, *sections).rows
+    return [{"setting": row.name, "value": _json(row.value) if whole else _abridged(row)} for row in rows]

@@ -9,6 +9,7 @@ import scipy  # It loads each of its slow modules on first use.
 
 from woe_spark.metrics.figures import Figure, Undefined
 from woe_spark.metrics.verdict import p_text
+from woe_spark.results import written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import tilted
 from woe_spark.validation.drift.sampling import MATERIAL_GAP, SIGNIFICANCE
@@ -166,7 +167,7 @@ class AucTest:
             auc, se, development, z, p_value, unknown if development_se is None else with_error, has_fallen
         )
 
-    @property
+    @written
     def verdict(self) -> str:
         with_error = self.p_value_with_development_error
         p_value = self.p_value if isinstance(with_error, Undefined) else with_error

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from woe_spark.metrics.figures import Figure, Interval, Undefined, ratio, wald
 from woe_spark.metrics.placements import ONE_CLASS, placement_error
 from woe_spark.metrics.verdict import p_text
-from woe_spark.results import INTERVAL
+from woe_spark.results import INTERVAL, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.values.value_text import plain
 
@@ -67,7 +67,7 @@ class PairedTest:
     p_value: Figure
     auc_difference_interval: Interval = field(metadata=INTERVAL)
 
-    @property
+    @written
     def verdict(self) -> str:
         if isinstance(self.p_value, Undefined) or self.auc_difference_interval is None:
             reason = self.p_value.reason if isinstance(self.p_value, Undefined) else ""

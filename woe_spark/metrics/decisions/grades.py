@@ -9,7 +9,7 @@ import scipy  # It loads each of its slow modules on first use.
 
 from woe_spark.errors import DataError, listing
 from woe_spark.metrics.figures import Figure, Undefined, ratio
-from woe_spark.results import OPTIONAL
+from woe_spark.results import OPTIONAL, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scorecard.grade_scale import GradeScale
@@ -66,7 +66,7 @@ class GradeTests:
     log_odds_shift: Figure | None = field(default=None, metadata=OPTIONAL)
     points_shift: float | None = field(default=None, metadata=OPTIONAL)
 
-    @property
+    @written
     def verdict(self) -> str:
         tested = [row for row in self.table if isinstance(row.jeffreys_p, float)]
         if not tested:

@@ -6,7 +6,7 @@ import numpy as np
 
 from woe_spark.metrics.figures import Figure, Undefined, ratio
 from woe_spark.metrics.verdict import money, percent
-from woe_spark.results import OPTIONAL
+from woe_spark.results import OPTIONAL, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import StrategySettings
 from woe_spark.values.value_text import plain
@@ -53,7 +53,7 @@ class StrategyTable:
     # Where a card expects that rate.
     break_even_score: float | None = field(default=None, metadata=OPTIONAL)
 
-    @property
+    @written
     def verdict(self) -> str | None:
         """The decision in a sentence or two, where the settings ask for one."""
         if self.rule is None:

@@ -12,18 +12,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import FeatureCounts
 from woe_spark.binning.counting.labels import LabelCounts
 from woe_spark.binning.counting.outcomes import NULL_TARGET, ZERO_WEIGHT, sum_by
 from woe_spark.binning.target import RowCounts
-from woe_spark.binning.totals import AmountTotals
 from woe_spark.errors import DataError, NoRows, listing
-from woe_spark.results import plain_data
+from woe_spark.results import Interval, Undefined, plain_data
+from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums, rank_covariance, totals_of
 from woe_spark.values.value_text import natural
 
 from .assess import FORMAT_VERSION
-from .error_sums import ErrorCounter, ErrorSums
-from .figures import Figures, Interval, Undefined, settled
+from .figures import Figures, settled
 from .segments import segment_name
 
 if TYPE_CHECKING:
@@ -106,12 +104,6 @@ def _rows(sums: ErrorSums) -> RowCounts:
     return RowCounts.of(used, left_out | {"null prediction": own.used - used})
 
 
-def totals_of(counts: LabelCounts) -> AmountTotals:
-    totals = counts.totals
-    assert isinstance(totals, AmountTotals)
-    return totals
-
-
 def _interval(counts: LabelCounts, z: float, lowest: float) -> Interval:
     """The normal interval of a mean."""
     totals = totals_of(counts)
@@ -119,13 +111,6 @@ def _interval(counts: LabelCounts, z: float, lowest: float) -> Interval:
         return None
     reach = z * float(totals.mean_errors(np.append(counts.tally, counts.squares[1:])[None])[0])
     return [max(totals.mean - reach, lowest), totals.mean + reach]
-
-
-def rank_covariance(counts: FeatureCounts) -> float:
-    """The sum of the amounts times their cell's middle rank, less a half. Rows in one cell tie."""
-    assert counts.histogram is not None
-    _, weights, sums, _ = counts.histogram.tallies.T[:4]
-    return float(sums @ ((np.cumsum(weights) - weights / 2) / weights.sum() - 0.5))
 
 
 def _bands(sums: ErrorSums, bands: int, z: float) -> list[Band]:

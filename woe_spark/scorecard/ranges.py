@@ -69,10 +69,7 @@ class ScoreEntries(NamedTuple):
 
     def merged(self) -> "ScoreEntries":
         """Orders the entries by segment and then by rising safety, and adds up the ties."""
-        if len(self.carried):
-            order = np.lexsort([*self.carried, self.safety])
-        else:
-            order = np.argsort(self.safety)
+        order = np.lexsort([*self.carried, self.safety]) if len(self.carried) else np.argsort(self.safety)
         if self.segments.any():
             order = order[np.argsort(self.segments[order], kind="stable")]
         ordered = self.take(order)

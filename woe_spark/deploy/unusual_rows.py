@@ -15,7 +15,7 @@ import numpy as np
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.model import BinnedFeature
 from woe_spark.binning.models import AnyModel
-from woe_spark.metrics.figures import wilson
+from woe_spark.metrics.significance import wilson
 from woe_spark.scans.arrays import Flags
 from woe_spark.scorecard.terms import Term
 from woe_spark.validation.checks import FailedCheck

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from woe_spark.results import Figure, Undefined
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial
 from woe_spark.values.value_text import plain
 
-from .figures import Figure, Figures, Undefined, ratio, settled, wald, wilson
+from .figures import Figures, ratio, settled
+from .significance import wald, wilson
 from .verdict import verdict
 
 _AVERAGED = ("precision", "recall", "f1", "f_beta")

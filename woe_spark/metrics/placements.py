@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from woe_spark.results import Figure, Undefined
 from woe_spark.scans.arrays import Floats
 
-from .figures import Figure, Undefined
 from .ranking import MeanSums
 
 ONE_CLASS = Undefined("only one class occurs")

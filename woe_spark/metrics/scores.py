@@ -6,14 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from woe_spark.results import Figure, Undefined
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
 from woe_spark.values.value_text import plain
 
 from .confusion import Classes, Confusion
-from .figures import Figure, Figures, Undefined, ratio, settled, wald
+from .figures import Figures, ratio, settled
 from .placements import ONE_CLASS, placement_error
 from .ranking import ROUNDING, Criteria, RankSums, best
+from .significance import wald
 
 
 @dataclass(frozen=True)

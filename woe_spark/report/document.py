@@ -11,7 +11,7 @@ from enum import Flag, auto
 from typing import Any, Literal
 
 from woe_spark.findings import Finding
-from woe_spark.metrics.figures import Undefined
+from woe_spark.results import Undefined
 
 from .formats import show
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from woe_spark.metrics.figures import Undefined
+from woe_spark.results import Undefined
 from woe_spark.values.value_text import plain
 
 UNDEFINED = "–"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from woe_spark.findings import worst_first
-from woe_spark.metrics.figures import Undefined
+from woe_spark.results import Undefined
 
 from .document import Column, Detail, Number, Report, Table, flattened, unmarked
 

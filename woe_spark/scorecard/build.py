@@ -16,7 +16,7 @@ from woe_spark.binning.model import Feature, WoeModel
 from woe_spark.binning.recipe import Recipe
 from woe_spark.binning.woe import Totals, gini_and_ks
 from woe_spark.errors import DataError, SettingsError, listing
-from woe_spark.metrics.figures import Undefined
+from woe_spark.results import Undefined
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings

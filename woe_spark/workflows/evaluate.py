@@ -9,9 +9,10 @@ from woe_spark.metrics.decisions import columns as decided
 from woe_spark.metrics.decisions.assess import assess_decisions
 from woe_spark.metrics.decisions.bands import DistinctScores
 from woe_spark.metrics.decisions.scored import AsDecimals
-from woe_spark.metrics.error_sums import ErrorCounter, SegmentNames
+from woe_spark.metrics.error_sums import SegmentNames
 from woe_spark.metrics.figures import Figures
 from woe_spark.scans.scan import Scan
+from woe_spark.scorecard.error_sums import ErrorCounter
 from woe_spark.settings import EvaluateSettings, Settings
 
 _UNUSED_PROBABILITY = "evaluate.probability is not used without [strategy], [grades] or evaluate.reference."

@@ -7,8 +7,8 @@ import numpy as np
 
 from woe_spark.binning.target import label_key
 from woe_spark.errors import DataError, listing, suggestion
-from woe_spark.metrics.figures import Figure, Figures, Interval, Undefined
-from woe_spark.results import plain_data
+from woe_spark.metrics.figures import Figures
+from woe_spark.results import Figure, Interval, Undefined, plain_data
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.settings import EvaluateSettings, GradeSettings
 

@@ -7,9 +7,8 @@ from functools import cache
 import numpy as np
 import scipy  # It loads each of its slow modules on first use.
 
-from woe_spark.metrics.figures import Figure, Undefined
 from woe_spark.metrics.verdict import p_text
-from woe_spark.results import written
+from woe_spark.results import Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import tilted
 from woe_spark.validation.drift.sampling import MATERIAL_GAP, SIGNIFICANCE

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
-from woe_spark.metrics.figures import Figures, Undefined
+from woe_spark.metrics.figures import Figures
+from woe_spark.results import Undefined
 from woe_spark.scans.aggregation import Scannable, Step
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings, StrategySettings

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
-from woe_spark.metrics.figures import Figure, Interval, Undefined, ratio, wald
+from woe_spark.metrics.figures import ratio
 from woe_spark.metrics.placements import ONE_CLASS, placement_error
+from woe_spark.metrics.significance import wald
 from woe_spark.metrics.verdict import p_text
-from woe_spark.results import INTERVAL, written
+from woe_spark.results import INTERVAL, Figure, Interval, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.values.value_text import plain
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from woe_spark.metrics.figures import Figure, Undefined
+from woe_spark.results import Figure, Undefined
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import EvaluateSettings

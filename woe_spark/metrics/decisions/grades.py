@@ -8,8 +8,8 @@ import numpy as np
 import scipy  # It loads each of its slow modules on first use.
 
 from woe_spark.errors import DataError, listing
-from woe_spark.metrics.figures import Figure, Undefined, ratio
-from woe_spark.results import OPTIONAL, written
+from woe_spark.metrics.figures import ratio
+from woe_spark.results import OPTIONAL, Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scorecard.grade_scale import GradeScale

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.metrics.figures import Figure, Interval, Undefined, ratio, wilson
+from woe_spark.metrics.figures import ratio
 from woe_spark.metrics.ranking import MeanSums
-from woe_spark.results import INTERVAL
+from woe_spark.metrics.significance import wilson
+from woe_spark.results import INTERVAL, Figure, Interval, Undefined
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.arrow_columns import numbers

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from woe_spark.metrics.figures import Undefined
-from woe_spark.results import OPTIONAL
+from woe_spark.results import OPTIONAL, Undefined
 from woe_spark.scorecard.card import Card
 from woe_spark.validation.drift.counter import MIN_CLASS_ROWS, Observed, ScoreCounts
 from woe_spark.validation.drift.development import Development, PdError

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from woe_spark.errors import SettingsError
-from woe_spark.metrics.figures import Figure, Undefined
+from woe_spark.results import Figure, Undefined
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scorecard.card import Scaling
 from woe_spark.scorecard.grade_scale import GradeScale

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from woe_spark.metrics.figures import Figure, Undefined, ratio
+from woe_spark.metrics.figures import ratio
 from woe_spark.metrics.verdict import money, percent
-from woe_spark.results import OPTIONAL, written
+from woe_spark.results import OPTIONAL, Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import StrategySettings
 from woe_spark.values.value_text import plain

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.metrics.figures import wilson
+from woe_spark.metrics.significance import wilson
 from woe_spark.report.formats import show
 from woe_spark.report.parts import largest
 from woe_spark.results import Document

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woe_spark.metrics.figures import wilson
+from woe_spark.metrics.significance import wilson
 from woe_spark.validation.drift.periods import NO_PERIOD
 from woe_spark.validation.periods import PeriodRow
 

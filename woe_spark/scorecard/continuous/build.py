@@ -11,11 +11,11 @@ from woe_spark.binning.mean_model import MeanModel
 from woe_spark.binning.other_kinds import mean_feature
 from woe_spark.binning.recipe import Recipe
 from woe_spark.errors import DataError, listing
-from woe_spark.metrics.accuracy import figures_of, totals_of
-from woe_spark.metrics.error_sums import ErrorCounter
+from woe_spark.metrics.accuracy import figures_of
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.scorecard.card import Estimate
+from woe_spark.scorecard.error_sums import ErrorCounter, totals_of
 from woe_spark.scorecard.regression import Likelihood, Regression, Separation
 from woe_spark.scorecard.stepwise import require_few_candidates, select_and_regress
 from woe_spark.scorecard.support import held_warnings, supported_slopes

@@ -9,8 +9,7 @@ import numpy as np
 from woe_spark.binning.counting.outcomes import sum_by
 from woe_spark.binning.model import BinnedFeature, Feature
 from woe_spark.binning.woe import HALF_ROW, Totals, gini_and_ks, information, ratio, weight_of_evidence
-from woe_spark.metrics.figures import Figure
-from woe_spark.results import INLINE, OPTIONAL
+from woe_spark.results import INLINE, OPTIONAL, Figure
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
 

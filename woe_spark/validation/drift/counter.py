@@ -10,8 +10,8 @@ from woe_spark.binning.counting.outcomes import Labelled, Outcomes, sum_by
 from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns
 from woe_spark.binning.model import BinnedFeature
 from woe_spark.binning.target import EVENT, NON_EVENT, Target
-from woe_spark.metrics.figures import Figure
 from woe_spark.metrics.placements import weighted_auc
+from woe_spark.results import Figure
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.arrow_columns import numbers

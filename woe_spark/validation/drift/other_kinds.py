@@ -21,14 +21,14 @@ from woe_spark.binning.model import BinnedFeature
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.binning.totals import AmountTotals
 from woe_spark.binning.woe import ratio
-from woe_spark.metrics.accuracy import figures_of, rank_covariance, totals_of
-from woe_spark.metrics.error_sums import ErrorCounter, ErrorSums
+from woe_spark.metrics.accuracy import figures_of
 from woe_spark.results import INLINE
 from woe_spark.scans.aggregation import Aggregation, Step
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scorecard.continuous.table import PREDICTION, AdditiveTable, Predictions
+from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums, rank_covariance, totals_of
 
 from .compare import Drift, compare_shares, outcomes_of
 from .counter import MIN_CLASS_ROWS, SUMS, BinCounter, Observed

@@ -47,7 +47,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
     def call(line, run=lambda job, **_: pytest.fail("the work started")):
         arguments = line.split() if isinstance(line, str) else line
-        monkeypatch.setitem(sys.modules, f"woe_spark.commands.{arguments[0]}", SimpleNamespace(run=run))
+        monkeypatch.setitem(sys.modules, f"woe_spark.commands.{arguments[0]}", SimpleNamespace(run=run, __spec__=True))
         with pytest.raises(SystemExit) as stop:
             main(arguments)
         out, err = capsys.readouterr()

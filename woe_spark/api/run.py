@@ -14,8 +14,8 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.storage.files import write_bytes
 from woe_spark.values.needs import Needs
-from woe_spark.workflows import outputs, tracking
 from woe_spark.workflows import run as workflow
+from woe_spark.workflows import run_outputs, tracking
 from woe_spark.workflows.carried import carried_over
 from woe_spark.workflows.split import require_steady, split_rule
 
@@ -55,12 +55,12 @@ class RunResult:
 
         A card that fails `[checks]` is refused, and the folder keeps what it held.
         """
-        outputs.save_run(self._run, self._settings, path)
+        run_outputs.save_run(self._run, self._settings, path)
 
     @redacting
     def save_report(self, path: PathLike) -> None:
         """Writes the report of `woe-spark run` as one HTML file."""
-        write_bytes(path, outputs.run_page(self._run, self._settings).encode())
+        write_bytes(path, run_outputs.run_page(self._run, self._settings).encode())
 
     @redacting
     def log_to_mlflow(self) -> str:

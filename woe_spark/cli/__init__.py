@@ -11,7 +11,8 @@ from typer.core import TyperCommand
 
 from .commands import COMMANDS, Command, Flag
 
-_FILES = Flag("CONF.toml...", "settings_files", "Settings. Later files beat earlier ones, and flags all.")
+_SETTINGS_FILES = Flag("CONF.toml...", "files", "Settings. Later files beat earlier ones, and flags all.")
+_ENGINE = Flag("--engine NAME", "engine", "auto (the default), spark, or local: this process, with no Java.")
 _SET = typer.Option(None, "--set", metavar="KEY=VALUE", help="Any setting: binning.max_bins=6.")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 @app.callback(invoke_without_command=True)
 def _root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
-    """Weight of Evidence binning, scorecards and classifier evaluation on Spark."""
+    """Weight of Evidence binning, scorecards and classifier evaluation, on Spark or on this machine."""
     if version:
         from woe_spark.storage.record import versions
 
@@ -45,12 +46,14 @@ class _CommandWithLists(TyperCommand):
         spread: list[str] = []
         for word in args:
             is_value = not word.startswith("-") and not word.endswith(".toml")
-            repeats = is_value and len(spread) > 1 and spread[-2] in lists
-            spread += [spread[-2], word] if repeats else [word]
+            if is_value and len(spread) > 1 and spread[-2] in lists:
+                spread.append(spread[-2])
+            spread.append(word)
         return super().parse_args(ctx, spread)
 
 
 def _parameter(flag: Flag) -> Parameter:
+    """The flag as typer wants it: a parameter of the command's function."""
     name, _, value = flag.usage.partition(" ")
     default = ... if flag.required else None
     # Values stay text, so that `--event 010` is not ten. The settings convert what must be a number.
@@ -60,21 +63,25 @@ def _parameter(flag: Flag) -> Parameter:
     elif value:
         declared = typer.Option(default, name, metavar=value, help=flag.help)
     else:
-        kind, declared = bool, typer.Option(default, f"{name}/--no-{name[2:]}", help=flag.help)
+        kind = bool
+        declared = typer.Option(default, f"{name}/--no-{name[2:]}", help=flag.help)
     return Parameter(flag.key.replace(".", "__"), Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
 
 def _function(command: Command) -> Callable[..., None]:
     """Commands share groups of flags, so the signature that typer reads is put together from them."""
 
-    def call(settings_files: list[str] | None, assignments: list[str] | None, **flags: Any) -> None:
-        from woe_spark.commands.job import run_command
+    def call(
+        files: list[str] | None, assignments: list[str] | None, engine: str | None, **flags: Any
+    ) -> None:
+        from .runner import run_command
 
         given = {name.replace("__", "."): value for name, value in flags.items() if value not in (None, [])}
-        raise typer.Exit(run_command(command, settings_files or [], given, assignments or []))
+        raise typer.Exit(run_command(command, files or [], given, assignments or [], engine or "auto"))
 
-    last = Parameter("assignments", Parameter.KEYWORD_ONLY, default=_SET, annotation=list[str])
-    call.__dict__["__signature__"] = Signature([*map(_parameter, (*command.flags, _FILES)), last])
+    parameters = [_parameter(flag) for flag in (*command.flags, _ENGINE, _SETTINGS_FILES)]
+    parameters.append(Parameter("assignments", Parameter.KEYWORD_ONLY, default=_SET, annotation=list[str]))
+    call.__dict__["__signature__"] = Signature(parameters)
     return call
 
 
@@ -87,8 +94,10 @@ def _edit(
     folder: str = typer.Argument(help="A folder that fit, rebin or run wrote."),
     output: str | None = typer.Option(None, metavar="PATH", help="Where to save; or FOLDER/edited."),
     port: int = typer.Option(0, metavar="N", help="The port to listen on.", show_default="any that is free"),
+    # Every command takes it, so that a script can pass it to all. The editor reads no table.
+    engine: str = typer.Option("auto", hidden=True),
 ) -> None:
     """Adjust the bins in a browser, with no Spark."""
-    from woe_spark.commands.edit import serve
+    from .edit import serve
 
     raise typer.Exit(serve(folder, output, port))

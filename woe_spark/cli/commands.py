@@ -1,7 +1,7 @@
 """The commands and their flags.
 
-A command is a row of `COMMANDS` and the function `run(job, ...)` in the module of its name. A flag goes to a
-setting if its key has a dot, and otherwise, when it is given, to the argument of `run` with that name.
+A command is an entry of `COMMANDS` that names a job of the API. A flag goes to a setting if its key has a
+dot, and otherwise, when it is given, to the job's argument of that name.
 """
 
 from dataclasses import dataclass
@@ -15,14 +15,23 @@ class Flag:
     key: str
     help: str
     required: bool = False
+    # Whether it names files that the job reads, which no output may then replace.
+    is_input: bool = False
 
 
 @dataclass(frozen=True)
 class Command:
     name: str
     help: str
+    # "module.function" within woe_spark.api. It is named and not imported, so that --help stays quick.
+    job: str
+    # A folder with a model, a folder of other files, a table, or standard output.
     writes: Literal["model", "files", "table", "stdout"]
     flags: tuple[Flag, ...]
+
+    @property
+    def has_report(self) -> bool:
+        return _REPORT in self.flags
 
 
 _INPUT = (
@@ -52,18 +61,24 @@ _BINNING = (
     Flag("--max-bins N", "binning.max_bins", "The most bins for a feature."),
 )
 _OUTPUT = Flag("--output FOLDER", "output.path", "Where the results go.")
-_FILES = (_OUTPUT, Flag("--report", "output.report", "Write report.html, as is the default."))
+_REPORT = Flag("--report", "output.report", "Write report.html, as is the default.")
+_FILES = (_OUTPUT, _REPORT)
 _TABLE = (
     _OUTPUT,
     Flag("--output-table NAME", "output.table", "A catalog table, instead of --output."),
     Flag("--output-format FORMAT", "output.format", "parquet (the default), delta, orc, csv, tsv or json."),
     Flag("--partition-by COLUMN...", "output.partition_by", "Replace only this run's partitions."),
 )
-_MODEL = Flag("--model PATH", "model", "A model.json or scorecard.json.", required=True)
-_SCORECARD = Flag("--model PATH", "model", "A scorecard.json.", required=True)
-_KEPT_BINS = Flag("--model PATH", "model", "Keep this model's bins and refresh their WOE.")
-_BINS = Flag("--bins PATH", "bins", "Build the card on this model's bins. A card also brings its settings.")
-_COUNTS = Flag("--counts PATH...", "counts", "Saved counts; several add up.", required=True)
+_MODEL = Flag("--model PATH", "model", "A model.json or scorecard.json.", required=True, is_input=True)
+_SCORECARD = Flag("--model PATH", "model", "A scorecard.json.", required=True, is_input=True)
+_KEPT_BINS = Flag("--model PATH", "model", "Keep this model's bins and refresh their WOE.", is_input=True)
+_BINS = Flag(
+    "--bins PATH",
+    "bins",
+    "Build the card on this model's bins. A card also brings its settings.",
+    is_input=True,
+)
+_COUNTS = Flag("--counts PATH...", "counts", "Saved counts; several add up.", required=True, is_input=True)
 _LABELS = Flag("--labels", "transform.labels", "Also add each feature's bin label.")
 _POINTS = Flag("--points", "score.points", "Also add each feature's points.")
 _SCORE = (_POINTS, Flag("--keys COLUMN...", "score.keys", "Keep only these columns beside the new ones."))
@@ -81,7 +96,7 @@ _EVALUATE = (
     Flag("--beta NUMBER", "evaluate.beta", "The weight of recall in F."),
     Flag("--by COLUMN...", "evaluate.by", "Also evaluate each segment."),
     Flag("--challenger COLUMN", "evaluate.challenger", "A second score, to test against the first."),
-    Flag("--matrix PATH...", "matrices", "Saved metrics to add up, or '[[90, 5], [3, 2]]'."),
+    Flag("--matrix PATH...", "matrices", "Saved metrics to add up, or '[[90, 5], [3, 2]]'.", is_input=True),
 )
 _MONITOR = (
     Flag("--period COLUMN", "monitor.period", "Compare each period on its own."),
@@ -102,20 +117,77 @@ _VERIFY = (
 )
 _MLFLOW = Flag("--mlflow", "mlflow", "Also log the run and its card to MLflow.")
 _FIT = (*_INPUT, *_TARGET, *_BINNING, *_FILES)
-_COUNT = (*_INPUT, *_TARGET, *_BINNING, _OUTPUT, _KEPT_BINS)
 _MEASURE = (*_INPUT, *_TARGET, *_FILES)
 
 COMMANDS = (
-    Command("fit", "Bin the features and learn their WOE.", "model", (*_FIT, _KEPT_BINS)),
-    Command("count", "Count a table for rebin, even one with no events.", "files", _COUNT),
-    Command("rebin", "Bin saved counts, with no Spark.", "model", (_COUNTS, *_BINNING, *_FILES, _KEPT_BINS)),
-    Command("transform", "Add each feature's WOE to a table.", "table", (_MODEL, *_INPUT, *_ENCODE, *_TABLE)),
-    Command("evaluate", "Measure predictions or scores.", "files", (*_MEASURE, *_EVALUATE)),
     Command(
-        "run", "Split, fit, select, build a scorecard and validate it.", "model", (*_FIT, _BINS, _MLFLOW)
+        "fit",
+        "Bin the features and learn their WOE.",
+        job="fitting.fit_job",
+        writes="model",
+        flags=(*_FIT, _KEPT_BINS),
     ),
-    Command("score", "Add scores and reasons to a table.", "table", (_SCORECARD, *_INPUT, *_SCORE, *_TABLE)),
-    Command("monitor", "Compare new rows with the training rows.", "files", (_MODEL, *_MEASURE, *_MONITOR)),
-    Command("export", "Write a model for another engine.", "stdout", (_MODEL, *_EXPORT, _LABELS, _POINTS)),
-    Command("verify", "Check a table that another engine scored.", "files", (_MODEL, *_INPUT, *_VERIFY)),
+    Command(
+        "count",
+        "Count a table for rebin, even one with no events.",
+        job="fitting.count_job",
+        writes="files",
+        flags=(*_INPUT, *_TARGET, *_BINNING, _OUTPUT, _KEPT_BINS),
+    ),
+    Command(
+        "rebin",
+        "Bin saved counts, without reading the table again.",
+        job="fitting.rebin_job",
+        writes="model",
+        flags=(_COUNTS, *_BINNING, *_FILES, _KEPT_BINS),
+    ),
+    Command(
+        "transform",
+        "Add each feature's WOE to a table.",
+        job="scoring.transform_job",
+        writes="table",
+        flags=(_MODEL, *_INPUT, *_ENCODE, *_TABLE),
+    ),
+    Command(
+        "evaluate",
+        "Measure predictions or scores.",
+        job="evaluation.evaluate_job",
+        writes="files",
+        flags=(*_MEASURE, *_EVALUATE),
+    ),
+    Command(
+        "run",
+        "Split, fit, select, build a scorecard and validate it.",
+        job="run.run_job",
+        writes="model",
+        flags=(*_FIT, _BINS, _MLFLOW),
+    ),
+    Command(
+        "score",
+        "Add scores and reasons to a table.",
+        job="scoring.score_job",
+        writes="table",
+        flags=(_SCORECARD, *_INPUT, *_SCORE, *_TABLE),
+    ),
+    Command(
+        "monitor",
+        "Compare new rows with the training rows.",
+        job="monitoring.monitor_job",
+        writes="files",
+        flags=(_MODEL, *_MEASURE, *_MONITOR),
+    ),
+    Command(
+        "export",
+        "Write a model for another engine.",
+        job="export.export_job",
+        writes="stdout",
+        flags=(_MODEL, *_EXPORT, _LABELS, _POINTS),
+    ),
+    Command(
+        "verify",
+        "Check a table that another engine scored.",
+        job="verification.verify_job",
+        writes="files",
+        flags=(_MODEL, *_INPUT, *_VERIFY),
+    ),
 )

@@ -25,7 +25,9 @@ _DEEP_KEY = re.compile(rf"(?:^\[*|[{{,]) *(?:(?:[\w-]+|{_STRING}) *\. *){{{MAX_N
 
 
 def load_settings(files: Sequence[str], flagged: Mapping[str, Any], assignments: Sequence[str]) -> Settings:
-    changes = [(key.split("."), value) for key, value in flagged.items()] + [*map(_parse, assignments)]
+    """`flagged` has the flags' values by the settings' dotted names, and `assignments` those of --set."""
+    changes = [(key.split("."), value) for key, value in flagged.items()]
+    changes += [_parse(assignment) for assignment in assignments]
     values: dict[str, Any] = {}
     for file in files:
         values = laid_over(values, _read(file))
@@ -60,22 +62,29 @@ def _parse(assignment: str) -> tuple[list[str], Any]:
         # Whatever follows the key may be a secret.
         start = re.split(r"[^\w.]", assignment)[0]
         raise SettingsError(f"--set {start} is malformed. Write --set section.key=value.")
-    keys, typed = [part.strip().strip('"') for part in re.findall(_KEY_PART, match[1])], match[2]
-    # The brackets keep a # from starting a comment that would swallow the rest of the text.
-    document, types = f"value = [{typed}]", declared_types(Settings, keys)
+    name, typed = match.groups()
+    keys = [part.strip().strip('"') for part in re.findall(_KEY_PART, name)]
     try:
-        (value,) = parse_nested(_toml, document, f"--set {match[1]}")["value"]
-        if isinstance(value, str) or not holds_only_text(types):
-            return keys, value
-        if types == [str] or not isinstance(value, list | dict):
-            return keys, typed
-        quoted = _BARE_VALUE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], document)
-        return keys, tomllib.loads(quoted)["value"][0]
+        return keys, _value(typed, declared_types(Settings, keys), f"--set {name}")
     except ValueError:
         return keys, typed
 
 
+def _value(typed: str, types: list[Any], source: str) -> Any:
+    """What was typed, as TOML. A setting that takes text keeps the spelling, so that 2025_01 is no number."""
+    # The brackets keep a # from starting a comment that would swallow the rest of the text.
+    document = f"value = [{typed}]"
+    (value,) = parse_nested(_toml, document, source)["value"]
+    if isinstance(value, str) or not holds_only_text(types):
+        return value
+    if types == [str] or not isinstance(value, list | dict):
+        return typed
+    quoted = _BARE_VALUE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], document)
+    return tomllib.loads(quoted)["value"][0]
+
+
 def _table(values: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """The table under these keys, which is made if it is absent."""
     for depth, key in enumerate(keys, 1):
         values = values.setdefault(key, {})
         if not isinstance(values, dict):

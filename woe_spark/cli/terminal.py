@@ -14,16 +14,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from woe_spark.redaction import Redaction
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 _OURS = logging.getLogger("woe_spark")
 # A log is not a screen, so tables get the room they need.
-_PLAIN_WIDTH = 200
+_LOG_WIDTH = 200
 
 
 class Terminal(logging.Handler):
@@ -37,18 +40,11 @@ class Terminal(logging.Handler):
         self.log_path = os.path.join(tempfile.gettempdir(), f"woe_spark-{uuid.uuid4().hex[:12]}.log")
         self.redaction = Redaction()
         self._results = Console(
-            highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PLAIN_WIDTH
+            highlight=False, emoji=False, width=None if sys.stdout.isatty() else _LOG_WIDTH
         )
         self._notices = Console(stderr=True)
         self._watched = sys.stderr.isatty()
-        self._progress = Progress(
-            SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
-            TimeElapsedColumn(),
-            console=self._notices,
-            transient=True,
-            redirect_stdout=False,
-        )
+        self._progress = _spinner(self._notices) if self._watched else None
         self._undo = ExitStack()
 
     def __enter__(self) -> "Terminal":
@@ -85,8 +81,9 @@ class Terminal(logging.Handler):
 
     @contextmanager
     def busy(self, activity: str) -> Iterator[None]:
+        """Shows that a step is going on. Steps may nest."""
         _OURS.info("%s", activity)
-        if not self._watched:
+        if self._progress is None:
             yield
             return
         task = self._progress.add_task(activity)
@@ -98,18 +95,24 @@ class Terminal(logging.Handler):
             if not self._progress.tasks:
                 self._progress.stop()
 
-    def done(self, message: str) -> None:
+    def note(self, message: str) -> None:
+        """Logs a line of progress that a person, who is spared the log, should see too."""
         _OURS.info("%s", message)
         if self._watched:
             self._say(message, "dim")
+
+    def warn(self, message: str) -> None:
+        _OURS.warning("%s", message)
 
     def show(self, result: RenderableType) -> None:
         self._results.print(Text(result) if isinstance(result, str) else result, crop=False)
 
     def mistake(self, error: Exception) -> None:
+        """Reports a mistake of the user's, whose message says all that is needed."""
         self._say(f"Error: {error}", "red")
 
     def crash(self, error: Exception) -> None:
+        """Reports an unexpected failure, with its stack trace in the log."""
         logging.getLogger().error("The run failed.", exc_info=error)
         if not self._watched:
             # A scheduler keeps this stream, while the log file may vanish with its container.
@@ -119,3 +122,10 @@ class Terminal(logging.Handler):
 
     def _say(self, message: str, style: str = "") -> None:
         self._notices.print(Text(self.redaction.text(message), style), soft_wrap=True)
+
+
+def _spinner(console: Console) -> "Progress":
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False)

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 
 from woe_spark.cli.commands import Command
 from woe_spark.cli.configuration import load_settings
-from woe_spark.cli.stopping import Stopped, ignore_stops, stoppable
 from woe_spark.cli.terminal import Terminal
 from woe_spark.errors import SettingsError, WoeSparkError
 from woe_spark.locations import locate
@@ -31,6 +30,7 @@ from woe_spark.storage.record import RunRecord
 from .destination import DatabaseDestination, Destination, TableDestination
 from .folder_destination import FolderDestination
 from .inputs import check_record_path, files_behind, input_paths, partitioned, require_input, scope_of
+from .stopping import Stopped, ignore_stops, stoppable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -48,7 +48,7 @@ DONE, FAILED, MISTAKE, LIMIT_EXCEEDED = 0, 1, 2, 3
 STOPPED = 128 + signal.SIGTERM
 
 
-def run_command(command: Command, files: list[str], flags: Mapping[str, Any], assignments: list[str]) -> int:
+def run_former(command: Command, files: list[str], flags: Mapping[str, Any], assignments: list[str]) -> int:
     """Runs a command from its settings to its record, and returns the exit code."""
     flagged = {key: value for key, value in flags.items() if "." in key}
     arguments = {key: value for key, value in flags.items() if key not in flagged}
@@ -142,7 +142,7 @@ class Job:
         finally:
             seconds = time.perf_counter() - start
             self._record.add_stage(name, seconds)
-        self._terminal.done(f"{name} took {seconds:.1f} s")
+        self._terminal.note(f"{name} took {seconds:.1f} s")
 
     @property
     def output(self) -> "Staging":
@@ -226,7 +226,7 @@ class Job:
         for limit in record.limits_exceeded:
             log.warning("%s", limit)
         if destination.name:
-            self._terminal.done(f"Wrote {destination.name}")
+            self._terminal.note(f"Wrote {destination.name}")
         return record.limits_exceeded
 
 

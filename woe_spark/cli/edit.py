@@ -2,13 +2,13 @@
 
 import logging
 
-from woe_spark.cli.terminal import Terminal
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.server import EditorServer
 from woe_spark.editor.session import EditSession
 from woe_spark.errors import WoeSparkError, listing
 
-from .job import DONE, MISTAKE
+from .runner import DONE, MISTAKE
+from .terminal import Terminal
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from tests import s3_server
 from tests.api.loans import loans
 from woe_spark.errors import SettingsError
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.outputs import published
+from woe_spark.workflows.run_outputs import published
 
 pytestmark = pytest.mark.portable
 

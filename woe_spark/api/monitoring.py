@@ -9,7 +9,7 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import MonitorSettings, TargetSettings
 from woe_spark.workflows import monitor as workflow
 from woe_spark.workflows.inputs import stored_value
-from woe_spark.workflows.outputs import monitor_document
+from woe_spark.workflows.monitor_outputs import monitor_document
 
 from .model import Model
 from .scorecard import Scorecard, fitted_in

@@ -13,7 +13,7 @@ from woe_spark.report.evaluation_summary import evaluation_summary
 from woe_spark.settings import Settings
 from woe_spark.storage.files import parse_nested
 from woe_spark.workflows.evaluate import evaluate
-from woe_spark.workflows.outputs import write_evaluation
+from woe_spark.workflows.evaluation_outputs import write_evaluation
 
 from .job import Job
 

@@ -10,7 +10,7 @@ from woe_spark.storage.fitted import hash_of
 from woe_spark.validation.checks import check_rows
 from woe_spark.workflows.inputs import load, stored_value
 from woe_spark.workflows.monitor import monitor
-from woe_spark.workflows.outputs import write_monitoring
+from woe_spark.workflows.monitor_outputs import write_monitoring
 
 from .job import Job
 

@@ -7,7 +7,7 @@ from woe_spark.workflows import run as workflow
 from woe_spark.workflows.carried import carried_over, handed_on
 from woe_spark.workflows.export import require_extra
 from woe_spark.workflows.inputs import load
-from woe_spark.workflows.outputs import write_run
+from woe_spark.workflows.run_outputs import write_run
 from woe_spark.workflows.tracking import log_to_mlflow
 
 from .job import Job

@@ -20,7 +20,8 @@ from woe_spark.storage.files import writable
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.folder import OutputFolder
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.outputs import published, write_fit
+from woe_spark.workflows.outputs import write_fit
+from woe_spark.workflows.run_outputs import published
 
 from .origin import HOLDOUT_COUNTS, START_MODEL, Origin, SavedEdit
 

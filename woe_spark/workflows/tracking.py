@@ -9,8 +9,8 @@ from woe_spark.storage.files import as_json
 from woe_spark.storage.fitted import hash_of, to_bytes
 
 from .export import as_bytes, require_extra, rules_of
-from .outputs import run_page
 from .run import AnyRun
+from .run_outputs import run_page
 
 
 def log_to_mlflow(run: AnyRun, settings: Settings) -> str:

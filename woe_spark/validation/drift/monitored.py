@@ -10,9 +10,9 @@ from woe_spark.validation.drift.counter import MIN_CLASS_ROWS, Observed, ScoreCo
 from woe_spark.validation.drift.development import Development, PdError
 from woe_spark.validation.drift.sampling import fall_level
 
-from .backtests import AucTest
-from .grade_sums import SumsByGrade
-from .grades import GradeTests, grade_tests
+from woe_spark.metrics.decisions.backtests import AucTest
+from woe_spark.metrics.decisions.grade_sums import SumsByGrade
+from woe_spark.metrics.decisions.grades import GradeTests, grade_tests
 
 
 @dataclass(frozen=True)

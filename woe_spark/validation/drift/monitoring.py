@@ -26,10 +26,10 @@ from .sampling import SIGNIFICANCE
 
 # Executors import this module for its counter, and have neither scipy nor pydantic.
 if TYPE_CHECKING:
-    from woe_spark.metrics.decisions.monitored import Backtests
     from woe_spark.validation.results import Finding
 
     from .development import Development
+    from .monitored import Backtests
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class StabilityCounter(Aggregation[StabilityCounts, StabilityCounts]):
         self, counts: StabilityCounts, level: float, development: Development | None
     ) -> Stability | None:
         """None when no row has any weight."""
-        from woe_spark.metrics.decisions.monitored import Backtests
+        from .monitored import Backtests
 
         by_feature = self._parts[1].finish(counts.bins)
         seen = Observed(*by_feature[self.model.names[0]].T)

@@ -1,4 +1,4 @@
-"""What the workflows ask of a table, whichever engine holds it."""
+"""What a job asks of a table, whichever engine holds it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,26 +11,31 @@ from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.binning.counting.weights import ByClass
 from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_readable
+from woe_spark.deploy.rules import Binned
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Result, Step
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.scan import Grouping, Scan
-from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import Reading
 from woe_spark.values.feature_types import TIME_TYPES, FeatureType
 from woe_spark.values.parser import Parse, Parser
+from woe_spark.binning.models import AnyModel
+from woe_spark.scans.samples import Folds, Split
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.settings import ScoreSettings, TransformSettings
+from .scoring import Scoring
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
 
 # The type of a column that holds only nulls, by Spark's name.
 NO_TYPE = "void"
 Cached = AbstractContextManager[Mapping[str | None, "Table"]]
-_Typed = TypeVar("_Typed", bound="TypedTable")
+_Source = TypeVar("_Source", bound="Source")
 
 
 class Table(ABC):
     """Rows that can be scanned. Nothing is read until an aggregation is asked for."""
 
-    # Text columns that hold plainly written numbers beside words declared special.
+    # Text columns that hold numbers beside words declared special.
     numbers_with_words: frozenset[str] = frozenset()
 
     @property
@@ -50,12 +55,17 @@ class Table(ABC):
     def sum_levels(self, scan: Scan, request: LevelRequest) -> LevelSummary:
         """Sums `request.tallies` by level, and keeps the sums away from the driver."""
 
+    @property
+    def names(self) -> Sequence[str]:
+        """The names of all its columns."""
+        return list(self.types)
+
     def holds(self, column: str, pattern: str | None = None) -> bool:
         """Whether the column may have a value or, given a pattern, a text in which that is found."""
         return True
 
     def can_hash(self, column: str) -> bool:
-        """It goes by the source's own type, so that no setting and no parser moves a row."""
+        """Whether a column can divide the rows. Its stored type decides, so that no setting moves a row."""
         return self.feature_type(column) is not None
 
     def changing_columns(self, columns: Sequence[str]) -> list[str]:
@@ -84,7 +94,7 @@ class Table(ABC):
     def aggregate_by(
         self, by: Grouping, aggregations: Sequence[Aggregation[Any, Any]]
     ) -> dict[str | None, list[Any]]:
-        """The same for each group that has rows, still from one scan."""
+        """The result of each aggregation for each group that has rows, from one scan."""
         return self.run(Scan(aggregations, by))
 
     def derive(self, *steps: Step) -> "Table":
@@ -107,7 +117,7 @@ class Table(ABC):
         return {name: types[name] for name in scan.kept}
 
     def type_of(self, column: str) -> str:
-        """As in `types`, which may be costly to find for all the columns."""
+        """One column's entry in `types`, which may be costly to find for all the columns."""
         return self.types[column]
 
     def feature_type(self, column: str) -> FeatureType | None:
@@ -136,17 +146,22 @@ class Table(ABC):
                 raise DataError(f"{setting} names {column!r}, which is {found}. Cast it to text or a number.")
 
     def require_target(self, target: Target) -> None:
-        (self.require_labels if target.holds_labels else self.require_number)(target.column, "target.column")
+        if target.holds_labels:
+            self.require_labels(target.column, "target.column")
+        else:
+            self.require_number(target.column, "target.column")
         self.require_number(target.weight, "target.weight")
         self.require_number(target.trials, "target.trials")
 
     def require_features(self, features: Sequence[Binned]) -> None:
         """Fails unless the features can be read as in training. An empty column may be of any type."""
-        types = dict(self.types)
+        # The other columns' names serve only as suggestions.
+        types = dict.fromkeys(self.names, "")
         for feature in features:
-            found = types.get(feature.name)
-            if found == NO_TYPE or (found and not feature.bins.reads(found) and not self.holds(feature.name)):
-                types[feature.name] = "empty"
+            if feature.name in types:
+                found = self.type_of(feature.name)
+                is_empty = found == NO_TYPE or not (feature.bins.reads(found) or self.holds(feature.name))
+                types[feature.name] = "empty" if is_empty else found
         require_readable(features, types)
         for feature in features:
             name = feature.name
@@ -159,15 +174,19 @@ class Table(ABC):
                     require_utc(name, fitted, zone)
 
 
-class TypedTable(Table):
-    """A source's own columns, with the types that it gives them. Parsers change those for scans only."""
+class Source(Table):
+    """A user's own table, which can also be handed back, with more columns, as the kind of frame it came as.
 
+    Its columns have the types that it stores. Parsers change those for scans only.
+    """
+
+    # The rows as the user's kind of frame. A file that was read in this process gives a pandas DataFrame.
+    frame: Any
     parsers: Mapping[str, Parser]
 
     @property
-    @abstractmethod
-    def names(self) -> Sequence[str]:
-        """All its columns."""
+    def table(self) -> "Source":  # TEMPORARY
+        return self
 
     @property
     def unparsed(self) -> Sequence[str]:
@@ -175,12 +194,32 @@ class TypedTable(Table):
         return list(dict.fromkeys(self.names))
 
     @abstractmethod
-    def with_parsers(self: _Typed, parsers: Mapping[str, Parser]) -> _Typed:
+    def with_parsers(self: _Source, parsers: Mapping[str, Parser]) -> _Source:
         """The same rows, with these columns parsed whenever they are scanned."""
 
     @abstractmethod
     def head(self, columns: Sequence[str], rows: int) -> Batch:
         """At most so many rows, as they are stored."""
+
+    @abstractmethod
+    def scored(self, scoring: Scoring) -> Any:
+        """A frame with the columns that stay, and then those that the rules add."""
+
+    @abstractmethod
+    def samples(self, rule: Split | Folds) -> Sequence["Source"]:
+        """The rows of each of the rule's samples."""
+
+    @abstractmethod
+    def concatenate(self, frames: Sequence[Any]) -> Any:
+        """One frame from several of this source's kind."""
+
+    def encode(self, model: AnyModel, levels: Mapping[str, Any], settings: TransformSettings) -> Any:
+        """A frame with each feature encoded. `levels` has the features' stored levels."""
+        return self.scored(Scoring.of_model(model, levels, settings))
+
+    def score(self, card: AnyCard, settings: ScoreSettings, model_hash: str = "") -> Any:
+        """A frame with the card's outputs. `model_hash` fills the column that `settings` may ask for."""
+        return self.scored(Scoring.of_card(card, settings, model_hash))
 
     def parsing(self, scan: Scan) -> Scan:
         """The scan, with a first step for the parsers of the columns that it reads."""
@@ -190,12 +229,15 @@ class TypedTable(Table):
 
 @dataclass(frozen=True)
 class _Derived(Table):
+    """A table with steps that every scan takes first."""
+
     base: Table
     steps: tuple[Step, ...]
 
     @cached_property
     def types(self) -> Mapping[str, str]:
-        return {**self.base.types, **{name: kind for step in self.steps for name, kind in step.adds.items()}}
+        added = {name: kind for step in self.steps for name, kind in step.adds.items()}
+        return {**self.base.types, **added}
 
     @property
     def numbers_with_words(self) -> frozenset[str]:  # type: ignore[override]

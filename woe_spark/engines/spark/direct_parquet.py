@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from woe_spark.engines.row_groups import FilePart, Partition, failures_to_open, open_parquet
+from woe_spark.engines.pieces import ParquetPiece, PartitionValues, failures_to_open, open_parquet
 from woe_spark.locations import LOCAL, for_people, locate
 
 from .session import setting
@@ -69,7 +69,7 @@ class _File:
         sizes = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         return cls(uri, schema, sizes, version < b"3" or b"org.apache.spark.legacyDateTime" in notes)
 
-    def named_partition(self, fields: Sequence[T.StructField]) -> Partition:
+    def named_partition(self, fields: Sequence[T.StructField]) -> PartitionValues:
         """The values in folders' names."""
         folders = (part.partition("=") for part in self.uri.split("/")[:-1] if "=" in part)
         named = {unquote(name).lower(): unquote(value) for name, _, value in folders}
@@ -79,7 +79,7 @@ class _File:
                 raise NotDirect(f"{field.name!r} is both in the files and in their folders' names")
         return {field.name: _partition_value(named[field.name.lower()], field) for field in found}
 
-    def check(self, fields: Sequence[T.StructField], partition: Partition, rebased: bool) -> None:
+    def check(self, fields: Sequence[T.StructField], partition: PartitionValues, rebased: bool) -> None:
         """The file and its partition must hold each field as Spark would read it."""
         for field in fields:
             position = self.schema.get_field_index(field.name)
@@ -87,10 +87,12 @@ class _File:
                 stored = partition[field.name].type
                 if pa.types.is_timestamp(stored) or not _same_values(field, stored):
                     raise NotDirect(f"only Spark can read the partition column {field.name!r}")
-            elif position < 0 or not _same_values(field, stored := self.schema.field(position).type):
+                continue
+            stored = self.schema.field(position).type if position >= 0 else pa.null()
+            if not _same_values(field, stored):
                 kind = field.dataType.simpleString()
-                raise NotDirect(f"{for_people(self.uri)} does not hold {field.name!r} as plain {kind}")
-            elif pa.types.is_temporal(stored) and (rebased or self.has_old_calendar):
+                raise NotDirect(f"{for_people(self.uri)} does not hold {field.name!r} as {kind}")
+            if pa.types.is_temporal(stored) and (rebased or self.has_old_calendar):
                 raise NotDirect(f"Spark may shift {field.name!r} from the legacy calendar")
 
 
@@ -100,7 +102,7 @@ class ParquetFiles:
 
     frame: DataFrame
     # What a table's log lists. Otherwise Spark's own listing settles globs and hidden files.
-    live_files: Mapping[str, Partition] | None = None
+    live_files: Mapping[str, PartitionValues] | None = None
 
     @cached_property
     def _files(self) -> list[_File]:
@@ -115,7 +117,7 @@ class ParquetFiles:
                 raise NotDirect(f"an executor's Python cannot read them: {failures[0][0].rstrip('.')}")
         return files
 
-    def tasks(self, fields: Sequence[T.StructField]) -> tuple[tuple[FilePart, ...], ...]:
+    def tasks(self, fields: Sequence[T.StructField]) -> tuple[tuple[ParquetPiece, ...], ...]:
         """Runs of row groups of about equal size, in whole waves of tasks. Few tasks mean little to merge."""
         spark, partitions = self.frame.sparkSession, {}
         rebased = str(setting(spark, "spark.sql.parquet.datetimeRebaseModeInRead")).upper() == "LEGACY"
@@ -136,7 +138,7 @@ class ParquetFiles:
             done += rows
         return tuple(
             tuple(
-                FilePart(uri, tuple(index for _, index in run), partitions[uri])
+                ParquetPiece(uri, tuple(index for _, index in run), partitions[uri])
                 for uri, run in groupby(task, lambda one: one[0])
             )
             for task in tasks
@@ -158,5 +160,5 @@ def _same_values(field: T.StructField, stored: pa.DataType) -> bool:
         return False
     if isinstance(field.dataType, T.DecimalType):
         return stored == pa.decimal128(field.dataType.precision, field.dataType.scale)
-    plain = stored.value_type if pa.types.is_dictionary(stored) else stored
-    return str(plain) in _SAME_VALUES.get(field.dataType.simpleString(), ())
+    values = stored.value_type if pa.types.is_dictionary(stored) else stored
+    return str(values) in _SAME_VALUES.get(field.dataType.simpleString(), ())

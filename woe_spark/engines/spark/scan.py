@@ -1,7 +1,8 @@
 """Runs a scan on Spark: each task summarises its Arrow batches, and one shuffle merges the results."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +14,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
-from woe_spark.engines import blocks
-from woe_spark.engines.row_groups import Work
+from woe_spark.engines.pieces import BLOCKS, Work, read_blocks, write_blocks
 from woe_spark.engines.table import Table
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 
 from .failures import explained
-from .stored_levels import summarise_levels
+from .woe import summarise_levels
 
 # The most states of one aggregation and group that reach the driver, and that meet in one task.
-_MAX_COLLECTED, _MAX_MERGED = 16, 64
+_MAX_COLLECTED = 16
+_MAX_MERGED = 64
 _SPARK_TYPES = {pa.int32(): "int", pa.float64(): "double", pa.string(): "string", pa.binary(): "binary"}
 
 
@@ -44,35 +45,31 @@ class SparkRows(Table):
 
     def run(self, scan: Scan) -> dict[str | None, list[Any]]:
         partials, tasks = self.map(scan.columns, scan.summarise, _spark_schema(PARTIAL_ROWS))
-        ways = -(-(tasks or 1) // _MAX_MERGED)
+        ways = math.ceil((tasks or 1) / _MAX_MERGED)
         if scan.shuffles_twice:
             partials = _merged(partials, scan.rekey, ways, scan.spread, scan.spread)
         if scan.spread > _MAX_COLLECTED or ways > 1:
             # Spark would size the partitions by its own settings, and few would each get too much.
             partitions = max(scan.spread // 2, ways)
-            partials = _merged(_merged(partials, scan.merge, ways, scan.spread, partitions), scan.merge, 1, 1)
+            partials = _merged(partials, scan.merge, ways, scan.spread, partitions)
+            partials = _merged(partials, scan.merge, 1, 1)
         elif scan.spread or tasks is None or tasks > _MAX_COLLECTED:
             partials = _merged(partials, scan.merge, 1, scan.spread)
         with explained():
             rows = partials.collect()
-        columns = zip(*rows, strict=True)
-        return scan.finish([pa.record_batch(list(map(list, columns)), schema=PARTIAL_ROWS)] if rows else [])
+        collected = pa.RecordBatch.from_pylist([row.asDict() for row in rows], PARTIAL_ROWS)
+        return scan.finish([collected] if rows else [])
 
     @contextmanager
     def cache(self, scan: Scan) -> Iterator[Mapping[str | None, Table]]:
         """Where the server refuses to cache, each pass reads the source again."""
-        copied = self.map(scan.columns, partial(blocks.write, scan), _spark_schema(blocks.SCHEMA)).frame
+        copied = self.map(scan.columns, partial(write_blocks, scan), _spark_schema(BLOCKS)).frame
         with suppress(PySparkException):
             copied.persist()
         try:
             with explained():
-                tasks = (
-                    copied.select("grouping", F.spark_partition_id())
-                    .distinct()
-                    .groupBy("grouping")
-                    .count()
-                    .collect()
-                )
+                homes = copied.select("grouping", F.spark_partition_id()).distinct()
+                tasks = homes.groupBy("grouping").count().collect()
             types = self.types_kept_by(scan)
             yield {
                 group: _CachedRows(copied.where(F.col("grouping").eqNullSafe(group)), types, count)
@@ -100,9 +97,8 @@ class _CachedRows(SparkRows):
         return self.column_types
 
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
-        return Mapped(
-            self.frame.select("block").mapInArrow(partial(blocks.read, columns, work), schema), self.tasks
-        )
+        read = partial(read_blocks, columns, work)
+        return Mapped(self.frame.select("block").mapInArrow(read, schema), self.tasks)
 
 
 def _merged(

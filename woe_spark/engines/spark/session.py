@@ -1,4 +1,7 @@
-"""The SparkSession of a command. Everything here is a default, which yields to what the user has set."""
+"""Starts a command's SparkSession, and asks a running one about itself.
+
+Every setting made here is a default, which yields to what the user has set.
+"""
 
 import importlib
 import logging
@@ -16,6 +19,22 @@ from pyspark.sql import SparkSession
 
 from woe_spark.errors import SettingsError
 
+import re
+from functools import lru_cache
+
+from pyspark.sql import SparkSession
+
+from woe_spark.locations import LOCAL, PathLike, for_spark, locate
+
+from .failures import NO_CONNECTOR
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Event
+
+import pyspark
+from pyspark.sql import DataFrame
 from .failures import explained
 
 _SQL_DEFAULTS = {
@@ -34,6 +53,9 @@ _SPARK_4_DEFAULTS = {
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Above 32 GB the JVM's pointers double in size.
 _MIN_HEAP_MB, _MAX_HEAP_MB = 512, 31 * 1024
+# How long the JVM is kept from exiting. Kubernetes and YARN allow about 30 seconds.
+_EXIT_SECONDS = 20
+_GLOB = re.compile(r"[*?\[\]{}\\]")
 _INSTALL_JAVA = {
     "darwin": "brew install --cask temurin@17",
     "win32": "winget install EclipseAdoptium.Temurin.17.JRE",
@@ -50,9 +72,8 @@ def session(name: str, log_path: str, catalog: bool) -> Iterator[SparkSession]:
         yield running
         return
     with explained():
-        spark = (
-            _connect() if "SPARK_REMOTE" in os.environ or _databricks() else _start(name, log_path, catalog)
-        )
+        is_elsewhere = "SPARK_REMOTE" in os.environ or _databricks()
+        spark = _connect() if is_elsewhere else _start(name, log_path, catalog)
     # PySpark prints these errors as JSON before it raises them.
     for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(logger).disabled = True
@@ -62,6 +83,21 @@ def session(name: str, log_path: str, catalog: bool) -> Iterator[SparkSession]:
         # A JVM that has died cannot be stopped, and why it died is the error to report.
         with suppress(Exception):
             spark.stop()
+
+
+def active_session() -> SparkSession:
+    """The caller's session. Library code never starts one."""
+    try:
+        return SparkSession.active()
+    except Exception:
+        raise SettingsError(
+            "No SparkSession is running. Start one first: SparkSession.builder.getOrCreate()."
+        ) from None
+
+
+def is_remote(frame: DataFrame) -> bool:
+    """Whether the frame is reached over Spark Connect, which may be serverless."""
+    return ".connect." in type(frame).__module__
 
 
 def spans_machines(spark: SparkSession) -> bool:
@@ -155,3 +191,85 @@ def _launch_jvm(log_path: str) -> Any:
             f"Spark needs Java 17 or newer, and {where} has none. Point JAVA_HOME at one, or install it:\n"
             f"  {install}"
         ) from error
+
+
+def spark_path(path: PathLike) -> str:
+    """The path for Spark's writers, and for its readers where it may be a glob."""
+    return for_spark(path, serves_s3=locate(path).startswith("s3:") and _serves(locate(path)))
+
+
+def literal_path(path: PathLike) -> str:
+    """The path for Spark's readers, with nothing in it taken as a glob."""
+    return _GLOB.sub(r"\\\g<0>", spark_path(path))
+
+
+def has_connector(path: PathLike) -> bool:
+    return locate(path).startswith(LOCAL) or _serves(spark_path(path))
+
+
+def _serves(uri: str) -> bool:
+    return _knows_file_system(SparkSession.active(), "/".join(uri.split("/")[:3]))
+
+
+@lru_cache(maxsize=64)
+def _knows_file_system(spark: SparkSession, root: str) -> bool:
+    try:
+        if context := vars(spark).get("_jsc"):
+            hadoop = vars(spark)["_jvm"].org.apache.hadoop.fs.FileSystem
+            hadoop.getFileSystemClass(root.partition(":")[0], context.hadoopConfiguration())
+        else:
+            # A Connect server shows its file systems only in how it fails to find a file.
+            _ = spark.read.format("binaryFile").load(f"{root}/woe_spark-absent").schema
+    except Exception as error:
+        return not NO_CONNECTOR.search(str(error))
+    return True
+
+
+class _Hook:
+    """Runs when the JVM begins to exit, and holds it until the job has recorded its end."""
+
+    def __init__(self) -> None:
+        self.ended = Event()
+
+    def run(self) -> None:
+        if not self.ended.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)
+            self.ended.wait(_EXIT_SECONDS)
+
+    class Java:
+        implements = ("java.lang.Runnable",)
+
+
+@contextmanager
+def stopping_with_the_jvm() -> Iterator[None]:
+    """Passes on a signal to spark-submit, whose JVM would exit without a word to the Python it started.
+
+    A notebook's JVM is already in use, and is left alone.
+    """
+    hook = _Hook()
+    with ExitStack() as undo:
+        # A platform that bars these calls can still run the job.
+        with suppress(Exception):
+            if pyspark.SparkContext._gateway is None:
+                undo.enter_context(_registered(hook))
+        undo.callback(hook.ended.set)
+        yield
+
+
+@contextmanager
+def _registered(hook: _Hook) -> Iterator[None]:
+    from pyspark.java_gateway import ensure_callback_server_started
+
+    pyspark.SparkContext._ensure_initialized()
+    gateway = pyspark.SparkContext._gateway
+    assert gateway is not None
+    ensure_callback_server_started(gateway)
+    thread = gateway.jvm.java.lang.Thread(hook)
+    runtime = gateway.jvm.java.lang.Runtime.getRuntime()
+    runtime.addShutdownHook(thread)
+    try:
+        yield
+    finally:
+        # This fails once the JVM is exiting.
+        with suppress(Exception):
+            runtime.removeShutdownHook(thread)

@@ -1,6 +1,7 @@
 """A Spark table together with what is known about where it came from."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -12,8 +13,12 @@ from pyspark.sql import types as T
 
 from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.deploy.columns import require_distinct
-from woe_spark.engines.row_groups import Partition, RowGroupReader, Work
-from woe_spark.engines.table import Cached, TypedTable
+from woe_spark.engines.pieces import PartitionValues, Piece, PieceReader, Work, share_out
+from woe_spark.engines.scoring import Scoring
+from woe_spark.scans.samples import BUCKETS, Folds, Split
+from woe_spark.values.feature_types import ORDERED_TYPES
+from functools import reduce
+from woe_spark.engines.table import Cached, Source
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.scan import Scan
@@ -27,10 +32,15 @@ from .failures import explained
 from .parsed_column import parsed_column
 from .scan import Mapped, SparkRows
 from .sql_text import quoted, text_literal
-from .steadiness import changing_columns
-from .stored_levels import is_remote
+from .scoring import with_outputs
+from .session import is_remote
+from .failures import failure
+from .sql_text import double_literal
 
 _log = logging.getLogger(__name__)
+# Few tasks mean little to merge. A Connect server does not tell how many cores it has.
+_PIECES_PER_TASK = 16
+_MAX_REMOTE_TASKS = 256
 _FEATURE_TYPES: list[tuple[type[T.DataType] | tuple[type[T.DataType], ...], FeatureType]] = [
     (T.NumericType, "number"),
     (T.DateType, "date"),
@@ -41,19 +51,23 @@ _FEATURE_TYPES: list[tuple[type[T.DataType] | tuple[type[T.DataType], ...], Feat
 
 
 @dataclass(frozen=True)
-class SparkTable(SparkRows, TypedTable):
+class SparkTable(SparkRows, Source):
+    """A DataFrame as a source. Whatever hands rows back is lazy."""
+
     frame: DataFrame
     # True while `frame` is exactly its Parquet files: no filter, reader option or changed column.
     plain_parquet: bool = False
-    # Text columns that hold plainly written numbers beside words declared special.
+    # Text columns that hold numbers beside words declared special.
     numbers_with_words: frozenset[str] = frozenset()
     # A Delta table's files by URI, as its log lists them at the version that was read.
-    live_files: Mapping[str, Partition] | None = None
+    live_files: Mapping[str, PartitionValues] | None = None
     version: int | None = None
     # How the reader parsed the columns that were text.
     text_readings: Mapping[str, Reading] = field(default_factory=dict, compare=False)
     # For the columns that `frame` still holds as text or bytes.
     parsers: Mapping[str, Parser] = field(default_factory=dict, compare=False)
+    # Set while `frame` is exactly these pieces, which tasks then read without the JVM.
+    pieces: Sequence[Piece] | None = field(default=None, compare=False)
 
     @cached_property
     def fields(self) -> dict[str, T.StructField]:
@@ -130,27 +144,97 @@ class SparkTable(SparkRows, TypedTable):
             return self.frame.isStreaming or not self.frame.where(found).isEmpty()
 
     def changing_columns(self, columns: Sequence[str]) -> list[str]:
-        return [] if self.plain_parquet or not columns else changing_columns(self.frame, columns)
+        """All the columns are named if only the way that their values are paired changes."""
+        if self.plain_parquet or self.pieces is not None or not columns:
+            return []
+        hashed = [*map(quoted, columns), ", ".join(map(quoted, columns))]
+        # Half a hash, so that the sum cannot overflow.
+        sums = [f"sum(shiftright(xxhash64({one}), 32)) AS c{number}" for number, one in enumerate(hashed)]
+        with explained():
+            first = self.frame.selectExpr(*sums).collect()[0]
+            second = self.frame.selectExpr(*sums).collect()[0]
+        if first == second:
+            return []
+        changing = [name for number, name in enumerate(columns) if first[number] != second[number]]
+        return changing or list(columns)
 
     def require_unambiguous(self, columns: Iterable[str]) -> None:
         require_distinct(columns, self.fields)
 
     def where(self, condition: str) -> "SparkTable":
-        return replace(self, frame=self.frame.where(condition), plain_parquet=False)
+        return replace(self, frame=self.frame.where(condition), plain_parquet=False, pieces=None)
+
+    def scored(self, scoring: Scoring) -> DataFrame:
+        dropped = self.dropped_by(scoring)
+        return self.with_outputs(scoring).drop(*dropped)
+
+    def dropped_by(self, scoring: Scoring) -> list[str]:
+        """Checks that the table can be scored, and returns those of its columns that do not stay."""
+        self.require_unambiguous(scoring.model.names)
+        self.require_features(scoring.rules.features)
+        return scoring.dropped(self.names)
+
+    def with_outputs(self, scoring: Scoring) -> DataFrame:
+        columns = {feature.name: self.column(feature.name) for feature in scoring.rules.features}
+        return with_outputs(self.frame, columns, scoring)
+
+    def samples(self, rule: Split | Folds) -> list["SparkTable"]:
+        self.require_unambiguous(rule.columns)
+        sample = self._sample_number(rule)
+        return [self.where(f"{sample} = {number}") for number in range(len(rule.samples))]
+
+    def concatenate(self, frames: Sequence[DataFrame]) -> DataFrame:
+        return reduce(lambda first, second: first.union(second), frames)
+
+    def _sample_number(self, rule: Split | Folds) -> str:
+        """SQL for the position of a row's sample in `rule.samples`. It is the twin of calling the rule."""
+        if isinstance(rule, Folds):
+            return f"pmod(xxhash64({self._row_hash(rule.hashed)}), {rule.count})"
+        number = "0"
+        if rule.hashed:
+            number = f"IF(pmod({self._row_hash(rule.hashed)}, {BUCKETS}) < {rule.held_out_buckets}, 1, 0)"
+        if rule.date is None:
+            return number
+        date = self.column(rule.date).number
+        return (
+            f"CASE WHEN {date} IS NULL OR isnan({date}) THEN {failure(text_literal(rule.undated))} "
+            f"WHEN {date} >= {double_literal(rule.start)} THEN {len(rule.samples) - 1} ELSE {number} END"
+        )
+
+    def _row_hash(self, columns: Sequence[str]) -> str:
+        """SQL for the twin of `row_hashes`."""
+        parts = []
+        for name in columns:
+            column = SparkColumn(self.fields[name])
+            if self.feature_type(name) not in ORDERED_TYPES or column.is_text:
+                parts.append(f"xxhash64({column.text})")
+            else:
+                exact = f"xxhash64(nanvl({column.number} + 0.0D, NULL))"
+                parts.append(f"IF({column.stored_level} IS NULL, {exact}, xxhash64({column.stored_level}))")
+        return f"xxhash64({', '.join(parts)})"
 
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
         self.require_unambiguous(columns)
         try:
-            tasks = self._files.tasks([self.fields[name] for name in columns])
+            shares = self._shares(columns)
         except NotDirect as reason:
             self._say_once(f"Scanning on the general path: {reason}.")
             selected = self.frame.selectExpr(*(f"{quoted(name)} AS c{i}" for i, name in enumerate(columns)))
             return Mapped(selected.mapInArrow(work, schema), None)
-        self._say_once("Scanning on the direct Parquet path.")
-        texts = tuple(name for name in columns if _type_name(self.fields[name].dataType) == "text")
-        reader = RowGroupReader(tasks, tuple(columns), texts, work)
-        numbers = self.frame.sparkSession.range(0, len(tasks), 1, len(tasks))
-        return Mapped(numbers.mapInArrow(reader, schema), len(tasks))
+        numbers = self.frame.sparkSession.range(0, len(shares), 1, len(shares))
+        return Mapped(numbers.mapInArrow(PieceReader(shares, tuple(columns), work), schema), len(shares))
+
+    def _shares(self, columns: Sequence[str]) -> Sequence[Sequence[Piece]]:
+        """The pieces that each task reads by itself. Raises NotDirect if only the JVM can read the rows."""
+        if self.pieces is None:
+            shares = self._files.tasks([self.fields[name] for name in columns])
+            self._say_once("Scanning on the direct Parquet path.")
+            return shares
+        if is_remote(self.frame):
+            return share_out(self.pieces, _MAX_REMOTE_TASKS)
+        cores = self.frame.sparkSession.sparkContext.defaultParallelism
+        waves = math.ceil(len(self.pieces) / _PIECES_PER_TASK / cores)
+        return share_out(self.pieces, cores * waves)
 
     @cached_property
     def _files(self) -> ParquetFiles:
@@ -166,16 +250,7 @@ class SparkTable(SparkRows, TypedTable):
 
 
 def _type_name(data_type: T.DataType) -> str:
-    return next(
-        (name for classes, name in _FEATURE_TYPES if isinstance(data_type, classes)), data_type.typeName()
-    )
+    names = (name for classes, name in _FEATURE_TYPES if isinstance(data_type, classes))
+    return next(names, data_type.typeName())
 
 
-def active_session() -> SparkSession:
-    """The caller's session. Library code never starts one."""
-    try:
-        return SparkSession.active()
-    except Exception:
-        raise SettingsError(
-            "No SparkSession is running. Start one first: SparkSession.builder.getOrCreate()."
-        ) from None

@@ -1,4 +1,4 @@
-"""WOE as DataFrame expressions. `core.woe` holds the same formulas for counts that fit the driver."""
+"""WOE as DataFrame expressions. `binning.woe` holds the same formulas for counts that fit the driver."""
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -8,7 +8,16 @@ from woe_spark.binning.woe import HALF_ROW, Totals
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from woe_spark.binning.counting.rows import TALLY
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
+
+from .failures import explained
 from .failures import failure
+from .session import is_remote
 from .sql_text import literal_frame, text_literal
 
 _ADDED = ("event_rate", "odds", "non_event_share", "event_share", "woe", "iv")
@@ -34,7 +43,7 @@ def woe_table(counts: DataFrame, mean_weight: float, shrinkage: Column | float, 
     return joined.select("*", *figures).drop("_feature", *_TOTALS)
 
 
-def with_woe(counts: DataFrame, totals: Totals, shrinkage: float, flip_sign: bool) -> DataFrame:
+def _with_woe(counts: DataFrame, totals: Totals, shrinkage: float, flip_sign: bool) -> DataFrame:
     """Adds the figures to some of one feature's bins."""
     known = F.lit(totals.non_events), F.lit(totals.events)
     return counts.select("*", *_figures(*known, totals.mean_weight, F.lit(shrinkage), flip_sign))
@@ -59,9 +68,8 @@ def _figures(
     woe = F.log(_ratio(non_events + padding, all_non_events) / _ratio(events + padding, all_events))
     against_its_class = ((events == 0) & (woe < 0)) | ((non_events == 0) & (woe > 0))
     size = (non_events + events) / mean_weight
-    woe = F.when(against_its_class, 0.0).otherwise(woe) * F.when(
-        size > 0, size / (size + shrinkage)
-    ).otherwise(0)
+    credibility = F.when(size > 0, size / (size + shrinkage)).otherwise(0)
+    woe = F.when(against_its_class, 0.0).otherwise(woe) * credibility
     shares = _ratio(non_events, all_non_events), _ratio(events, all_events)
     figures = (
         _ratio(events, non_events + events),
@@ -75,14 +83,13 @@ def _figures(
 
 def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) -> DataFrame:
     """Every bin of the model, and every stored level, with figures computed by `woe_table`."""
-    rows = [
-        {"feature": feature.name, "bin": one.label, "kind": one.kind, "non_events": n, "events": e}
-        | {"shrinkage": feature.shrinkage}
-        for feature in model.features
-        for one, n, e in list(zip(feature.bins.bins, feature.non_events, feature.events, strict=True))[
-            bool(feature.stored) :
-        ]
-    ]
+    rows = []
+    for feature in model.features:
+        # The first bin of a feature with stored levels only stands for them.
+        for position in range(1 if feature.stored else 0, len(feature.bins)):
+            one = feature.bins.bins[position]
+            row = {"feature": feature.name, "bin": one.label, "kind": one.kind, "shrinkage": feature.shrinkage}
+            rows.append(row | {"non_events": feature.non_events[position], "events": feature.events[position]})
     schema = "feature string, bin string, kind string, non_events double, events double, shrinkage double"
     counts = literal_frame(spark, rows, schema)
     for name, levels in stored.items():
@@ -91,3 +98,38 @@ def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) 
             levels.select(F.lit(name), "level", F.lit("levels"), "non_events", "events", shrinkage)
         )
     return woe_table(counts, model.totals.mean_weight, F.col("shrinkage"), model.flip_sign).drop("shrinkage")
+
+
+def summarise_levels(partials: DataFrame, request: LevelRequest) -> LevelSummary:
+    """Sums the tasks' tallies into the table of a feature's stored levels, which stays in Spark."""
+    every = partials.groupBy("level").agg(*_sums())
+    every = every.where(F.col("level").isNotNull() & ~F.col("level").isin(list(request.special)))
+    every = _with_woe(every, request.totals, request.shrinkage, request.flip_sign)
+    rare = F.col("rows") < request.min_rows
+    with explained():
+        # Unlike `cache`, a checkpoint can never be served to a later fit on changed files.
+        every = every if is_remote(every) else every.localCheckpoint()
+        found = {row[0]: row.asDict() for row in every.groupBy(rare).agg(*_summary()).collect()}
+    kept, others = found.get(False, {}), found.get(True, {})
+    return LevelSummary(
+        every.where(~rare).select("level", *TALLY, "woe", "iv"),
+        kept.get("levels", 0),
+        tally=np.array([kept.get(name, 0.0) for name in TALLY]),
+        rare_tally=np.array([others.get(name, 0.0) for name in TALLY]),
+        iv=kept.get("iv", 0.0),
+        digest=kept.get("digest", 0),
+    )
+
+
+def _sums() -> list[Column]:
+    return [F.sum(name).alias(name) for name in TALLY]
+
+
+def _summary() -> list[Column]:
+    """Sums that do not depend on the order of the rows."""
+    return [
+        F.expr("count(*) AS levels"),
+        F.expr("CAST(sum(CAST(iv AS DECIMAL(28, 20))) AS DOUBLE) AS iv"),
+        F.expr("bit_xor(xxhash64(level, rows, CAST(events AS FLOAT), CAST(woe AS FLOAT))) AS digest"),
+        *_sums(),
+    ]

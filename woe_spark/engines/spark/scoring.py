@@ -1,5 +1,19 @@
-"""Attaches a value to each row by the bin of a feature, as an expression or through a join."""
+"""Maps a model's WOE, or a card's points, back onto a DataFrame. Lazy, and with no Python in the plan."""
 
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
+
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
+from woe_spark.deploy.rules_sql import RulesSql
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
+
+from .expressions import literal
+from .failures import failure
+from .sql_text import quoted, text_literal
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,14 +21,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from woe_spark.deploy.rules import Rules
-from woe_spark.scorecard.terms import Binned, empty_bin_message
+from woe_spark.deploy.columns import empty_bin_message
+from woe_spark.deploy.rules import Binned, Rules
 from woe_spark.settings import Strategy
 
 from .expressions import SparkColumn, literal
 from .failures import failure
 from .sql_text import literal_frame, quoted, text_literal
-from .table import SparkTable
+import pyarrow as pa
+from pyspark.sql import SparkSession
+from woe_spark.engines.scoring import Scoring
+from .session import spark_path
 
 # A CASE tries its bins one by one, and every listed level lengthens the plan.
 _MAX_COMPILED_BINS, _MAX_COMPILED_LEVELS = 64, 1_000
@@ -22,29 +39,108 @@ _MAX_COMPILED_BINS, _MAX_COMPILED_LEVELS = 64, 1_000
 _MAX_BROADCAST_LEVELS = 500_000
 # Beyond this many CASEs, even the calls to them make a whole stage too long for the JVM to compile.
 _MAX_CASES_IN_A_STAGE = 30
-SQL_TYPES = {str: "string", float: "double", int: "int"}
+_SQL_TYPES = {str: "string", float: "double", int: "int"}
+
+
+def with_outputs(frame: DataFrame, columns: Mapping[str, SparkColumn], scoring: Scoring) -> DataFrame:
+    """Returns the frame's own columns, then those that the rules add. `columns` has each feature's SQL."""
+    rules = scoring.rules
+    lookups = _Lookups(frame, columns, rules, scoring.strategy)
+    if rules.only_lookups:
+        return lookups.select(_looked_up(lookups, rules, level_frames(frame.sparkSession, scoring.levels)))
+    bins = [lookups.values(feature, [range(len(feature.bins))])[0] for feature in rules.features]
+    writer = _SparkSteps()
+    added = writer.outputs(rules, bins)
+    first, *later = writer.steps
+    frame = lookups.select(first)
+    for step in (*later, added):
+        frame = frame.selectExpr("*", *(f"{sql} AS {quoted(name)}" for name, sql in step.items()))
+    return frame.drop(*(name for step in writer.steps for name in step))
+
+
+def level_frames(spark: SparkSession, levels: Mapping[str, Any]) -> dict[str, DataFrame]:
+    """Each feature's stored levels as a DataFrame, wherever they are."""
+
+    def as_frame(source: Any) -> DataFrame:
+        if isinstance(source, str):
+            return spark.read.parquet(spark_path(source))
+        return spark.createDataFrame(source.to_pandas()) if isinstance(source, pa.Table) else source
+
+    return {name: as_frame(source) for name, source in levels.items()}
+
+
+def _looked_up(lookups: "_Lookups", rules: Rules, stored: Mapping[str, DataFrame]) -> dict[str, str]:
+    """All the outputs of one feature come from one join, where a join is used."""
+    by_feature: dict[int, dict[str, Lookup]] = {}
+    for name, output in rules.outputs.items():
+        assert isinstance(output, Lookup)
+        by_feature.setdefault(output.term.axes[0].feature, {})[name] = output
+    added: dict[str, str] = {}
+    for position, own in by_feature.items():
+        feature = rules.features[position]
+        found = lookups.values(feature, [lookup.values for lookup in own.values()])
+        if feature.bins.stored_levels:
+            level, woe = lookups.stored(feature, stored[feature.name])
+            firsts = (woe if lookup.stored == "woe" else level for lookup in own.values())
+            found = [f"coalesce({first}, {second})" for first, second in zip(firsts, found, strict=True)]
+        added |= dict(zip(own, found, strict=True))
+    return {name: added[name] for name in rules.outputs}
+
+
+class _SparkSteps(RulesSql):
+    """Each step is one `select`."""
+
+    def __init__(self) -> None:
+        self.steps: list[dict[str, str]] = []
+
+    def literal(self, value: Value) -> str:
+        return literal(value)
+
+    def step(self, name: str, columns: Mapping[str, tuple[str, ValueType]]) -> list[str]:
+        self.steps.append({f"_woe_spark_{column}": sql for column, (sql, _) in columns.items()})
+        return list(self.steps[-1])
+
+    def pick(self, index: str, values: Sequence[Value], kind: ValueType) -> str:
+        return f"CAST(array({', '.join(map(literal, values))})[{index}] AS {_SQL_TYPES[kind]})"
+
+    def look_up(self, lookup: Lookup, cell: str) -> str:
+        found = super().look_up(lookup, cell)
+        refusal = failure(text_literal(empty_bin_message(lookup.term.name)))
+        return f"coalesce({found}, {refusal})" if None in lookup.values else found
+
+    def add(self, parts: Sequence[str]) -> str:
+        return _out_of_stage(super().add(parts))
+
+    def remainder(self, key: str, modulus: int) -> str:
+        return f"CAST({key} % {modulus} AS INT)"
+
+    def largest(self, keys: Sequence[str], count: int) -> list[str]:
+        # Spark sorts quickly only upwards, and only what cannot be null.
+        numbers = ", ".join([*(f"coalesce({key}, 0)" for key in keys), *["0"] * count])
+        (ranked,) = self.step("keys", {"keys": (_out_of_stage(f"sort_array(array({numbers}))"), int)})
+        return [f"element_at({ranked}, {-1 - rank})" for rank in range(count)]
 
 
 def _sql_type(output: Sequence[Any]) -> str:
-    return SQL_TYPES[type(next(value for value in output if value is not None))]
+    return _SQL_TYPES[type(next(value for value in output if value is not None))]
 
 
-def out_of_stage(value: str) -> str:
+def _out_of_stage(value: str) -> str:
     """The same value, written so that its select gets no whole-stage code, and so is split into methods."""
     # array_sort is never reached, but it has no generated code.
     return f"IF(nanvl(0D, array_sort(array(0D))[0]) = 0D, {value}, NULL)"
 
 
-class Lookups:
+class _Lookups:
     """Collects the expressions for one `select`, joining mappings onto the table as needed."""
 
-    def __init__(self, table: SparkTable, rules: Rules, strategy: Strategy) -> None:
+    def __init__(self, frame: DataFrame, columns: Mapping[str, SparkColumn], rules: Rules, strategy: Strategy) -> None:
         self._strategy = strategy
-        self._frame = table.frame
+        self._frame = frame
         self._helpers: list[str] = []
         # A card's totals and reasons would share the stage, which leaves no room for its CASEs.
         self._cases, self._cases_in_stage = 0, _MAX_CASES_IN_A_STAGE if rules.only_lookups else 0
-        self._columns = {one.name: table.column(one.name) for one in rules.features}
+        self._columns = dict(columns)
         self._read(rules.features)
 
     def _read(self, features: Sequence[Binned]) -> None:
@@ -53,7 +149,8 @@ class Lookups:
         for feature in features:
             raw = self._columns[feature.name]
             if converted := raw.converted(feature.bins):
-                (value, data_type), (name,) = converted, self._helper_names(1)
+                value, data_type = converted
+                (name,) = self._helper_names(1)
                 added.append(f"{self._compilable(value)} AS {name}")
                 words = raw.level(feature.bins) if raw.is_text else None
                 self._columns[feature.name] = SparkColumn(T.StructField(name, data_type), words)
@@ -81,9 +178,10 @@ class Lookups:
             key, key_type = column.case(bins, [str(index) for index in range(len(bins))]), "int"
             bin_of_key, unlisted = {index: index for index in range(len(bins))}, ["NULL"] * len(results)
         names = self._helper_names(1 + len(outputs))
-        rows = [
-            dict(zip(names, (k, *(out[i] for out in outputs)), strict=True)) for k, i in bin_of_key.items()
-        ]
+        rows = []
+        for value, index in bin_of_key.items():
+            row = [value, *(output[index] for output in outputs)]
+            rows.append(dict(zip(names, row, strict=True)))
         types = [key_type, *map(_sql_type, outputs)]
         schema = ", ".join(f"{name} {sql_type}" for name, sql_type in zip(names, types, strict=True))
         self._join(F.broadcast(literal_frame(self._frame.sparkSession, rows, schema)), key, names[0])
@@ -113,7 +211,7 @@ class Lookups:
         """
         self._cases += 1
         if self._cases > self._cases_in_stage:
-            return out_of_stage(case)
+            return _out_of_stage(case)
         # A repeated expression gets its own method, and is evaluated once.
         return f"greatest({case}, {case})"
 

@@ -1,4 +1,4 @@
-"""Applies the rules to Arrow columns in this process."""
+"""Applies the rules to Arrow columns with numpy. It runs on the executors too."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, reduce
@@ -8,39 +8,54 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.deploy.columns import require_readable
-from woe_spark.deploy.rules import Banding, Lookup, NthReason, Ranking, Rules, Total
+from .columns import empty_bin_message, require_readable
+from .rules import Banding, Binned, Lookup, NthReason, Ranking, Rules, Term, Total
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_empty
-from woe_spark.scorecard.terms import Binned, Term, empty_bin_message
 from woe_spark.values.columns import trimmed_levels
 
-from .zones import require_fitted_zone
+import sys
+import time
+from functools import partial
+from woe_spark.values.columns import holds_text
+from woe_spark.values.feature_types import TIME_TYPES
+from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
 
 Columns = Mapping[str, pa.Array | pa.ChunkedArray]
-# From a feature's name and some levels to the `level` and `woe` of those that are stored.
-FindLevels = Callable[[str, pa.Array], pa.Table]
+# The `level` and `woe` of each feature that has stored levels.
+StoredLevels = Mapping[str, pa.Table]
 
 
-def apply_rules(rules: Rules, columns: Columns, find_levels: FindLevels | None = None) -> dict[str, pa.Array]:
-    """The added columns. `find_levels` is needed only by a model with stored levels."""
-    arrays = readable_columns(rules.features, columns)
-    added = outputs_of_bins(rules, find_bins(rules.features, arrays))
+def apply_rules(rules: Rules, columns: Columns) -> dict[str, pa.Array]:
+    """Checks that the features can be read as in training, and returns the added columns."""
+    return outputs_of_values(rules, readable_columns(rules.features, columns), {})
+
+
+def outputs_of_values(rules: Rules, values: Mapping[str, pa.Array], levels: StoredLevels) -> dict[str, pa.Array]:
+    """Returns the added columns, from features whose types have been checked."""
+    added = outputs_of_bins(rules, find_bins(rules.features, values))
     for name, output in rules.outputs.items():
         if isinstance(output, Lookup) and output.stored:
-            assert find_levels is not None
             feature = rules.features[output.term.axes[0].feature]
-            codes, texts = trimmed_levels(arrays[feature.name], feature.bins.reading, feature.name)
-            found = find_levels(output.term.name, texts)
-            stored = found[output.stored].take(pc.index_in(texts, found["level"].combine_chunks()))
-            added[name] = pc.coalesce(stored.combine_chunks().take(codes), added[name])
+            stored = _stored(feature, values[feature.name], levels[feature.name], output.stored)
+            added[name] = pc.coalesce(stored, added[name])
     return added
+
+
+def _stored(feature: Binned, values: pa.Array, levels: pa.Table, column: str) -> pa.Array:
+    """Returns each row's entry in a column of the stored levels, or null where its level is not there."""
+    codes, texts = trimmed_levels(values, feature.bins.reading, feature.name)
+    # The rows' few levels are hashed, rather than the table's many.
+    found = levels.filter(pc.is_in(levels["level"], texts.drop_null()))
+    positions = pc.index_in(texts, found["level"].combine_chunks())
+    return found[column].combine_chunks().take(positions).take(codes)
 
 
 def readable_columns(features: Sequence[Binned], columns: Columns) -> dict[str, pa.Array]:
     """Each feature's column in one piece, or an error that lists those that are absent or of a wrong type."""
-    arrays, types = {}, dict.fromkeys(columns, "")
+    arrays = {}
+    types = dict.fromkeys(columns, "")
     for feature in (one for one in features if one.name in columns):
         array = columns[feature.name]
         array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -72,16 +87,20 @@ def outputs_of_bins(rules: Rules, bins: Sequence[Integers]) -> dict[str, pa.Arra
         elif isinstance(output, Banding):
             added[name] = _texts(output.values, np.searchsorted(output.cuts, added[output.total], "right"))
         elif isinstance(output, Total):
-            total = np.full(len(bins[0]), output.start)
-            for part in output.parts:
-                total = total + _numbers(part, cells(part.term))
-            with np.errstate(over="ignore"):
-                added[name] = pa.array(1 / (1 + np.exp(-total)) if output.link == "logistic" else total)
+            added[name] = _total(output, cells, len(bins[0]))
         elif output.type is str:
             added[name] = _texts(output.values, cells(output.term))
         else:
             added[name] = pa.array(_numbers(output, cells(output.term)))
     return added
+
+
+def _total(output: Total, cells: Callable[[Term], Integers], rows: int) -> pa.Array:
+    total = np.full(rows, output.start)
+    for part in output.parts:
+        total = total + _numbers(part, cells(part.term))
+    with np.errstate(over="ignore"):
+        return pa.array(1 / (1 + np.exp(-total)) if output.link == "logistic" else total)
 
 
 def _numbers(lookup: Lookup, cells: Integers) -> Any:
@@ -109,5 +128,36 @@ def _largest(keys: Iterable[Integers], count: int, rows: int) -> list[Integers]:
     largest = [np.zeros(rows, np.int64) for _ in range(count)]
     for key in keys:
         for rank, held in enumerate(largest):
-            largest[rank], key = np.maximum(held, key), np.minimum(held, key)
+            largest[rank] = np.maximum(held, key)
+            key = np.minimum(held, key)
     return largest
+
+
+def zone_of(column_type: pa.DataType) -> str | None:
+    return getattr(getattr(column_type, "value_type", column_type), "tz", None)
+
+
+def local_zone(column_type: pa.DataType) -> str:
+    """Returns the time zone that a column in memory is likely to be in.
+
+    That is its own, or else the Spark session's, in which `toPandas` leaves times, or else the machine's.
+    """
+    own = zone_of(column_type)
+    if own and not is_utc(own):
+        return own
+    spark = "pyspark.sql" in sys.modules and sys.modules["pyspark.sql"].SparkSession.getActiveSession()
+    if spark:
+        return str(spark.conf.get("spark.sql.session.timeZone"))
+    return own or (time.tzname[-1] if time.timezone or time.daylight else "UTC")
+
+
+def require_fitted_zone(feature: Binned, column: pa.Array) -> None:
+    """Fails where the column's times would be binned in another zone than training's were."""
+    if feature.bins.type not in TIME_TYPES or is_empty(column):
+        return
+    fitted = feature.bins.reading
+    if arrow_feature_type(column.type) != "text":
+        if bool(zone_of(column.type)) != fitted.zoned:
+            require_utc(feature.name, fitted, local_zone(column.type))
+    elif feature.bins.type == "timestamp":
+        require_zone_in_text(feature.name, fitted, local_zone(column.type), partial(holds_text, column))

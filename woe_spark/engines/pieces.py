@@ -1,0 +1,230 @@
+"""Pieces of a table that a thread or a Spark task can read by itself, as Arrow batches.
+
+This runs on the executors, so it needs only pyarrow, and s3fs for files on S3.
+"""
+
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from threading import Lock
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+
+from woe_spark.errors import SettingsError
+from woe_spark.locations import LOCAL, filesystem, for_people
+from woe_spark.scans.aggregation import BATCH_ROWS
+from woe_spark.scans.arrays import Flags
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.scan import Scan
+
+# What one task does with its batches.
+Work = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+# The value of each partition column, which the file itself lacks.
+PartitionValues = Mapping[str, pa.Scalar]
+
+BLOCKS = pa.schema({"grouping": pa.string(), "block": pa.binary()})
+# The bytes of rows that one spool keeps in memory.
+HELD_BYTES = 128 * 2**20
+_MAX_BATCH_ROWS = 2**17
+_MAX_BATCH_VALUES = 16_000_000
+
+
+class Piece(Protocol):
+    """Some of a table's rows, such as a file or a row group. It is read once for each scan."""
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Yields batches of these columns, in this order. Text may be dictionary-encoded."""
+
+
+class Condition(Protocol):
+    """Picks rows by the values of some columns."""
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    def holds(self, batch: Batch) -> Flags: ...
+
+
+def read_pieces(pieces: Iterable[Piece], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    for piece in pieces:
+        yield from piece.read(columns)
+
+
+def share_out(pieces: Sequence[Piece], tasks: int) -> list[Sequence[Piece]]:
+    """Divides the pieces, in order, between at most so many tasks. There is always at least one task."""
+    tasks = max(1, min(tasks, len(pieces)))
+    bounds = [len(pieces) * task // tasks for task in range(tasks + 1)]
+    return [pieces[start:end] for start, end in pairwise(bounds)]
+
+
+@dataclass(frozen=True)
+class HeldPiece:
+    """Rows that are in memory."""
+
+    rows: pa.Table
+    batch_rows: int = BATCH_ROWS
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return iter(self.rows.select(columns).to_batches(self.batch_rows))
+
+
+@dataclass(frozen=True)
+class FilteredPiece:
+    """The rows of another piece for which a condition holds."""
+
+    piece: Piece
+    condition: Condition
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        needed = list(dict.fromkeys([*columns, *self.condition.columns]))
+        for rows in self.piece.read(needed):
+            kept = self.condition.holds(Batch.of(rows, needed))
+            wanted = rows.select(columns)
+            if kept.any():
+                yield wanted if kept.all() else wanted.filter(kept)
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    """Some row groups of a Parquet file."""
+
+    uri: str
+    row_groups: tuple[int, ...]
+    partition: PartitionValues
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        size = min(_MAX_BATCH_ROWS, _MAX_BATCH_VALUES // len(columns))
+        stored = [name for name in columns if name not in self.partition]
+        with open_parquet(self.uri, dictionaries=stored) as file:
+            for group in self.row_groups:
+                for rows in file.iter_batches(size, [group], stored, use_threads=False):
+                    yield pa.record_batch([self._column(rows, name) for name in columns], list(columns))
+
+    def _column(self, rows: pa.RecordBatch, name: str) -> pa.Array:
+        return pa.repeat(self.partition[name], rows.num_rows) if name in self.partition else rows[name]
+
+
+@contextmanager
+def open_parquet(uri: str, dictionaries: Sequence[str] = (), **options: Any) -> Iterator[Any]:
+    """Opens a `ParquetFile` that checks its pages. A store is asked for just the columns read, all at once.
+
+    Those of the columns `dictionaries` that hold text stay dictionary-encoded, which is quicker to count.
+    """
+    import pyarrow.parquet as pq
+
+    is_local = uri.startswith(LOCAL)
+    if is_local:
+        stream = pa.OSFile(uri.removeprefix(LOCAL))
+    else:
+        fs, name = filesystem(uri)
+        stream = fs.open(name, "rb", cache_type="none")
+    with stream:
+        if dictionaries:
+            footer = pq.ParquetFile(stream)
+            texts = {field.name for field in footer.schema_arrow if "string" in str(field.type).split("_")}
+            options["read_dictionary"] = [name for name in dictionaries if name in texts]
+            options["metadata"] = footer.metadata
+        yield pq.ParquetFile(stream, pre_buffer=not is_local, page_checksum_verification=True, **options)
+
+
+def failures_to_open(uri: str, _: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yields why an executor cannot read `uri`, if so. It may lack the driver's packages or credentials."""
+    try:
+        with open_parquet(uri):
+            return
+    except Exception as error:
+        yield pa.record_batch([[str(error)]], ["reason"])
+
+
+@dataclass(frozen=True)
+class PieceReader:
+    """The function of a Spark task that is sent the numbers of its shares of the pieces, and no rows."""
+
+    shares: Sequence[Sequence[Piece]]
+    columns: tuple[str, ...]
+    work: Work
+
+    def __call__(self, share_numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        numbers = [number for batch in share_numbers for number in batch.column(0).to_pylist()]
+        pieces = [piece for number in numbers for piece in self.shares[number]]
+        return self.work(read_pieces(pieces, self.columns))
+
+
+def _to_block(rows: pa.RecordBatch) -> pa.Buffer:
+    """Returns a batch as one binary value, the form in which both engines put rows aside."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_batch(rows)
+    return sink.getvalue()
+
+
+def _from_block(block: pa.Buffer | bytes, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    return (rows.select(columns) for rows in pa.ipc.open_stream(block))
+
+
+def write_blocks(scan: Scan, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yields the scan's kept columns as rows of BLOCKS, for Spark to cache."""
+    for group, rows in scan.copy(batches):
+        yield pa.record_batch([[group], [_to_block(rows).to_pybytes()]], schema=BLOCKS)
+
+
+def read_blocks(columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Runs `work` on the batches that `write_blocks` put aside."""
+    blocks = (block.as_buffer() for rows in cached for block in rows["block"])
+    return work(rows for block in blocks for rows in _from_block(block, columns))
+
+
+class Spool:
+    """Puts batches aside: the first in memory, and the rest in a temporary file. Threads may share it.
+
+    The file has no name, so it is gone once its pieces are, even if the process is killed.
+    """
+
+    def __init__(self) -> None:
+        self.bytes = 0
+        self._lock = Lock()
+        self._file: IO[bytes] | None = None
+
+    def put(self, rows: pa.RecordBatch) -> Piece:
+        with self._lock:
+            self.bytes += rows.nbytes
+            if self.bytes <= HELD_BYTES:
+                return HeldPiece(pa.Table.from_batches([rows]), max(rows.num_rows, 1))
+        block = _to_block(rows)
+        try:
+            return _SpilledPiece(self, self._append(block), block.size)
+        except OSError as error:
+            raise SettingsError(
+                f"Cannot put rows aside in {for_people(tempfile.gettempdir())}: {error.strerror}. "
+                "Make room there, or point TMPDIR at a larger disk."
+            ) from None
+
+    def block_at(self, offset: int, size: int) -> bytes:
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
+
+    def _append(self, block: pa.Buffer) -> int:
+        with self._lock:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="woe_spark_")  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            offset = self._file.seek(0, 2)
+            self._file.write(block)
+            self._file.flush()
+            return offset
+
+
+@dataclass(frozen=True)
+class _SpilledPiece:
+    spool: Spool
+    offset: int
+    size: int
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return _from_block(self.spool.block_at(self.offset, self.size), columns)

@@ -1,0 +1,54 @@
+"""What `score` or `transform` is to do to a table, whichever engine does it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from woe_spark.binning.models import AnyModel
+from woe_spark.deploy.columns import PREFIX_REMEDY, dropped_columns, require_free, with_model_hash
+from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.rules import Rules
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The rules that add columns to a table, and the choice of its own columns that stay."""
+
+    model: AnyModel
+    rules: Rules
+    # The section of the settings that asked for it: "score" or "transform".
+    section: str
+    # The only input columns to keep, or None for all.
+    keys: tuple[str, ...] | None = None
+    # Whether the features themselves are dropped.
+    replaces: bool = False
+    # Each feature's stored levels, as a URI, a Spark DataFrame or an Arrow table.
+    levels: Mapping[str, Any] = field(default_factory=dict)
+    strategy: Strategy = "auto"
+
+    @classmethod
+    def of_card(cls, card: AnyCard, settings: ScoreSettings, model_hash: str = "") -> "Scoring":
+        """Scores by a card. `model_hash` fills the column that `settings` may ask for."""
+        rules = with_model_hash(card_rules(card, settings), settings, model_hash)
+        return cls(card.model, rules, "score", settings.keys)
+
+    @classmethod
+    def of_model(cls, model: AnyModel, levels: Mapping[str, Any], settings: TransformSettings) -> "Scoring":
+        """Encodes each feature by a model's bins."""
+        rules = model_rules(model, settings)
+        return cls(model, rules, "transform", settings.keys, settings.replace, levels, settings.strategy)
+
+    def keeping(self, columns: Iterable[str]) -> "Scoring":
+        """Adds some columns to `keys`, if those are set."""
+        return self if self.keys is None else replace(self, keys=(*self.keys, *columns))
+
+    def dropped(self, columns: Sequence[str]) -> list[str]:
+        """Returns those of a table's columns that do not stay. Fails if one has the name of an added one."""
+        dropped = dropped_columns(
+            columns, self.model.features, self.keys, self.replaces, f"{self.section}.keys"
+        )
+        remedy = PREFIX_REMEDY if self.section == "score" else "Drop or rename it."
+        require_free(self.rules.outputs, columns, remedy)
+        return dropped

@@ -6,36 +6,25 @@ Every setting made here is a default, which yields to what the user has set.
 import importlib
 import logging
 import os
+import re
 import shutil
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import psutil
 import pyspark
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from woe_spark.errors import SettingsError
-
-import re
-from functools import lru_cache
-
-from pyspark.sql import SparkSession
-
 from woe_spark.locations import LOCAL, PathLike, for_spark, locate
 
-from .failures import NO_CONNECTOR
-import os
-import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from threading import Event
-
-import pyspark
-from pyspark.sql import DataFrame
-from .failures import explained
+from .failures import NO_CONNECTOR, explained
 
 _SQL_DEFAULTS = {
     # A timestamp must fall in the same bin wherever the job runs.

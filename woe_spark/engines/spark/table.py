@@ -4,38 +4,34 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, get_args
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.pieces import PartitionValues, Piece, PieceReader, Work, share_out
 from woe_spark.engines.scoring import Scoring
-from woe_spark.scans.samples import BUCKETS, Folds, Split
-from woe_spark.values.feature_types import ORDERED_TYPES
-from functools import reduce
 from woe_spark.engines.table import Cached, Source
-from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.errors import DataError, listing
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.scans.scan import Scan
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import FeatureType
+from woe_spark.values.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.values.parser import Parser
 
 from .direct_parquet import NotDirect, ParquetFiles
 from .expressions import SparkColumn
-from .failures import explained
+from .failures import explained, failure
 from .parsed_column import parsed_column
 from .scan import Mapped, SparkRows
-from .sql_text import quoted, text_literal
 from .scoring import with_outputs
 from .session import is_remote
-from .failures import failure
-from .sql_text import double_literal
+from .sql_text import double_literal, quoted, text_literal
 
 _log = logging.getLogger(__name__)
 # Few tasks mean little to merge. A Connect server does not tell how many cores it has.
@@ -252,5 +248,3 @@ class SparkTable(SparkRows, Source):
 def _type_name(data_type: T.DataType) -> str:
     names = (name for classes, name in _FEATURE_TYPES if isinstance(data_type, classes))
     return next(names, data_type.typeName())
-
-

@@ -1,22 +1,17 @@
 """WOE as DataFrame expressions. `binning.woe` holds the same formulas for counts that fit the driver."""
 
+import numpy as np
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from woe_spark.binning.counting.rows import TALLY
+from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.binning.model import WoeModel
 from woe_spark.binning.woe import HALF_ROW, Totals
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 
-import numpy as np
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-
-from woe_spark.binning.counting.rows import TALLY
-from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
-
-from .failures import explained
-from .failures import failure
+from .failures import explained, failure
 from .session import is_remote
 from .sql_text import literal_frame, text_literal
 
@@ -88,8 +83,15 @@ def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) 
         # The first bin of a feature with stored levels only stands for them.
         for position in range(1 if feature.stored else 0, len(feature.bins)):
             one = feature.bins.bins[position]
-            row = {"feature": feature.name, "bin": one.label, "kind": one.kind, "shrinkage": feature.shrinkage}
-            rows.append(row | {"non_events": feature.non_events[position], "events": feature.events[position]})
+            row = {
+                "feature": feature.name,
+                "bin": one.label,
+                "kind": one.kind,
+                "shrinkage": feature.shrinkage,
+            }
+            rows.append(
+                row | {"non_events": feature.non_events[position], "events": feature.events[position]}
+            )
     schema = "feature string, bin string, kind string, non_events double, events double, shrinkage double"
     counts = literal_frame(spark, rows, schema)
     for name, levels in stored.items():

@@ -167,7 +167,7 @@ def test_times_given_as_text_may_not_bring_a_zone(engine, clean):
 def test_times_given_as_text_may_not_lose_their_zone(clean, monkeypatch):
     times = pd.Series(pd.date_range("2024-01-01", periods=ROWS, freq="h")).astype(str)
     model = ws.fit(clean.assign(at=times + "+09:00"), "bad", include=["at"])
-    monkeypatch.setattr("woe_spark.engines.memory.zones.local_zone", lambda _: "Asia/Tokyo")
+    monkeypatch.setattr("woe_spark.engines.local.local_zone", lambda _: "Asia/Tokyo")
     assert len(model.transform(clean.assign(at=times + "Z"))) == ROWS
     with pytest.raises(DataError, match="had a zone in training"):
         model.transform(clean.assign(at=times))

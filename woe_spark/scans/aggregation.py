@@ -97,7 +97,8 @@ def keyed_sums(keys: pa.Array, sums: Floats) -> KeyedRows:
 
 def sums_by_key(rows: Iterable[KeyedRows], width: int) -> Iterator[tuple[pa.Array, Floats]]:
     """Each key once, with its `width` sums, from sorted `keyed_sums`."""
-    keys, sums = pa.array([], pa.string()), np.empty((0, width))
+    keys = pa.array([], pa.string())
+    sums = np.empty((0, width))
     for more in rows:
         values = more.values.cast(pa.binary(8 * width))
         flat = np.frombuffer(values.buffers()[1], np.float64, width * len(values), 8 * width * values.offset)

@@ -57,7 +57,8 @@ def numbers(column: pa.Array) -> Floats:
 
 def _decimals(column: pa.Array) -> Floats:
     """Rounds correctly, as Spark does. Arrow's own cast can be one bit off."""
-    precision, scale = column.type.precision, column.type.scale
+    precision = column.type.precision
+    scale = column.type.scale
     if precision > 18 or scale < 0 or not pa.types.is_decimal128(column.type):
         return numbers(column.cast(pa.string()))
     unscaled = numbers(column.view(pa.decimal128(precision, 0)).cast(pa.int64()))

@@ -81,7 +81,8 @@ class _Selection(Batch):
             lambda name: whole[name].take(positions),
             lambda name: whole.stored(name).take(positions),
         )
-        self._whole, self._rows = whole, rows
+        self._whole = whole
+        self._rows = rows
 
     def _stacked(self, names: Sequence[str]) -> Integers:
         return self._whole.matrix(names).take(self._rows, axis=1)
@@ -96,10 +97,13 @@ def large_batches(batches: Iterable[pa.RecordBatch], wanted_rows: int) -> Iterat
             yield batch
         elif batch.num_rows:
             waiting.append(batch)
-            rows, size = rows + batch.num_rows, size + batch.nbytes
+            rows = rows + batch.num_rows
+            size = size + batch.nbytes
         if rows >= wanted_rows or size >= _BATCH_BYTES:
             yield from _joined(waiting)
-            waiting, rows, size = [], 0, 0
+            waiting = []
+            rows = 0
+            size = 0
     yield from _joined(waiting)
 
 

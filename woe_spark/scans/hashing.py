@@ -69,8 +69,10 @@ def hash_texts(texts: pa.Array) -> Hashes:
     content = b"" if data is None else data[bounds[0] : bounds[-1]].to_pybytes()
     # The eight bytes that start at each position.
     words: Hashes = np.ndarray(len(content) + 1, "<u8", content + bytes(8), strides=(1,))
-    at, ends = bounds[:-1] - bounds[0], bounds[1:] - bounds[0]
-    lengths, hashes = ends - at, seeds(len(texts)) + _P5
+    at = bounds[:-1] - bounds[0]
+    ends = bounds[1:] - bounds[0]
+    lengths = ends - at
+    hashes = seeds(len(texts)) + _P5
 
     long = np.flatnonzero(lengths >= 32)
     lanes = np.tile(np.array(_LANE_STARTS, np.uint64)[:, None], len(long))

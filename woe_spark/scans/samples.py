@@ -14,8 +14,11 @@ from .aggregation import Aggregation
 from .batch import Batch
 from .hashing import hash_words, row_hashes, seeds, stored_numbers
 
-SAMPLE, ROW_HASH = "_woe_spark_sample", "_woe_spark_row_hash"
-TRAIN, HOLDOUT, OUT_OF_TIME = "train", "holdout", "out_of_time"
+SAMPLE = "_woe_spark_sample"
+ROW_HASH = "_woe_spark_row_hash"
+TRAIN = "train"
+HOLDOUT = "holdout"
+OUT_OF_TIME = "out_of_time"
 BUCKETS = 1_000_000
 LARGE_BLOCK = 0.01
 
@@ -46,7 +49,8 @@ class Split:
         return f"A row has no {self.date!r} to split by. Leave such rows out with input.filter."
 
     def __call__(self, batch: Batch) -> Batch:
-        sample, added = np.zeros(batch.size, np.int8), {}
+        sample = np.zeros(batch.size, np.int8)
+        added = {}
         if self.hashed:
             hashes = row_hashes([batch.stored(name) for name in self.hashed]).view(np.int64)
             sample[hashes % BUCKETS < self.held_out_buckets] = 1

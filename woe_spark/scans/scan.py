@@ -117,7 +117,8 @@ class Scan:
     def rekey(self, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """New partial rows, from those in SORT_ORDER."""
         for (place, _), runs in groupby(_runs(rows), itemgetter(0, 1)):
-            one, parts = self.aggregations[place[0]], (part for _, _, part in runs)
+            one = self.aggregations[place[0]]
+            parts = (part for _, _, part in runs)
             for part in (
                 one.rekey(parts) if isinstance(one, KeyedAggregation) and one.shuffles_twice else parts
             ):
@@ -147,7 +148,8 @@ class Scan:
 
     def _states(self, rows: Iterable[pa.RecordBatch]) -> Iterator[tuple[_Place, Any]]:
         for (place, is_keyed), runs in groupby(_runs(rows), itemgetter(0, 1)):
-            one, parts = self.aggregations[place[0]], (part for _, _, part in runs)
+            one = self.aggregations[place[0]]
+            parts = (part for _, _, part in runs)
             if is_keyed and isinstance(one, KeyedAggregation):
                 yield place, one.summarise_keys(parts)
             else:

@@ -60,7 +60,8 @@ class _File:
     def open(cls, uri: str) -> "_File":
         try:
             with open_parquet(uri) as file:
-                footer, schema = file.metadata, file.schema_arrow
+                footer = file.metadata
+                schema = file.schema_arrow
         except Exception as error:  # Each store has errors of its own.
             raise NotDirect(f"pyarrow cannot open {for_people(uri)}: {str(error).rstrip('.')}") from None
         notes = footer.metadata or {}
@@ -119,7 +120,8 @@ class ParquetFiles:
 
     def tasks(self, fields: Sequence[T.StructField]) -> tuple[tuple[ParquetPiece, ...], ...]:
         """Runs of row groups of about equal size, in whole waves of tasks. Few tasks mean little to merge."""
-        spark, partitions = self.frame.sparkSession, {}
+        spark = self.frame.sparkSession
+        partitions = {}
         rebased = str(setting(spark, "spark.sql.parquet.datetimeRebaseModeInRead")).upper() == "LEGACY"
         for file in self._files:
             partitions[file.uri] = (
@@ -129,7 +131,8 @@ class ParquetFiles:
         groups = [(f.uri, i, rows) for f in self._files for i, rows in enumerate(f.row_group_sizes) if rows]
         if not groups:
             raise NotDirect("the files hold no rows")
-        total, cores = sum(rows for _, _, rows in groups), spark.sparkContext.defaultParallelism
+        total = sum(rows for _, _, rows in groups)
+        cores = spark.sparkContext.defaultParallelism
         count = cores * math.ceil(total * len(fields) / _VALUES_PER_TASK / cores)
         tasks: list[list[tuple[str, int]]] = [[] for _ in range(count)]
         done = 0

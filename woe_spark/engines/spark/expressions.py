@@ -55,7 +55,8 @@ class SparkColumn:
 
     @cached_property
     def number(self) -> str:
-        kind, column = self.field.dataType, self.column
+        kind = self.field.dataType
+        column = self.column
         if isinstance(kind, T.DateType):
             return f"CAST(unix_date({column}) AS DOUBLE)"
         if isinstance(kind, T.TimestampType):

@@ -81,7 +81,8 @@ def database_errors(section: str) -> Iterator[None]:
         causes = _DATABASE_ERROR.findall(text)
         if not causes and not isinstance(error, AnalysisException | IllegalArgumentException):
             raise
-        reason, remedy = reason_of(causes[-1] if causes else error).rstrip("."), f"Check [{section}]"
+        reason = reason_of(causes[-1] if causes else error).rstrip(".")
+        remedy = f"Check [{section}]"
         if re.search("No suitable driver|ClassNotFoundException", text):
             remedy = (
                 "Give Spark the driver's jar, with SPARK_DIST_CLASSPATH or --driver-class-path and --jars"

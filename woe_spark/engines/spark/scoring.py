@@ -1,40 +1,30 @@
 """Maps a model's WOE, or a card's points, back onto a DataFrame. Lazy, and with no Python in the plan."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from woe_spark.binning.models import AnyModel
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql
+from woe_spark.engines.scoring import Scoring
 from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.terms import Binned, empty_bin_message
 from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
-
-from .expressions import literal
-from .failures import failure
-from .sql_text import quoted, text_literal
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
-
-from woe_spark.deploy.columns import empty_bin_message
-from woe_spark.deploy.rules import Binned, Rules
-from woe_spark.settings import Strategy
 
 from .expressions import SparkColumn, literal
 from .failures import failure
-from .sql_text import literal_frame, quoted, text_literal
-import pyarrow as pa
-from pyspark.sql import SparkSession
-from woe_spark.engines.scoring import Scoring
 from .session import spark_path
+from .sql_text import literal_frame, quoted, text_literal
 
 # A CASE tries its bins one by one, and every listed level lengthens the plan.
-_MAX_COMPILED_BINS, _MAX_COMPILED_LEVELS = 64, 1_000
+_MAX_COMPILED_BINS = 64
+_MAX_COMPILED_LEVELS = 1_000
 # A broadcast table passes through the driver.
 _MAX_BROADCAST_LEVELS = 500_000
 # Beyond this many CASEs, even the calls to them make a whole stage too long for the JVM to compile.
@@ -134,12 +124,15 @@ def _out_of_stage(value: str) -> str:
 class _Lookups:
     """Collects the expressions for one `select`, joining mappings onto the table as needed."""
 
-    def __init__(self, frame: DataFrame, columns: Mapping[str, SparkColumn], rules: Rules, strategy: Strategy) -> None:
+    def __init__(
+        self, frame: DataFrame, columns: Mapping[str, SparkColumn], rules: Rules, strategy: Strategy
+    ) -> None:
         self._strategy = strategy
         self._frame = frame
         self._helpers: list[str] = []
         # A card's totals and reasons would share the stage, which leaves no room for its CASEs.
-        self._cases, self._cases_in_stage = 0, _MAX_CASES_IN_A_STAGE if rules.only_lookups else 0
+        self._cases = 0
+        self._cases_in_stage = _MAX_CASES_IN_A_STAGE if rules.only_lookups else 0
         self._columns = dict(columns)
         self._read(rules.features)
 
@@ -175,8 +168,10 @@ class _Lookups:
             }
             unlisted = [f"IF({column.is_missing}, {r[bins.missing]}, {r[bins.other]})" for r in results]
         else:
-            key, key_type = column.case(bins, [str(index) for index in range(len(bins))]), "int"
-            bin_of_key, unlisted = {index: index for index in range(len(bins))}, ["NULL"] * len(results)
+            key = column.case(bins, [str(index) for index in range(len(bins))])
+            key_type = "int"
+            bin_of_key = {index: index for index in range(len(bins))}
+            unlisted = ["NULL"] * len(results)
         names = self._helper_names(1 + len(outputs))
         rows = []
         for value, index in bin_of_key.items():

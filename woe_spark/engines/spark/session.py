@@ -41,7 +41,8 @@ _SPARK_4_DEFAULTS = {
 }
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Above 32 GB the JVM's pointers double in size.
-_MIN_HEAP_MB, _MAX_HEAP_MB = 512, 31 * 1024
+_MIN_HEAP_MB = 512
+_MAX_HEAP_MB = 31 * 1024
 # How long the JVM is kept from exiting. Kubernetes and YARN allow about 30 seconds.
 _EXIT_SECONDS = 20
 _GLOB = re.compile(r"[*?\[\]{}\\]")

@@ -58,7 +58,8 @@ def _ratio(above: Column, below: Column) -> Column:
 def _figures(
     all_non_events: Column, all_events: Column, mean_weight: float, shrinkage: Column, flip_sign: bool
 ) -> list[Column]:
-    non_events, events = F.col("non_events").cast("double"), F.col("events").cast("double")
+    non_events = F.col("non_events").cast("double")
+    events = F.col("events").cast("double")
     padding = F.when((non_events == 0) | (events == 0), HALF_ROW * mean_weight).otherwise(0.0)
     woe = F.log(_ratio(non_events + padding, all_non_events) / _ratio(events + padding, all_events))
     against_its_class = ((events == 0) & (woe < 0)) | ((non_events == 0) & (woe > 0))
@@ -112,7 +113,8 @@ def summarise_levels(partials: DataFrame, request: LevelRequest) -> LevelSummary
         # Unlike `cache`, a checkpoint can never be served to a later fit on changed files.
         every = every if is_remote(every) else every.localCheckpoint()
         found = {row[0]: row.asDict() for row in every.groupBy(rare).agg(*_summary()).collect()}
-    kept, others = found.get(False, {}), found.get(True, {})
+    kept = found.get(False, {})
+    others = found.get(True, {})
     return LevelSummary(
         every.where(~rare).select("level", *TALLY, "woe", "iv"),
         kept.get("levels", 0),

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import woe_spark as ws
-from woe_spark.engines.memory import table as memory
+from woe_spark.report.terminal import table as memory
 from woe_spark.scans.scan import Scan
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tests.conftest import ROOT
-from woe_spark.engines.memory.table import MemoryTable
+from woe_spark.engines.local import FrameTable
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -29,6 +29,6 @@ def test_links_lead_somewhere(page):
 def test_the_example_of_an_aggregation():
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.DOTALL)
     rows = pa.table({"region": ["n", "n", "s"], "income": [None, 1, 2], "age": [3, 4, None]})
-    names = {"table": MemoryTable(rows), "__name__": "builtins"}
+    names = {"table": FrameTable(rows), "__name__": "builtins"}
     exec(code, names)
     assert names["by_region"] == {"n": [0.5, 0], "s": [0, 1]}

@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame
 from woe_spark.api import fitting
 from woe_spark.api import model as api
 from woe_spark.binning.models import AnyModel
-from woe_spark.engines.spark.source import level_frames
+from woe_spark.engines.spark.scoring import level_frames
 from woe_spark.storage.fitted import from_bytes, to_bytes
 from woe_spark.storage.levels_file import levels_name
 from woe_spark.workflows.fit import Fit

@@ -12,7 +12,7 @@ import woe_spark as ws
 from tests.api.test_other_targets import LGD, accounts
 from tests.tables import partitioned
 from woe_spark.binning.target import Target
-from woe_spark.engines.memory.table import MemoryTable
+from woe_spark.engines.local import FrameTable
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.scorecard.continuous.sums import FractionSums
 from woe_spark.scorecard.design import LikelihoodSums
@@ -23,7 +23,7 @@ OPTIONS = {"kind": "continuous", "exclude": ["tier"], "split": {"keys": ["id"]}}
 
 def on_x(rows, target, sums, robust=False):
     """The regression on x itself, which is 0, 1 or 2."""
-    table, values = MemoryTable(rows).by_class(target), {"x": np.arange(3.0)}
+    table, values = FrameTable(rows).by_class(target), {"x": np.arange(3.0)}
     return regress(["x"], np.zeros(2), lambda _, at: table.result_of(sums(target, values, at, robust)))
 
 

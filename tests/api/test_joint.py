@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from woe_spark.binning.woe import trend_of
-from woe_spark.engines.memory import table as memory
 from woe_spark.errors import SettingsError
+from woe_spark.report.terminal import table as memory
 from woe_spark.scorecard.joint import candidates
 
 from .loans import in_pandas

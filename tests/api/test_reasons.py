@@ -10,7 +10,7 @@ from pytest import approx
 import woe_spark as ws
 from tests.api.loans import in_pandas, loans
 from woe_spark.binning.counting.packed import BinNumbers
-from woe_spark.engines.memory.table import MemoryTable
+from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
 from woe_spark.scorecard.reasons import with_reasons
 from woe_spark.scorecard.thin_bins import best_ordinary_points
@@ -29,7 +29,7 @@ def five_applicants(cutoff=80, **settings):
     shell = ws.fit_scorecard(ROWS, ws.fit(ROWS, "y", exclude="id"))._card
     best = tuple(map(best_ordinary_points, model.features, points))
     card = replace(shell, model=model, points=points, baselines=best, cutoff=cutoff)
-    packed = MemoryTable(FIVE).derive(BinNumbers.of(model.features))
+    packed = FrameTable(FIVE).derive(BinNumbers.of(model.features))
     return with_reasons(card, ScorecardSettings.parse(settings), [packed])
 
 

@@ -13,7 +13,7 @@ from pytest import approx
 import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.binning.target import RowCounts
-from woe_spark.engines.memory.table import MemoryTable
+from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
 from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.rejects.parsing import parse_filter
@@ -136,7 +136,7 @@ def test_a_filter_means_what_it_does_in_sql(condition):
         [["a", "b", None], [-1, 1, 2, None], [True, False, None], days], names=list("tnbd")
     )
     table = pa.Table.from_pandas(grid.to_frame(index=False))
-    truth = parse_filter(condition, MemoryTable(table).feature_type).truth(
+    truth = parse_filter(condition, FrameTable(table).feature_type).truth(
         Batch.of(table.to_batches()[0], "tnbd")
     )
     expected = duckdb.from_arrow(table).project(f"coalesce({condition}, false)").fetchall()
@@ -166,7 +166,7 @@ def test_mistakes_are_named(applicants, sections, message):
 
 def test_a_separate_holdout_has_its_rejects_set_apart(applicants):
     train, holdout = (
-        MemoryTable(rows.drop(columns=["id", "w"])) for rows in (applicants[:2000], applicants[2000:])
+        FrameTable(rows.drop(columns=["id", "w"])) for rows in (applicants[:2000], applicants[2000:])
     )
     settings = Settings.parse(
         {"target": {"column": "y"}, "split": {"input": {"path": "h"}}, "rejects": DECLINED}

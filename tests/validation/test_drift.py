@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from tests.tables import counted, fitted, fitted_card, monitored
-from woe_spark.engines.memory.table import MemoryTable
+from woe_spark.engines.local import FrameTable
 from woe_spark.settings import MonitorSettings, TargetSettings
 from woe_spark.validation.drift.monitoring import tidy_rows
 from woe_spark.workflows.monitor import monitor
@@ -92,7 +92,7 @@ def test_periods_show_performance_reversals_and_tripped_limits(card):
     ]
     assert json.loads(json.dumps(found, allow_nan=False)) == found
     tidy = pd.DataFrame(
-        tidy_rows(monitor(MemoryTable(new), card._card, TargetSettings(), MonitorSettings(period="on")))
+        tidy_rows(monitor(FrameTable(new), card._card, TargetSettings(), MonitorSettings(period="on")))
     )
     assert not tidy.drop(columns="value").duplicated().any()
     row = tidy.query("period == '2025-02' and feature == 'x' and metric == 'psi' and bin.isna()")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.api import needs
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.constants import TargetKind, WeightKind
-from woe_spark.engines.memory.frames import library_of
+from woe_spark.engines.frames import library_of
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting

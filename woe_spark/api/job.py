@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from woe_spark.engines.source import Source
-from woe_spark.engines.table import Table
+from woe_spark.engines.table import Source, Table
 from woe_spark.settings import InputSettings, Settings
 from woe_spark.values.needs import Needs
 

@@ -85,7 +85,7 @@ class Model:
     @redacting
     def mapping(self, spark: "SparkSession") -> "DataFrame":
         """Every bin with its counts and figures, computed by Spark as in `woe`."""
-        from woe_spark.engines.spark.source import level_frames
+        from woe_spark.engines.spark.scoring import level_frames
         from woe_spark.engines.spark.woe import mapping
 
         return mapping(spark, of_two_classes(self._model, "mapping"), level_frames(spark, self._fit.levels))

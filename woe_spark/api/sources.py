@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from woe_spark.engines.memory.frames import library_of
-from woe_spark.engines.memory.source import MemorySource
-from woe_spark.engines.memory.table import MemoryTable
-from woe_spark.engines.source import Source
+from woe_spark.engines.frames import library_of
+from woe_spark.engines.local import FrameTable
+from woe_spark.engines.source import MemorySource
+from woe_spark.engines.table import Source
 from woe_spark.engines.text_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.errors import SettingsError
 from woe_spark.settings import InputSettings
@@ -26,7 +26,7 @@ def source_of(df: Any, needs: Needs, input: Options = None) -> Source:
         raise SettingsError(f"input.{others[0]} says how to read a path. Leave it out when passing a table.")
     settings = InputSettings.parse(input, "input")
     if library_of(df):
-        return MemorySource(with_text_typed(MemoryTable(df), settings, needs), woe_of_levels)
+        return MemorySource(with_text_typed(FrameTable(df), settings, needs), woe_of_levels)
     if not hasattr(type(df), "mapInArrow"):
         remedy = " Call its collect method first." * (type(df).__name__ == "LazyFrame")
         raise SettingsError(
@@ -42,7 +42,7 @@ def source_of(df: Any, needs: Needs, input: Options = None) -> Source:
 
 def read_source(settings: InputSettings, needs: Needs) -> Source:
     from woe_spark.engines.spark.read import read_table
+    from woe_spark.engines.spark.session import active_session
     from woe_spark.engines.spark.source import SparkSource
-    from woe_spark.engines.spark.table import active_session
 
     return SparkSource(read_table(active_session(), settings, needs))

@@ -259,7 +259,7 @@ def _stoppable() -> Iterator[None]:
         previous = signal.signal(signal.SIGTERM, _stop)
         undo.callback(signal.signal, signal.SIGTERM, previous)
         if "PYSPARK_GATEWAY_PORT" in os.environ:
-            from woe_spark.engines.spark.shutdown import stopping_with_the_jvm
+            from woe_spark.engines.spark.session import stopping_with_the_jvm
 
             undo.enter_context(stopping_with_the_jvm())
         yield

@@ -15,7 +15,7 @@ def stoppable() -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _stop))
         if "PYSPARK_GATEWAY_PORT" in os.environ:
-            from woe_spark.engines.spark.shutdown import stopping_with_the_jvm
+            from woe_spark.engines.spark.session import stopping_with_the_jvm
 
             undo.enter_context(stopping_with_the_jvm())
         yield

@@ -1,26 +1,25 @@
 """Applies the rules to Arrow columns with numpy. It runs on the executors too."""
 
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import empty_bin_message, require_readable
-from .rules import Banding, Binned, Lookup, NthReason, Ranking, Rules, Term, Total
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_empty
-from woe_spark.values.columns import trimmed_levels
-
-import sys
-import time
-from functools import partial
-from woe_spark.values.columns import holds_text
+from woe_spark.scorecard.terms import Binned, Term, empty_bin_message
+from woe_spark.values.columns import holds_text, trimmed_levels
 from woe_spark.values.feature_types import TIME_TYPES
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
+
+from .columns import require_readable
+from .rules import Banding, Lookup, NthReason, Ranking, Rules, Total
 
 Columns = Mapping[str, pa.Array | pa.ChunkedArray]
 # The `level` and `woe` of each feature that has stored levels.
@@ -32,7 +31,9 @@ def apply_rules(rules: Rules, columns: Columns) -> dict[str, pa.Array]:
     return outputs_of_values(rules, readable_columns(rules.features, columns), {})
 
 
-def outputs_of_values(rules: Rules, values: Mapping[str, pa.Array], levels: StoredLevels) -> dict[str, pa.Array]:
+def outputs_of_values(
+    rules: Rules, values: Mapping[str, pa.Array], levels: StoredLevels
+) -> dict[str, pa.Array]:
     """Returns the added columns, from features whose types have been checked."""
     added = outputs_of_bins(rules, find_bins(rules.features, values))
     for name, output in rules.outputs.items():

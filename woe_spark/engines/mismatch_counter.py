@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.deploy.apply import find_bins, outputs_of_bins, readable_columns
 from woe_spark.deploy.mismatches import (
     Example,
     MismatchCounts,
@@ -26,8 +27,6 @@ from woe_spark.values.columns import trimmed_levels
 from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.parsing import parse
 from woe_spark.values.value_text import value_text
-
-from .memory.apply import find_bins, outputs_of_bins, readable_columns
 
 _KEPT_ROWS = 100
 _EXAMPLES = 10

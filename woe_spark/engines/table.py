@@ -9,22 +9,23 @@ from typing import Any, TypeVar, cast, get_args
 
 from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
 from woe_spark.binning.counting.weights import ByClass
+from woe_spark.binning.models import AnyModel
 from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_readable
-from woe_spark.deploy.rules import Binned
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Result, Step
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Grouping, Scan
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.terms import Binned
+from woe_spark.settings import ScoreSettings, TransformSettings
 from woe_spark.values.description import Reading
 from woe_spark.values.feature_types import TIME_TYPES, FeatureType
 from woe_spark.values.parser import Parse, Parser
-from woe_spark.binning.models import AnyModel
-from woe_spark.scans.samples import Folds, Split
-from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.settings import ScoreSettings, TransformSettings
-from .scoring import Scoring
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
+
+from .scoring import Scoring
 
 # The type of a column that holds only nulls, by Spark's name.
 NO_TYPE = "void"

@@ -17,9 +17,9 @@ from woe_spark.values.spellings import DATES, MISSING, NUMBERS
 from woe_spark.values.survey import Profile
 from woe_spark.values.text_types import TextTypes, check_types
 
-from .table import TypedTable
+from .table import Source
 
-AnyTable = TypeVar("AnyTable", bound=TypedTable)
+AnyTable = TypeVar("AnyTable", bound=Source)
 
 # The settings of `[input]` that apply to a DataFrame.
 TEXT_SETTINGS = ("types", "null_values", "decimal", "thousands", "date_order")
@@ -62,7 +62,7 @@ def _is_open(name: str, settings: InputSettings, needs: Needs) -> bool:
     )
 
 
-def _decodable(table: TypedTable, names: Iterable[str], needs: Needs) -> list[str]:
+def _decodable(table: Source, names: Iterable[str], needs: Needs) -> list[str]:
     """The columns of bytes that hold text, rather than pictures or the like."""
     found = []
     for name in (name for name in names if table.type_of(name) == "binary"):
@@ -75,7 +75,7 @@ def _decodable(table: TypedTable, names: Iterable[str], needs: Needs) -> list[st
     return found
 
 
-def _refuse_casts(table: TypedTable, names: Iterable[str], settings: InputSettings, needs: Needs) -> None:
+def _refuse_casts(table: Source, names: Iterable[str], settings: InputSettings, needs: Needs) -> None:
     for name in (name for name in names if name in settings.types and name not in needs.typed):
         wanted = settings.types[name]
         found = table.type_of(name)
@@ -91,9 +91,7 @@ class _Types(TextTypes):
         return inference.learned_unless_codes()
 
 
-def _inferred(
-    table: TypedTable, names: list[str], settings: InputSettings, needs: Needs
-) -> dict[str, Parser]:
+def _inferred(table: Source, names: list[str], settings: InputSettings, needs: Needs) -> dict[str, Parser]:
     """Only the columns whose first rows are not plainly words cost a scan."""
     if not names:
         return {}
@@ -119,7 +117,7 @@ def _is_words(profile: Profile) -> bool:
     return bool(values) and not is_mostly(profile, NUMBERS) and not is_mostly(profile, DATES)
 
 
-def _has_fractions(table: TypedTable) -> bool:
+def _has_fractions(table: Source) -> bool:
     """Whether the table's CSV file would show a decimal point, which makes 1,234 a thousand and more."""
     names = [
         name

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from .row_groups import Partition, open_parquet
+from .pieces import PartitionValues, open_parquet
 
 
 def read_whole_files(
-    files: Sequence[tuple[str, Partition]], schema: pa.Schema, numbers: Iterable[pa.RecordBatch]
+    files: Sequence[tuple[str, PartitionValues]], schema: pa.Schema, numbers: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """The rows of the files at the positions `numbers`. A column that is newer than a file is null in it."""
     for uri, partition in (files[n] for batch in numbers for n in batch.column(0).to_pylist()):
@@ -18,7 +18,7 @@ def read_whole_files(
                     yield _completed(batch, partition, schema)
 
 
-def _completed(batch: pa.RecordBatch, partition: Partition, schema: pa.Schema) -> pa.RecordBatch:
+def _completed(batch: pa.RecordBatch, partition: PartitionValues, schema: pa.Schema) -> pa.RecordBatch:
     columns = dict(zip(map(str.lower, batch.schema.names), batch.columns, strict=True))
     columns |= {name.lower(): pa.repeat(value, len(batch)) for name, value in partition.items()}
     typed = [columns.get(field.name.lower(), pa.nulls(len(batch))).cast(field.type) for field in schema]

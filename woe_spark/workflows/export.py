@@ -9,10 +9,10 @@ from typing import Literal, TypeAlias, get_args
 import pyarrow as pa
 
 from woe_spark.binning.models import AnyModel
+from woe_spark.deploy.apply import outputs_of_bins
 from woe_spark.deploy.columns import with_model_hash
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
 from woe_spark.deploy.rules import Rules
-from woe_spark.engines.memory.apply import outputs_of_bins
 from woe_spark.errors import SettingsError, suggestion
 from woe_spark.locations import PathLike
 from woe_spark.scorecard.continuous.table import AnyCard

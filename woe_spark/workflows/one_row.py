@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from woe_spark.deploy.apply import apply_rules
 from woe_spark.deploy.columns import with_model_hash
 from woe_spark.deploy.fitted_rules import card_rules
 from woe_spark.deploy.python_file import to_python
-from woe_spark.engines.memory.apply import apply_rules
 from woe_spark.errors import DataError
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings

@@ -7,7 +7,7 @@ from typing import Any
 from woe_spark.binning.class_model import ClassModel
 from woe_spark.binning.counting.histogram import MAX_CELLS
 from woe_spark.binning.models import AnyModel
-from woe_spark.engines.source import Source
+from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import SAMPLE, Folds

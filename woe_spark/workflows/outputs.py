@@ -61,7 +61,7 @@ def _save_levels(source: Any, feature: BinnedFeature, uri: str) -> None:
     if isinstance(source, str | pa.Table):
         levels_file.copy_levels(source, uri)
     else:
-        from woe_spark.engines.spark.paths import spark_path
+        from woe_spark.engines.spark.session import spark_path
 
         source.write.mode("overwrite").parquet(spark_path(uri))
     levels_file.require_whole(uri, feature)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from woe_spark.binning.models import AnyModel
 from woe_spark.deploy import cases
+from woe_spark.deploy.apply import outputs_of_bins
 from woe_spark.deploy.inputs import require_listed_levels
 from woe_spark.deploy.mismatches import Verification
 from woe_spark.deploy.rules import Rules
-from woe_spark.engines.memory.apply import outputs_of_bins
 from woe_spark.engines.mismatch_counter import MismatchCounter
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, NoRows, SettingsError, listing, suggestion

@@ -12,7 +12,7 @@ from woe_spark.settings import OutputSettings
 from woe_spark.settings.output import with_environment
 
 from .failures import reason_of
-from .paths import literal_path, spark_path
+from .session import literal_path, spark_path
 from .sql_text import quoted
 from .table import SparkTable
 

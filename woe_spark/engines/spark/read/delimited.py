@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from woe_spark.engines.spark.paths import literal_path, spark_path
+from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.engines.spark.text_parsing import is_among

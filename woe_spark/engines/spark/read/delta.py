@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from woe_spark.engines.row_groups import Partition
-from woe_spark.engines.spark.paths import has_connector, literal_path, spark_path
+from woe_spark.engines.pieces import PartitionValues
+from woe_spark.engines.spark.session import has_connector, literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.engines.whole_files import read_whole_files
@@ -49,7 +49,7 @@ def read_delta(spark: SparkSession, files: Files, options: Mapping[str, str]) ->
     return SparkTable(frame, plain_parquet=True, live_files=snapshot.files, version=snapshot.version)
 
 
-def _may_hold(values: Partition, named: Mapping[str, str]) -> bool:
+def _may_hold(values: PartitionValues, named: Mapping[str, str]) -> bool:
     with suppress(pa.ArrowException):
         keys = (key for key in named if key in values and values[key].is_valid)
         return all(pa.scalar(named[key]).cast(values[key].type) == values[key] for key in keys)

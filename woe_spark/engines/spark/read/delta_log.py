@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from woe_spark.engines.row_groups import Partition
+from woe_spark.engines.pieces import PartitionValues
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import filesystem, for_deltalake, for_people, locate
 
@@ -29,7 +29,7 @@ class Snapshot:
     # The columns as Spark's JSON, and as Arrow's types.
     schema: dict[str, Any]
     arrow_schema: pa.Schema
-    files: dict[str, Partition]
+    files: dict[str, PartitionValues]
 
 
 def read_snapshot(path: str, options: Mapping[str, str]) -> Snapshot:

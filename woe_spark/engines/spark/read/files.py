@@ -15,7 +15,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import types as T
 
-from woe_spark.engines.spark.paths import literal_path, spark_path
+from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.io.partitions import label
 from woe_spark.locations import file_sizes, filesystem, for_people, is_hidden, locate, uri_near

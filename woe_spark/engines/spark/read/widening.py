@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import types as T
 
 from woe_spark.engines.spark.casts import exact_cast, widest, with_casts
-from woe_spark.engines.spark.paths import literal_path, spark_path
+from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.errors import DataError
 from woe_spark.locations import for_people

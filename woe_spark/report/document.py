@@ -11,7 +11,7 @@ from enum import Flag, auto
 from typing import Any, Literal
 
 from woe_spark.findings import Finding
-from woe_spark.results import Undefined
+from woe_spark.metrics.figures import Undefined
 
 from .formats import show
 
@@ -240,6 +240,7 @@ VERMILION = "#d55e00"
 GREEN = "#009e73"
 INK = "#1f2933"
 GREY = "#7b8794"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, "#cc79a7", "#f0e442", INK, GREY, "#6a3d9a", "#8c564b")
 
 Values = Sequence[float | None]
 

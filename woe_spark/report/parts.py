@@ -16,6 +16,7 @@ MAX_CHART_ROWS = 25
 # All the bin tables of a report share these.
 _ROW_BUDGET = 16_000
 _LETTER_BUDGET = 1_200_000
+_CAPITALS = {word.lower(): word for word in ("IV", "WOE", "KS", "PSI", "AUC", "SE", "Gini")}
 
 PSI_TERMS = {
     "PSI": "Σ (new share − training share) × ln(new share / training share) over all bins, missing, special "
@@ -34,6 +35,20 @@ def rows_section(rows: Any) -> Section:
     columns = [Column("", lambda row: row[0], "text"), Column("Rows", lambda row: row[1])]
     lines = [("Read", rows.read), *(left_out or [("Left out", 0)])]
     return Section("Rows", [Table(columns, lines, Detail.PAGE, total=("Used", rows.used))], "rows")
+
+
+def records_table(records: Sequence[Mapping[str, Any]], sheet: str) -> Table:
+    """A sheet of the workbook, with a column for each key that holds single values."""
+    keys = dict.fromkeys(
+        key for record in records for key, value in record.items() if not isinstance(value, dict | list)
+    )
+    columns = [Column(_title(key), key, ".2%" if key.endswith(("_rate", "_share")) else "") for key in keys]
+    return Table(columns, records, Detail.WORKBOOK, sheet=sheet)
+
+
+def _title(key: str) -> str:
+    text = " ".join(_CAPITALS.get(word, word) for word in key.split("_"))
+    return text[0].upper() + text[1:]
 
 
 def largest(values: Floats, most: int = MAX_CHART_ROWS) -> list[int]:

@@ -23,7 +23,7 @@ _ASCII_SIGNS = str.maketrans({"−": "-", UNDEFINED: "-"})
 
 def as_terminal(report: Report) -> RenderableType:
     """The conclusion, the blocks of the summary and the findings, with a blank line before each."""
-    parts: list[RenderableType] = [_conclusion(report)] if report.paragraphs() else []
+    parts: list[RenderableType] = [_conclusion(report)] if report.paragraphs(Detail.TERMINAL) else []
     for block in flattened(report.blocks, Detail.TERMINAL):
         parts += _block(block)
     if report.findings:
@@ -32,7 +32,7 @@ def as_terminal(report: Report) -> RenderableType:
 
 
 def _conclusion(report: Report) -> RenderableType:
-    headline, *others = map(_text, report.paragraphs())
+    headline, *others = map(_text, report.paragraphs(Detail.TERMINAL))
     headline.stylize("bold red" if worst_severity(report.findings) is Severity.CRITICAL else "bold")
     return Group(headline, *others)
 

@@ -11,7 +11,7 @@ from enum import Flag, auto
 from typing import Any, Literal
 
 from woe_spark.findings import Finding
-from woe_spark.metrics.figures import Undefined
+from woe_spark.results import Undefined
 
 from .formats import show
 
@@ -391,9 +391,12 @@ class Report:
     model_hash: str = ""
     rest: str = ""
 
-    def paragraphs(self) -> list[Text]:
-        """The conclusion, with bare words as paragraphs."""
-        return [one if isinstance(one, Text) else Text(one) for one in self.conclusion if one]
+    def paragraphs(self, output: Detail) -> list[Text]:
+        """The conclusion as this output shows it. Bare words are shown by all."""
+        texts = [
+            one if isinstance(one, Text) else Text(one, Detail.SUMMARY) for one in self.conclusion if one
+        ]
+        return [text for text in texts if output & text.detail]
 
 
 def shown(blocks: Iterable[Block | None], output: Detail) -> list[Block]:

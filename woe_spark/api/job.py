@@ -41,7 +41,7 @@ class Job:
 
     def read(self, needs: Needs, input: InputSettings | None = None) -> Table:
         """The job's table, or the further one that `input` names."""
-        return self.open(input or self.settings.input, needs).table
+        return self.open(input or self.settings.input, needs)
 
 
 def _open(df: Any, options: Options, main: InputSettings, input: InputSettings, needs: Needs) -> Source:

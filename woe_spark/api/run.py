@@ -125,7 +125,7 @@ def run(
 
     def read(wanted: Needs, source: InputSettings) -> Table:
         is_main = source is settings.input
-        return (source_of(df, wanted, input) if is_main else read_source(source, wanted)).table
+        return source_of(df, wanted, input) if is_main else read_source(source, wanted)
 
     return RunResult(workflow.run(settings, read, bins=kept), settings)
 
@@ -178,7 +178,7 @@ def split(
         wanted = needs.to_learn(parsed)
     source = source_of(df, wanted, input)
     target_columns = [name for name in (target, weight, trials) if name is not None]
-    source.table.require(target_columns, "target")
-    rule = split_rule(source.table, how, target_columns)
-    require_steady(source.table, rule.hashed, "keys")
+    source.require(target_columns, "target")
+    rule = split_rule(source, how, target_columns)
+    require_steady(source, rule.hashed, "keys")
     return tuple(part.frame for part in source.samples(rule))

@@ -4,14 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from woe_spark.engines.frames import library_of
-from woe_spark.engines.local import FrameTable
-from woe_spark.engines.source import MemorySource
+from woe_spark.engines.local import frame_table
 from woe_spark.engines.table import Source
 from woe_spark.engines.text_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.errors import SettingsError
 from woe_spark.settings import InputSettings
-from woe_spark.storage.levels_file import woe_of_levels
 from woe_spark.values.needs import Needs
 
 Options = Mapping[str, Any] | None
@@ -25,24 +22,25 @@ def source_of(df: Any, needs: Needs, input: Options = None) -> Source:
     if others := [key for key in input or () if key not in TEXT_SETTINGS]:
         raise SettingsError(f"input.{others[0]} says how to read a path. Leave it out when passing a table.")
     settings = InputSettings.parse(input, "input")
-    if library_of(df):
-        return MemorySource(with_text_typed(FrameTable(df), settings, needs), woe_of_levels)
-    if not hasattr(type(df), "mapInArrow"):
-        remedy = " Call its collect method first." * (type(df).__name__ == "LazyFrame")
-        raise SettingsError(
-            "Expected a path, or a Spark, pandas, Polars or Arrow table, not "
-            f"{type(df).__module__}.{type(df).__name__}.{remedy}"
-        )
-    # pyspark is imported only for those who use it.
-    from woe_spark.engines.spark.source import SparkSource
-    from woe_spark.engines.spark.table import SparkTable
+    return with_text_typed(_as_source(df), settings, needs)
 
-    return SparkSource(with_text_typed(SparkTable(df), settings, needs))
+
+def _as_source(df: Any) -> Source:
+    if hasattr(type(df), "mapInArrow"):
+        from woe_spark.engines.spark.table import SparkTable
+
+        return SparkTable(df)
+    table = frame_table(df)
+    if table is None:
+        raise SettingsError(
+            "Expected a path, or a Spark, pandas, Polars, DuckDB or Arrow table, not "
+            f"{type(df).__module__}.{type(df).__name__}."
+        )
+    return table
 
 
 def read_source(settings: InputSettings, needs: Needs) -> Source:
     from woe_spark.engines.spark.read import read_table
     from woe_spark.engines.spark.session import active_session
-    from woe_spark.engines.spark.source import SparkSource
 
-    return SparkSource(read_table(active_session(), settings, needs))
+    return read_table(active_session(), settings, needs)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from woe_spark.api import needs
-from woe_spark.binning.counting import counts
+from woe_spark.binning import counts
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
-from woe_spark.workflows import fit as workflow
+from woe_spark.workflows.count_plan import count_table
 
 from .model import Names, fit_sections
 from .sources import Options, source_of
@@ -59,4 +59,4 @@ def count(
     """
     labels = target_section(target, event, non_event, weight, weight_kind, trials, kind)
     settings = FitSettings.parse(fit_sections(labels, include, exclude, binning=binning, overrides=overrides))
-    return Counts(workflow.count(source_of(df, needs.to_learn(settings), input).table, settings))
+    return Counts(count_table(source_of(df, needs.to_learn(settings), input).table, settings))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from woe_spark.api import needs
+from woe_spark.binning.fit import rebin_counts
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.engines.frames import library_of
@@ -13,7 +14,7 @@ from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
 from woe_spark.values.needs import Needs
-from woe_spark.workflows import fit as workflow
+from woe_spark.workflows.count_plan import fit_table
 from woe_spark.workflows.inputs import load_counts
 from woe_spark.workflows.out_of_fold import out_of_fold as encode_out_of_fold
 
@@ -55,7 +56,7 @@ def fit(
     """
     labels = target_section(target, event, non_event, weight, weight_kind, trials, kind)
     settings = FitSettings.parse(fit_sections(labels, include, exclude, binning=binning, overrides=overrides))
-    return Model(workflow.fit(source_of(df, needs.to_learn(settings), input).table, settings))
+    return Model(fit_table(source_of(df, needs.to_learn(settings), input).table, settings))
 
 
 @redacting
@@ -79,7 +80,7 @@ def rebin(
     if odd := [one for one in sources if not isinstance(one, Model | Counts | str | os.PathLike)]:
         raise SettingsError(f"Expected a fitted model, counts or their path, not {type(odd[0]).__name__}.")
     settings = FitSettings.parse(fit_sections(None, include, exclude, binning=binning, overrides=overrides))
-    fitted = workflow.rebin(load_counts([*map(_counts_in, sources)]), settings)
+    fitted = rebin_counts(load_counts([*map(_counts_in, sources)]), settings)
     return Model(fitted, card_settings_in(sources[0]) if isinstance(sources[0], Model) else {})
 
 
@@ -97,7 +98,7 @@ def refresh(df: Any, model: Model | Scorecard, *, input: Options = None) -> Mode
     """
     kept = fitted_in(model).model
     table = source_of(df, needs.to_apply(kept, kept.target), input).table
-    return Model(workflow.fit(table, keeping_bins(kept, FitSettings()), kept), card_settings_in(model))
+    return Model(fit_table(table, keeping_bins(kept, FitSettings()), kept), card_settings_in(model))
 
 
 @redacting

@@ -1,1 +1,1 @@
-"""From fine counts and settings to a model."""
+"""Counts a table, finds each feature's bins in those counts, and holds the fitted model."""

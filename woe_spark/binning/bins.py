@@ -1,13 +1,17 @@
-"""Which bin a value falls in. WOE, points, drift and SQL differ only in what they attach to each bin."""
+"""Which bin a value falls in, and rows packed as bin numbers.
+
+WOE, points, drift and SQL differ only in what they attach to each bin. Packed rows take about a byte a
+feature, and are what regression, validation and monitoring read.
+"""
 
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -15,19 +19,23 @@ import pyarrow.compute as pc
 
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.arrow_columns import is_float32, numbers
+from woe_spark.scans.batch import Batch
 from woe_spark.values.columns import missing_numbers, trimmed_levels, typed
 from woe_spark.values.description import Reading
 from woe_spark.values.feature_types import EXACT_INTEGERS, TIME_TYPES, FeatureType
 from woe_spark.values.float32 import moved_cut, spellings_of
 from woe_spark.values.value_text import number_text, parse_number
 
-Kind = Literal["range", "levels", "special", "missing", "other"]
+BinKind = Literal["range", "levels", "special", "missing", "other"]
 UNLIMITED = (-math.inf, math.inf)
+# The columns that a card adds to packed rows.
+SCORE = "_woe_spark_score"
+PROBABILITY = "_woe_spark_probability"
 _AND = " | "
 
 
 class Bin(NamedTuple):
-    kind: Kind
+    kind: BinKind
     label: str
     lower: float | None = None
     upper: float | None = None
@@ -86,8 +94,8 @@ class Bins:
         np.add.at(per_bin, self.bin_of_part, per_part)
         return per_bin
 
-    def share(self, kind: Kind, per_part: Floats) -> float:
-        """The share of the counts for the `unmerged` bins that is in bins of this kind."""
+    def share(self, kind: BinKind, per_part: Floats) -> float:
+        """Returns the share of the counts for the `unmerged` bins that is in bins of this kind."""
         return float(per_part[[part.kind == kind for part in self.parts]].sum() / per_part.sum())
 
     @cached_property
@@ -100,7 +108,8 @@ class Bins:
     def bins(self) -> tuple[Bin, ...]:
         bins = dict(enumerate(self.parts))
         for part, into in self.merges:
-            guest, host = bins.pop(part), bins[into]
+            guest = bins.pop(part)
+            host = bins[into]
             bins[into] = host._replace(
                 label=host.label + _AND + guest.label, values=host.values + guest.values
             )
@@ -164,7 +173,7 @@ class Bins:
         return not (self.stored_levels or (self.cuts is None and any(long)))
 
     def rules(self) -> Iterator[Rule]:
-        """The definition that every SQL engine is given. `assign` is its vectorised twin."""
+        """Yields the definition that every SQL engine is given. `assign` is its vectorised twin."""
         for word in self.words:
             yield Rule("word", self.listed[word], (word,))
         yield Rule("missing", self.missing)
@@ -186,20 +195,23 @@ class Bins:
     def _edges(self) -> tuple[list[tuple[float, int]], int]:
         """Each finite edge with the bin below it, and the bin above them all."""
         lowest, highest = self.limits
-        edges, last = [(cut, index) for index, cut in enumerate(self.cuts or ())], self.regular - 1
+        edges = [(cut, index) for index, cut in enumerate(self.cuts or ())]
+        last = self.regular - 1
         if lowest > -math.inf:
             edges.insert(0, (lowest, self.missing))
         if highest < math.inf:
-            edges, last = [*edges, (highest, last)], self.missing
+            edges = [*edges, (highest, last)]
+            last = self.missing
         if self.reading.float32:
             edges = [(moved_cut(cut, self.closed), index) for cut, index in edges]
         return edges, last
 
     def assign(self, column: pa.Array, name: str = "") -> Integers:
-        """The bin of each value of a column that `reads` accepts."""
+        """Returns the bin of each value of a column that `reads` accepts."""
         if column.null_count == len(column):
             return np.full(len(column), self.missing)
-        bins, words = self.for_float32 if is_float32(column.type) else self, None
+        bins = self.for_float32 if is_float32(column.type) else self
+        words = None
         if self.type != "text":
             column, words = typed(column, self.type, self.reading, self.words, name)
         if self.cuts is None:
@@ -230,10 +242,11 @@ class Bins:
         return bins
 
     def label_of(self, indexes: Sequence[int]) -> str:
-        """One label for several bins in order, with neighbouring ranges run together."""
+        """Returns one label for several bins in order, with neighbouring ranges run together."""
         ranges = [i for i in indexes if self.bins[i] == self.parts[i] and self.bins[i].kind == "range"]
         edges = (self.limits[0], *(self.cuts or ()), self.limits[1])
-        starts, ends = [i for i in ranges if i - 1 not in ranges], [i for i in ranges if i + 1 not in ranges]
+        starts = [i for i in ranges if i - 1 not in ranges]
+        ends = [i for i in ranges if i + 1 not in ranges]
         labels = {i: self.bins[i].label for i in indexes if i not in ranges}
         labels |= {i: self._range_label(edges[i], edges[j + 1]) for i, j in zip(starts, ends, strict=True)}
         return _AND.join(labels[i] for i in sorted(labels))
@@ -252,7 +265,7 @@ def _with_float32(text: str) -> list[str]:
 
 
 def _levels_label(values: tuple[str, ...]) -> str:
-    """Levels as typed, in quotes only where they could be taken for another bin's label."""
+    """Joins levels as typed, in quotes only where they could be taken for another bin's label."""
     return _AND.join(
         json.dumps(value, ensure_ascii=False) if _confusable(value) else value for value in values
     )
@@ -260,3 +273,59 @@ def _levels_label(values: tuple[str, ...]) -> str:
 
 def _confusable(level: str) -> bool:
     return level in ("", "missing", "other") or level != level.strip() or "|" in level or level[0] == '"'
+
+
+class Binned(Protocol):
+    """Anything that has a column's name and its bins, such as a feature."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def bins(self) -> Bins: ...
+
+
+def bin_column(feature: str) -> str:
+    return f"_woe_spark_bin_{feature}"
+
+
+def bin_columns(features: Iterable[Binned]) -> list[str]:
+    return [bin_column(feature.name) for feature in features]
+
+
+def packed_bins(batch: Batch, features: Iterable[Binned]) -> list[Integers]:
+    """Returns each feature's bin for each packed row, after any merge."""
+    numbers = ((one.bins, batch[bin_column(one.name)].to_numpy()) for one in features)
+    return [np.take(bins.bin_of_part, part) if bins.merges else part for bins, part in numbers]
+
+
+@dataclass(frozen=True)
+class BinNumbers:
+    """The step that adds each feature's position in `Bins.parts`.
+
+    Those are the bins before any merge, so that missing and special values can still be told apart.
+    """
+
+    bins: Mapping[str, Bins]
+
+    @classmethod
+    def of(cls, features: Iterable[Binned]) -> "BinNumbers":
+        return cls({feature.name: feature.bins.unmerged for feature in features})
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.bins)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return {bin_column(name): "number" for name in self.bins}
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.with_columns(
+            {
+                bin_column(name): pa.array(
+                    bins.assign(batch[name], name).astype(np.min_scalar_type(len(bins)))
+                )
+                for name, bins in self.bins.items()
+            }
+        )

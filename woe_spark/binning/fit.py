@@ -1,63 +1,141 @@
 """A model from counts and settings. `fit` and `rebin` both end here, which is why they agree to the byte."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from woe_spark.binning.counting.counts import Counts, FeatureCounts
-from woe_spark.errors import DataError
-from woe_spark.settings import FitSettings
+from woe_spark.errors import SettingsError
+from woe_spark.settings import FeatureSettings, FitSettings
 
-from .choosing import asked_for
-from .class_model import ClassModel
-from .feature import fit_feature, needs_stored_levels
-from .mean_model import MeanModel
-from .model import Feature, WoeModel
-from .models import AnyModel
-from .other_kinds import class_feature, mean_feature, refuse_inapplicable
-from .recipe import Recipe
-from .screening import A_DATE, AN_ID, reason_to_skip
-from .totals import AmountTotals, ClassTotals
-from .woe import Totals
+from .counts import MAX_LEVELS, Counts
+from .feature import LevelStore, fit_feature, fit_stored_levels, needs_stored_levels
+from .kinds import Binary
+from .model import BinnedModel
+from .overrides import with_methods_of
+from .saved_counts import (
+    add_counts,
+    keeping_codes,
+    known_columns,
+    noting_settings,
+    settings_of_counts,
+    without_rare_levels,
+)
+from .screening import (
+    A_DATE,
+    asked_for,
+    excluded_columns,
+    is_unwanted_date,
+    require_features,
+    screened,
+    without_ids,
+)
+from .spec import BinSpec, check_binning
 
-FeatureFitter = Callable[[FeatureCounts, Recipe, Totals, int], Feature]
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, with what is known of how it came about. Only the model counts in comparisons.
+
+    Attributes:
+        model: The model.
+        counts: The fine counts, which a model that was loaded lacks.
+        levels: By feature, the levels too many for the model: a URI, a Spark DataFrame or an Arrow table.
+        settings: The settings that it was fitted with.
+        holdout_counts: The counts of a run's holdout, for the editor.
+        path: The file that it was loaded from, for the editor.
+        bins_given: Whether the bins were taken from another model, and only counted here.
+    """
+
+    model: BinnedModel
+    counts: Counts | None = field(default=None, compare=False)
+    levels: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    settings: FitSettings | None = field(default=None, compare=False)
+    holdout_counts: Counts | None = field(default=None, compare=False)
+    path: str | None = field(default=None, compare=False)
+    bins_given: bool = field(default=False, compare=False)
+
+    def require_counts(self) -> Counts:
+        if self.counts is None:
+            raise SettingsError(
+                "Only a model straight from a fit has fine counts. Use the path of its counts.parquet."
+            )
+        return self.counts
 
 
-def fit_model(counts: Counts, settings: FitSettings, fit_stored: FeatureFitter = fit_feature) -> AnyModel:
-    """Of the chosen columns' counts. `fit_stored` takes the features whose levels have to stay in Spark."""
-    refuse_inapplicable(counts.target, settings)
-    target = counts.target
-    rows = counts.rows
-    totals = counts.totals
+def bin_counts(
+    table: LevelStore | None, counts: Counts, settings: FitSettings, kept: BinnedModel | None
+) -> Fit:
+    """Bins the counts of the chosen columns. `kept` is the model whose bins the settings repeat, if any.
+
+    The table is scanned again only for a feature whose levels are to be stored.
+    """
+    check_binning(counts.target, settings)
     flip_sign = settings.binning.flip_sign
     sign = -1 if flip_sign else 1
-    chosen, skipped = _screened(counts, settings)
-    recipes = ((feature, Recipe.for_counts(feature, settings)) for feature in chosen)
-    if isinstance(totals, AmountTotals):
-        return MeanModel(target, rows, totals, tuple(mean_feature(*one, totals) for one in recipes), skipped)
-    if isinstance(totals, ClassTotals):
-        by_class = tuple(class_feature(*one, totals, sign) for one in recipes)
-        return ClassModel(target, rows, totals, by_class, skipped, flip_sign)
-    features = (
-        (fit_stored if needs_stored_levels(*one) else fit_feature)(*one, totals, sign) for one in recipes
-    )
-    return WoeModel(target, rows, totals, tuple(features), skipped, flip_sign)
-
-
-def _screened(counts: Counts, settings: FitSettings) -> tuple[list[FeatureCounts], dict[str, str]]:
-    """The features to bin, and the reason for skipping each of the others."""
-    asked = asked_for(settings)
-    skipped = counts.unsupported | dict.fromkeys(counts.ids, AN_ID)
+    chosen, skips = screened(counts, settings)
     features = []
-    for feature in counts.features:
-        reason = A_DATE if feature.name in counts.dates else reason_to_skip(feature)
-        if reason and feature.name not in asked:
-            skipped[feature.name] = reason
+    levels = {}
+    for own in chosen:
+        spec = BinSpec.for_counts(own, settings)
+        is_stored = needs_stored_levels(own, spec)
+        if is_stored and not counts.target.has_events:
+            raise SettingsError(
+                f'{own.name!r} has more than {MAX_LEVELS:,} values, and method = "levels" takes so many only '
+                "for a target of two classes. Use another method for it."
+            )
+        if is_stored and table is not None:
+            totals = Binary.cast(counts.totals)
+            feature, levels[own.name] = fit_stored_levels(table, counts.target, own, spec, totals, sign)
         else:
+            feature = fit_feature(own, spec, counts.totals, sign)
+        features.append(feature)
+    model = BinnedModel(counts.target, counts.rows, counts.totals, tuple(features), skips, flip_sign)
+    if kept:
+        model = with_methods_of(kept, model)
+    # A joint card bins by other settings than it counts by.
+    excluded = counts.settings.get("features", {}).get("exclude", ())
+    counts = noting_settings(counts, settings, excluded)
+    return Fit(model, counts, levels, settings, bins_given=kept is not None)
+
+
+def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedModel | None = None) -> Fit:
+    """Adds saved counts and bins them. The settings that made them carry over, unless bins are `kept`."""
+    if kept is None:
+        settings = settings_of_counts(parts, settings)
+    counts = add_counts(parts, settings)
+    if kept is None:
+        settings = keeping_codes(settings, counts, parts)
+    fit = bin_counts(None, counts, settings, kept)
+    if len(parts) == 1:
+        # One fit's counts are handed on whole, so that a later rebin can take other features again.
+        counts = replace(without_ids(parts[0], asked_for(settings)), unstored_special=None)
+    counts = without_rare_levels(counts, settings, bins_given=kept is not None)
+    excluded = excluded_columns(known_columns(parts, settings), settings.features)
+    return replace(fit, counts=noting_settings(counts, settings, excluded))
+
+
+def without_dates(fit: Fit, asked: Collection[str]) -> Fit:
+    """Returns what a card may be built on: a calendar date is skipped, unless its fit or `asked` names it."""
+    features = []
+    dates = []
+    for feature in fit.model.features:
+        if not is_unwanted_date(feature):
             features.append(feature)
-    require_features(features, skipped)
-    return features, skipped
+        elif feature.name in asked:
+            features.append(replace(feature, is_wanted_date=True))
+        else:
+            dates.append(feature.name)
+    skips = {**fit.model.skips, **dict.fromkeys(dates, A_DATE)}
+    require_features(features, skips)
+    model = replace(fit.model, features=tuple(features), skips=skips)
+    return replace(fit, model=model, counts=fit.counts and replace(fit.counts, dates=tuple(dates)))
 
 
-def require_features(features: Sized, skipped: Mapping[str, str]) -> None:
-    if not len(features):
-        reasons = "".join(f" {name!r} is {why}." for name, why in list(skipped.items())[:5])
-        raise DataError(f"No column is left to bin.{reasons} Name the features in features.include.")
+def without_features(settings: FitSettings, keys: Iterable[str]) -> FitSettings:
+    """Excludes the keys from the features, unless `include` names them."""
+    include = settings.features.include
+    exclude = settings.features.exclude
+    features = FeatureSettings(
+        include=include, exclude=(*exclude, *(key for key in keys if key not in include))
+    )
+    return settings.model_copy(update={"features": features})

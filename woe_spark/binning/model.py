@@ -1,27 +1,55 @@
 """A fitted model: a frozen value with everything needed to encode new rows and to explain itself."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from woe_spark.errors import SettingsError, listing, suggestion
+from woe_spark.findings import Finding, Severity
 from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.evidence import class_rows
 from woe_spark.values.feature_types import TIME_TYPES
 from woe_spark.values.value_text import plain, time_text
 
-from .bins import Bins, Kind
+from .bins import BinKind, Bins
+from .kinds import EVENT, NON_EVENT, Binary, Continuous, Kind, Multiclass, Outcomes
 from .target import RowCounts, Target
-from .woe import Totals, Weighted, gini_and_ks, information, ratio, strength, trend_of, woe_error
+from .woe import ratio, woe_error
 
-HAND_SET, JOINT = "hand-set", "joint"
-# A small bin is thin below this many rows, or this many of the rarer class, both found and expected.
-_SMALL_SHARE, THIN_ROWS, _THIN_CLASS_ROWS = 0.05, 30, 5
+# The values of `Feature.method` that no setting has.
+HAND_SET = "hand-set"
+JOINT = "joint"
+# The code of a warning, or of a reason to skip a column, from a file that stored no codes.
+UNCODED = "stored_warning"
+
+# These findings need no action.
+_NOTES = {"code_found", "levels_look_ordered", "class_absent_from_bin"}
+
+# Figures by class or by column, and then by bin.
+ByBin = tuple[tuple[float, ...], ...]
+# The feature, label, kind, lower edge, upper edge and weight of a bin.
+BinPlace = tuple[str, str, BinKind, float | str, float | str, float]
+_PLACE_COLUMNS = ("feature", "bin", "kind", "lower", "upper", "count")
+
+
+def feature_finding(code: str, text: str, feature: str | None = None) -> Finding:
+    """Makes a finding about a feature's bins. Its severity follows from its code, so files omit it."""
+    return Finding(code, Severity.NOTE if code in _NOTES else Severity.WARNING, text, feature)
+
+
+def by_bin(figures: Floats) -> ByBin:
+    return tuple(map(tuple, figures.tolist()))
+
+
+class Skip(NamedTuple):
+    """Why a column was not binned: a stable code, and words that complete "The column is"."""
+
+    code: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -34,8 +62,8 @@ class StoredLevels:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """What was set by hand for a feature, by bin label, and why."""
+class HandSet:
+    """The WOE and points that were set by hand for a feature, by bin label, and why."""
 
     woe: tuple[tuple[str, float], ...] = ()
     points: tuple[tuple[str, float], ...] = ()
@@ -43,217 +71,221 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class BinnedFeature:
-    """What a feature has for any kind of target."""
+class Feature:
+    """A feature's bins, and what training showed in each.
+
+    Attributes:
+        name: The column.
+        kind: The kind of target that it was fitted to.
+        method: How the bins were found.
+        bins: Which bin a value falls in.
+        rows: The number of training rows in each bin.
+        weights: Their weight, by class and then by bin. Amounts count as one class.
+        values: The WOE or the mean, by encoded column and then by bin. Hand-set WOE is already in it.
+        variances: The variance of a continuous target in each bin.
+        squares: With sampling weights, the sums of a tally for the squared weights, by sum and then by bin.
+        missing_share: The share of missing values, which may have been merged into another bin.
+        special_share: The share of special values, likewise.
+        ordered: Whether the regular bins have an order along which a trend means something.
+        shrinkage: The setting of that name.
+        empty_bin: The setting of that name.
+        is_wanted_date: Whether it is a calendar date that the settings named. Cards leave the others off.
+        findings: What a modeller should be told about the bins.
+        stored: The table of its levels, if they are too many for the model.
+        hand_set: What was set by hand. The points wait for a card.
+    """
 
     name: str
+    kind: type[Kind]
     method: str
     bins: Bins
-    rows: tuple[int, ...]
     _: KW_ONLY
-    # Kept apart from the bins' counts, as missing and special values may be merged into other bins.
+    rows: tuple[int, ...]
+    weights: ByBin
+    values: ByBin
+    variances: tuple[float, ...] = ()
+    squares: ByBin | None = None
     missing_share: float
     special_share: float
-    # Whether the regular bins have an order along which a trend means something.
     ordered: bool
     shrinkage: float = 0
     empty_bin: Literal["auto", "zero", "worst", "error"] = "auto"
-    # Whether it is a calendar date that the settings named. Cards leave the others off.
     is_wanted_date: bool = False
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     stored: StoredLevels | None = None
-    # `woe` already holds the hand-set values. The points wait for a card.
-    judgement: Judgement = Judgement()
-    # With sampling weights: the sums of a tally with each weight squared, by sum and then by bin.
-    squares: tuple[tuple[float, ...], ...] | None = None
+    hand_set: HandSet = HandSet()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(finding.text for finding in self.findings)
 
     @property
     def counts(self) -> Floats:
         """Each bin's weight."""
-        raise NotImplementedError
+        return np.sum(self.weights, axis=0)
 
     @property
     def mean_weight(self) -> float:
         return float(self.counts.sum() / sum(self.rows))
 
     @property
+    def class_squares(self) -> Floats:
+        """The sums of squared weights, by class and then by bin. If none were kept, all rows weigh alike."""
+        if self.squares is None:
+            return np.array(self.weights) * self.mean_weight
+        return np.array(self.squares[: len(self.weights)])
+
+    @property
     def count_squares(self) -> Floats:
-        """Each bin's sum of squared weights. Where those were not kept, all rows count as equally heavy."""
-        return self.counts * self.mean_weight if self.squares is None else np.sum(self.squares, axis=0)
+        """Each bin's sum of squared weights."""
+        return self.counts * self.mean_weight if self.squares is None else self.class_squares.sum(axis=0)
+
+    @property
+    def class_evidence(self) -> Floats:
+        """The independent rows that each bin is worth, by class and then by bin."""
+        return class_rows(self.weights, self.class_squares)
 
     @property
     def evidence(self) -> Floats:
         """The independent rows that each bin is worth."""
-        return np.array(self.rows) if self.squares is None else class_rows(self.counts, self.count_squares)
+        return np.array(self.rows) if self.squares is None else self.kind.sampled_evidence(self)
+
+    @property
+    def observed_means(self) -> Floats:
+        """Each bin's event rate or mean, NaN where it is empty."""
+        return self.kind.observed_means(self)
 
     @property
     def trend(self) -> str | None:
-        return None
+        return self.kind.trend(self) if self.ordered else None
+
+    @cached_property
+    def thin(self) -> Flags:
+        """Marks the bins that have rows, but too few to be trusted."""
+        return self.kind.thin(self)
 
     @property
     def is_uncut(self) -> bool:
         """Whether the search left all its ordinary values in one bin."""
         return self.method == "optimal" and self.bins.regular == 1
 
-    @cached_property
-    def thin(self) -> Flags:
-        """The bins that have rows, but too few to be trusted."""
-        rows = self.evidence
-        return (rows > 0) & (rows < min(THIN_ROWS, _SMALL_SHARE * rows.sum()))
+    def flag(self, index: int) -> str:
+        """Says what is odd about a bin, if anything."""
+        return self.kind.flag(self, index) if self.rows[index] else "empty"
 
-    @cached_property
-    def hand_set_woe(self) -> dict[int, float]:
-        return by_bin(self.name, self.bins, "woe", self.judgement.woe)
-
-    @cached_property
-    def hand_set_points(self) -> dict[int, float]:
-        return by_bin(self.name, self.bins, "points", self.judgement.points)
-
-    @property
-    def shared_fields(self) -> dict[str, Any]:
-        """For making a feature of another class on the same bins."""
-        return {one.name: getattr(self, one.name) for one in fields(BinnedFeature)}
-
-    def places(self) -> list["BinPlace"]:
+    def places(self) -> list[BinPlace]:
+        """Returns the columns that begin every table of bins."""
         return [
-            (self.name, one.label, one.kind, _edge(one.lower, self), _edge(one.upper, self), plain(count))
+            (self.name, one.label, one.kind, self._edge(one.lower), self._edge(one.upper), plain(count))
             for one, count in zip(self.bins.bins, self.counts.tolist(), strict=True)
         ]
 
+    def _edge(self, edge: float | None) -> float | str:
+        if edge is None:
+            return math.nan
+        return time_text(edge) if self.bins.type in TIME_TYPES and math.isfinite(edge) else edge
 
-# The fields of a PlacedRow.
-BinPlace = tuple[str, str, Kind, float | str, float | str, float]
+    @cached_property
+    def hand_set_woe(self) -> dict[int, float]:
+        return self._by_bin_number("woe", self.hand_set.woe)
 
+    @cached_property
+    def hand_set_points(self) -> dict[int, float]:
+        return self._by_bin_number("points", self.hand_set.points)
 
-@dataclass(frozen=True)
-class Feature(BinnedFeature):
-    non_events: tuple[float, ...]
-    events: tuple[float, ...]
-    woe: tuple[float, ...]
+    def _by_bin_number(self, setting: str, by_label: Iterable[tuple[str, float]]) -> dict[int, float]:
+        labels = [one.label for one in self.bins.bins]
+        found = {}
+        for label, value in by_label:
+            if label not in labels:
+                raise SettingsError(
+                    f"overrides.{self.name}.{setting} names the bin {label!r}, but the bins are "
+                    f"{listing(labels, 20)}. Name one of them, or fix the bins with cuts or groups."
+                )
+            found[labels.index(label)] = value
+        return found
+
+    def with_hand_set(self, hand_set: HandSet) -> "Feature":
+        """Returns the feature with these hand-set values, whose WOE replaces that of their bins."""
+        feature = replace(self, hand_set=hand_set)
+        if not hand_set.woe:
+            return feature
+        return feature.with_woe(feature.hand_set_woe.get(index, woe) for index, woe in enumerate(self.woe))
+
+    def against_rest(self, position: int) -> "Feature":
+        """Returns the feature of two classes in which the class at this position is the event."""
+
+        def split(by_class: ByBin) -> ByBin:
+            rest = np.delete(by_class, position, 0).sum(axis=0)
+            return tuple(rest.tolist()), by_class[position]
+
+        return replace(
+            self,
+            kind=Binary,
+            weights=split(self.weights),
+            values=(self.values[position],),
+            squares=self.squares and split(self.squares),
+        )
+
+    # The figures of a continuous target, and then those of two classes, under their usual names.
+
+    @property
+    def means(self) -> tuple[float, ...]:
+        return self.values[0]
+
+    @property
+    def woe(self) -> tuple[float, ...]:
+        return self.values[0]
+
+    def with_woe(self, woe: Iterable[float]) -> "Feature":
+        return replace(self, values=(tuple(map(float, woe)),))
+
+    @property
+    def non_events(self) -> tuple[float, ...]:
+        return self.weights[NON_EVENT]
+
+    @property
+    def events(self) -> tuple[float, ...]:
+        return self.weights[EVENT]
 
     @cached_property
     def classes(self) -> tuple[Floats, Floats]:
         return np.array(self.non_events), np.array(self.events)
 
     @property
-    def counts(self) -> Floats:
-        return np.add(*self.classes)
-
-    @property
-    def class_squares(self) -> Floats:
-        """As `count_squares`, by class and then by bin."""
-        return np.array(self.classes) * self.mean_weight if self.squares is None else np.array(self.squares)
-
-    @property
-    def class_evidence(self) -> Floats:
-        """The independent non-events, and events, that each bin is worth."""
-        return class_rows(self.classes, self.class_squares)
+    def event_rates(self) -> Floats:
+        return ratio(self.classes[EVENT], self.counts)
 
     @property
     def woe_errors(self) -> Floats:
         return woe_error(np.array(self.classes), self.class_squares)
 
-    @property
-    def event_rates(self) -> Floats:
-        return ratio(self.classes[1], self.counts)
-
-    @property
-    def trend(self) -> str | None:
-        return trend_of(self.event_rates[: self.bins.regular]) if self.ordered else None
-
-    @cached_property
-    def thin(self) -> Flags:
-        """The bins that have rows, but too few for their WOE to be trusted."""
-        return thin_among(np.array(self.rows), *self.classes, self.squares)
-
-    def flag(self, index: int) -> str:
-        if not self.rows[index]:
-            return "empty"
-        return "" if self.non_events[index] and self.events[index] else "one class"
-
-
-def thin_among(rows: Floats, non_events: Floats, events: Floats, squares: ArrayLike | None = None) -> Flags:
-    """With the `squares` of sampling weights, by class and then by bin, only rows of evidence count."""
-    if squares is not None:
-        non_events, events = class_rows([non_events, events], squares)
-        rows = non_events + events
-    counts, rarer = non_events + events, min(non_events, events, key=np.sum)
-    rate = np.maximum(np.nan_to_num(ratio(rarer, counts)), rarer.sum() / counts.sum())
-    few = (rows < THIN_ROWS) | (rows * rate < _THIN_CLASS_ROWS)
-    return few & (rows > 0) & (rows < _SMALL_SHARE * rows.sum())
-
-
-def by_bin(name: str, bins: Bins, setting: str, values: Iterable[tuple[str, float]]) -> dict[int, float]:
-    """Values by bin label, as values by bin number."""
-    labels, found = [one.label for one in bins.bins], {}
-    for label, value in values:
-        if label not in labels:
-            raise SettingsError(
-                f"overrides.{name}.{setting} names the bin {label!r}, but the bins are "
-                f"{listing(labels, 20)}. Name one of them, or fix the bins with cuts or groups."
-            )
-        found[labels.index(label)] = value
-    return found
-
 
 @dataclass(frozen=True)
-class PlacedRow:
-    """The columns that begin every bin table."""
+class BinnedModel:
+    """The binned features of a table, for any kind of target.
 
-    feature: str
-    bin: str
-    kind: Kind
-    lower: float | str
-    upper: float | str
-    count: float
-
-
-@dataclass(frozen=True)
-class BinRow(PlacedRow):
-    """A row of the bin table. An undefined figure is NaN."""
-
-    non_events: float
-    events: float
-    event_rate: float
-    odds: float
-    non_event_share: float
-    event_share: float
-    woe: float
-    iv: float
-    woe_se: float
-    flag: str
-
-
-@dataclass(frozen=True)
-class FeatureRow:
-    feature: str
-    iv: float
-    strength: str
-    gini: float
-    ks: float
-    type: str
-    method: str
-    bins: int
-    trend: str | None
-    missing_share: float
-    warnings: str
-
-
-_Totals = TypeVar("_Totals", bound=Weighted, covariant=True)
-_Feature = TypeVar("_Feature", bound=BinnedFeature, covariant=True)
-_Model = TypeVar("_Model", bound="BinnedModel[Any, Any]")
-
-
-@dataclass(frozen=True)
-class BinnedModel(Generic[_Totals, _Feature]):
-    """What a model has for any kind of target."""
+    Attributes:
+        target: The target, with its labels spelled out.
+        rows: The training rows that were used and left out.
+        totals: The target's totals over the rows that were used.
+        features: The features, in the table's order.
+        skips: The columns that were not binned, with the reason.
+        flip_sign: Whether a higher WOE means more events.
+        card_settings: The settings of the card that it was refreshed from, by section, for the next card.
+    """
 
     target: Target
     rows: RowCounts
-    totals: _Totals
-    features: tuple[_Feature, ...]
-    skipped: dict[str, str] = field(default_factory=dict)
+    totals: Kind
+    features: tuple[Feature, ...]
+    skips: Mapping[str, Skip] = field(default_factory=dict)
     flip_sign: bool = False
+    card_settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def kind(self) -> type[Kind]:
+        return type(self.totals)
 
     @property
     def sign(self) -> int:
@@ -264,82 +296,166 @@ class BinnedModel(Generic[_Totals, _Feature]):
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
-    def feature(self, name: str) -> _Feature:
+    @property
+    def skipped(self) -> dict[str, str]:
+        return {name: skip.reason for name, skip in self.skips.items()}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for feature in self.features for finding in feature.findings]
+
+    def feature(self, name: str) -> Feature:
         if name not in self.names:
             raise SettingsError(f"The model has no feature {name!r}.{suggestion(name, self.names)}")
         return self.features[self.names.index(name)]
 
-    def only(self: _Model, names: Iterable[str]) -> _Model:
+    def only(self, names: Iterable[str]) -> "BinnedModel":
         wanted = set(names)
-        return replace(self, features=tuple(f for f in self.features if f.name in wanted))
+        return replace(self, features=tuple(feature for feature in self.features if feature.name in wanted))
 
+    @cached_property
+    def against_rest(self) -> dict[str, "BinnedModel"]:
+        """For each class that has a column of its own, the model in which that class is the event."""
+        labels = self.totals.labels
+        models = {}
+        for position, label in enumerate(labels):
+            rest = labels[:position] + labels[position + 1 :]
+            models[label] = replace(
+                self,
+                target=replace(self.target, kind=Binary.name, event=(label,), non_event=rest),
+                totals=self.totals.against_rest(position),
+                features=tuple(feature.against_rest(position) for feature in self.features),
+            )
+        return models
 
-@dataclass(frozen=True)
-class WoeModel(BinnedModel[Totals, Feature]):
-    def applied_woe(self, feature: Feature) -> list[float | None]:
-        """What a row in each bin is given. None fails the job."""
-        seen = [woe for woe, rows in zip(feature.woe, feature.rows, strict=True) if rows]
-        worst = max(seen) if self.flip_sign else min(seen)
-        when_empty = {"auto": 0.0, "zero": 0.0, "worst": worst, "error": None}
-        return [
-            woe if rows or index in feature.hand_set_woe else when_empty[feature.empty_bin]
-            for index, (woe, rows) in enumerate(zip(feature.woe, feature.rows, strict=True))
-        ]
+    def encodings(self, feature: Feature) -> dict[str, list[float | None]]:
+        """Returns the columns that `transform` adds for a feature: how each name ends, and its values."""
+        return dict(zip(self.totals.suffixes, self.totals.applied(feature, self.sign), strict=True))
 
-    def encodings(self, position: int) -> dict[str, list[float | None]]:
-        """The columns that `transform` adds for a feature: how each name ends, and each bin's value."""
-        return {"woe": self.applied_woe(self.features[position])}
+    def applied(self, feature: Feature) -> list[float | None]:
+        """Returns the one WOE or mean that a row in each bin is given. None fails the job."""
+        [values] = self.totals.applied(feature, self.sign)
+        return values
 
-    def bin_ivs(self, feature: Feature) -> Floats:
-        parts = information(*feature.classes, self.sign * np.array(feature.woe), self.totals)
-        if feature.stored:
-            parts[0] = feature.stored.iv
-        return parts
+    def strength(self, feature: Feature) -> float:
+        """Returns the figure that ranks the features: the IV, or the variance explained."""
+        return self.totals.strength(feature, self.sign)
 
-    def iv(self, feature: Feature) -> float:
-        return math.fsum(self.bin_ivs(feature))
+    def bin_strengths(self, feature: Feature) -> Floats:
+        return self.totals.bin_strengths(feature, self.sign)
 
-    def bin_rows(self, feature: Feature) -> list[BinRow]:
-        non_events, events = feature.classes
-        columns = {
-            "non_events": list(map(plain, feature.non_events)),
-            "events": list(map(plain, feature.events)),
-            "event_rate": feature.event_rates.tolist(),
-            "odds": ratio(non_events, events).tolist(),
-            "non_event_share": (non_events / self.totals.non_events).tolist(),
-            "event_share": (events / self.totals.events).tolist(),
-            "woe": feature.woe,
-            "iv": self.bin_ivs(feature).tolist(),
-            "woe_se": feature.woe_errors.tolist(),
-            "flag": [feature.flag(index) for index in range(len(events))],
+    def bin_records(self, feature: Feature | None = None) -> list[dict[str, Any]]:
+        """Returns the rows of `bins.csv`, for one feature or for all. Its columns depend on the kind."""
+        if feature is None:
+            return [record for one in self.features for record in self.bin_records(one)]
+        columns = self.totals.bin_columns(feature, self.sign)
+        records = []
+        for index, place in enumerate(feature.places()):
+            record: dict[str, Any] = dict(zip(_PLACE_COLUMNS, place, strict=True))
+            record |= {name: column[index] for name, column in columns.items()}
+            records.append(record | {"flag": feature.flag(index)})
+        return records
+
+    def feature_records(self) -> list[dict[str, Any]]:
+        """Returns the rows of `features.csv`, strongest first. Its columns depend on the kind."""
+        records = map(self._feature_record, self.features)
+        return sorted(records, key=lambda record: (-record[self.kind.strength_name], record["feature"]))
+
+    def _feature_record(self, feature: Feature) -> dict[str, Any]:
+        bins = feature.bins
+        return {
+            "feature": feature.name,
+            **self.totals.feature_columns(feature, self.sign),
+            "type": bins.type,
+            "method": feature.method,
+            "bins": bins.stored_levels or bins.regular,
+            **({"trend": feature.trend} if self.kind.has_trend else {}),
+            "missing_share": feature.missing_share,
+            "warnings": " ".join(feature.warnings),
         }
-        rows = zip(feature.places(), *columns.values(), strict=True)
-        return [BinRow(*place, **dict(zip(columns, row, strict=True))) for place, *row in rows]
-
-    def feature_rows(self) -> list[FeatureRow]:
-        """Strongest first."""
-        return sorted(map(self._feature_row, self.features), key=lambda row: (-row.iv, row.feature))
-
-    def _feature_row(self, feature: Feature) -> FeatureRow:
-        riskiest_first = np.argsort(-np.nan_to_num(feature.event_rates))
-        gini, ks = gini_and_ks(*(counts[riskiest_first] for counts in feature.classes))
-        iv = self.iv(feature)
-        return FeatureRow(
-            feature.name,
-            iv,
-            strength(iv),
-            gini=math.nan if feature.stored else max(gini, 0.0),
-            ks=math.nan if feature.stored else ks,
-            type=feature.bins.type,
-            method=feature.method,
-            bins=feature.bins.regular + max(feature.bins.stored_levels - 1, 0),
-            trend=feature.trend,
-            missing_share=feature.missing_share,
-            warnings=" ".join(feature.warnings),
-        )
 
 
-def _edge(edge: float | None, feature: BinnedFeature) -> float | str:
-    if edge is None:
-        return math.nan
-    return time_text(edge) if feature.bins.type in TIME_TYPES and math.isfinite(edge) else edge
+# TEMPORARY: everything below keeps the old names working until their users have moved.
+from dataclasses import make_dataclass  # noqa: E402
+from types import SimpleNamespace  # noqa: E402
+
+
+class _Old(type):
+    def __instancecheck__(cls, one):
+        return isinstance(one, cls.real) and (cls.kind is None or one.kind is cls.kind)
+
+    def __call__(cls, *args, **kwargs):
+        return cls.make(*args, **kwargs)
+
+    def __getitem__(cls, _):
+        return cls
+
+
+WoeModel = _Old("WoeModel", (), {"real": BinnedModel, "kind": Binary, "make": BinnedModel})
+MeanModel = _Old("MeanModel", (), {"real": BinnedModel, "kind": Continuous})
+ClassModel = _Old("ClassModel", (), {"real": BinnedModel, "kind": Multiclass})
+MeanFeature = _Old("MeanFeature", (), {"real": Feature, "kind": Continuous})
+ClassFeature = _Old("ClassFeature", (), {"real": Feature, "kind": Multiclass})
+Totals = _Old("Totals", (), {"real": Binary, "kind": None, "make": Binary.of})
+AmountOutcomes = Outcomes
+LEAKAGE_IV = 1.5
+LEAKAGE_SHARE = 0.9
+_TAIL = ["type", "method", "bins", "trend", "missing_share", "warnings"]
+FeatureRow = make_dataclass("FeatureRow", ["feature", "iv", "strength", "gini", "ks", *_TAIL])
+MeanFeatureRow = make_dataclass(
+    "MeanFeatureRow", ["feature", "variance_explained", "mean_abs_difference", *_TAIL]
+)
+_init = Feature.__init__
+_encodings = BinnedModel.encodings
+
+
+def _old_init(self, *args, woe=None, events=None, judgement=None, warnings=None, **given):
+    if woe is not None:
+        given["values"] = (woe,)
+    if events is not None:
+        given["weights"] = (given["weights"][0], events)
+    if judgement is not None:
+        given["hand_set"] = judgement
+    if warnings is not None:
+        given["findings"] = tuple(feature_finding(UNCODED, text, given["name"]) for text in warnings)
+    _init(self, *args, **given)
+
+
+def bin_records(model, features=None):
+    return [record for one in features or model.features for record in model.bin_records(one)]
+
+
+def feature_records(model):
+    return model.feature_records()
+
+
+def of_two_classes(model, what):
+    model.target.require_two_classes(what)
+    return model
+
+
+def with_judgement(feature, judgement):
+    return feature.with_hand_set(judgement)
+
+
+def two_class_totals(totals):
+    return totals
+
+
+Feature.__init__ = _old_init
+Feature.judgement = property(lambda self: self.hand_set)
+Feature.by_class = property(lambda self: self.weights)
+Outcomes.amounts = property(lambda self: self.values)
+Continuous.is_fraction = property(lambda self: self.link == "logistic")
+Multiclass.by_class = property(lambda self: self.sums)
+BinnedModel.labels = property(lambda self: self.totals.labels)
+BinnedModel.applied_woe = BinnedModel.applied_means = BinnedModel.applied
+BinnedModel.iv = BinnedModel.variance_explained = BinnedModel.strength
+BinnedModel.bin_ivs = BinnedModel.bin_strengths
+BinnedModel.encodings = lambda self, at: _encodings(self, self.features[at] if isinstance(at, int) else at)
+BinnedModel.bin_rows = lambda self, one: [SimpleNamespace(**row) for row in self.bin_records(one)]
+BinnedModel.feature_rows = lambda self: [
+    {Binary: FeatureRow, Continuous: MeanFeatureRow}.get(self.kind, SimpleNamespace)(**row)
+    for row in self.feature_records()
+]
+BinnedModel.__class_getitem__ = classmethod(lambda cls, _: cls)

@@ -1,34 +1,32 @@
-"""A model's bins as the `[overrides]` that would draw them again."""
+"""A model's bins as the `[overrides]` that would draw them again, on the same rows or on new ones."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 from woe_spark.errors import SettingsError, listing
 from woe_spark.settings import FitSettings, Override, TargetSettings
 from woe_spark.values.value_text import parse_number, written_cut
 
 from .bins import UNLIMITED, Bins
-from .choosing import features_among, matching
-from .class_model import ClassModel
-from .model import BinnedFeature
-from .models import AnyModel
-from .screening import is_unwanted_date
+from .model import BinnedModel, Feature
+from .screening import features_among, is_unwanted_date, matching
 from .target import Target
 
 _log = logging.getLogger(__name__)
 
 
-def as_overrides(model: AnyModel) -> dict[str, dict[str, Any]]:
+def as_overrides(model: BinnedModel) -> dict[str, dict[str, Any]]:
     return {feature.name: feature_override(feature) for feature in model.features}
 
 
 def without_defaults(
     overrides: Mapping[str, Mapping[str, Any]], settings: FitSettings | None
 ) -> dict[str, dict[str, Any]]:
-    """A default stays only where it has to beat `settings`, which the overrides may be laid over."""
-    defaults, given = Override.parse({}), settings or FitSettings.parse({})
+    """Drops each default, unless it has to beat `settings`, which the overrides may be laid over."""
+    defaults = Override.parse({})
+    given = settings or FitSettings.parse({})
     return {
         name: {
             key: value
@@ -39,19 +37,19 @@ def without_defaults(
     }
 
 
-def target_of(model: AnyModel, given: TargetSettings) -> Target:
+def target_of(model: BinnedModel, given: TargetSettings) -> Target:
     return model.target.but_for(given)
 
 
-def chosen_bins(model: AnyModel, given: FitSettings) -> AnyModel:
-    """The model without the features that `[features]` leaves out."""
+def chosen_bins(model: BinnedModel, given: FitSettings) -> BinnedModel:
+    """Returns the model without the features that `[features]` leaves out."""
     if names := features_among(model.names, given):
         return model.only(names)
     raise SettingsError(f"[features] leaves none of the given bins' {listing(model.names)}. Correct it.")
 
 
-def keeping_bins(model: AnyModel, given: FitSettings) -> FitSettings:
-    """Settings that recount the model's bins. Those given choose the target and among the features."""
+def keeping_bins(model: BinnedModel, given: FitSettings) -> FitSettings:
+    """Returns settings that recount the model's bins. Those given choose the target and the features."""
     if unused := sorted(given.model_fields_set & {"binning", "overrides"}):
         _log.warning("The model's bins are kept, so the settings under %s are not used.", ", ".join(unused))
     # These are handed on so that a mistyped one is still refused.
@@ -68,27 +66,23 @@ def keeping_bins(model: AnyModel, given: FitSettings) -> FitSettings:
     )
 
 
-def with_methods_of(earlier: AnyModel, recounted: AnyModel) -> AnyModel:
-    """Recounted bins were given as overrides, but are no more hand-set than they were."""
-    _warn_of_other_classes(earlier, recounted)
-    features: list[Any] = []
-    for feature in recounted.features:
-        before = earlier.feature(feature.name)
-        features.append(replace(feature, method=before.method, ordered=before.ordered))
-    return replace(cast(Any, recounted), features=tuple(features), skipped=earlier.skipped)
-
-
-def _warn_of_other_classes(earlier: AnyModel, recounted: AnyModel) -> None:
-    if not (isinstance(earlier, ClassModel) and isinstance(recounted, ClassModel)):
-        return
-    if changed := sorted(set(earlier.labels) ^ set(recounted.labels)):
+def with_methods_of(earlier: BinnedModel, recounted: BinnedModel) -> BinnedModel:
+    """Restores what recounting loses. The bins were given as overrides, but are no more hand-set for that."""
+    if changed := sorted(set(earlier.totals.labels) ^ set(recounted.totals.labels)):
         _log.warning(
             "Only one of the model and the new rows has the class %s, so `transform` will add other columns.",
             listing(changed),
         )
+    features = []
+    for feature in recounted.features:
+        before = earlier.feature(feature.name)
+        features.append(replace(feature, method=before.method, ordered=before.ordered))
+    return replace(
+        recounted, features=tuple(features), skips=earlier.skips, card_settings=earlier.card_settings
+    )
 
 
-def feature_override(feature: BinnedFeature) -> dict[str, Any]:
+def feature_override(feature: Feature) -> dict[str, Any]:
     override = bins_override(feature.bins)
     if feature.stored:
         override |= {"min_level_count": feature.stored.min_level_count}
@@ -98,8 +92,8 @@ def feature_override(feature: BinnedFeature) -> dict[str, Any]:
         override["empty_bin"] = feature.empty_bin
     if is_unwanted_date(feature):
         override["use_date"] = False
-    judgement = feature.judgement
-    by_hand = {"woe": dict(judgement.woe), "points": dict(judgement.points), "note": judgement.note}
+    hand_set = feature.hand_set
+    by_hand = {"woe": dict(hand_set.woe), "points": dict(hand_set.points), "note": hand_set.note}
     return override | {key: value for key, value in by_hand.items() if value}
 
 
@@ -120,7 +114,8 @@ def bins_override(bins: Bins) -> dict[str, Any]:
     elif special:
         override["special"] = [_value(one.values[0], bins) for one in special]
     for part, into in bins.merges:
-        guest, host = bins.parts[part], bins.parts[into]
+        guest = bins.parts[part]
+        host = bins.parts[into]
         if guest.kind == "missing":
             override["merge_missing"] = host.label
         else:

@@ -1,38 +1,42 @@
-"""Which rows are events, which are non-events, and which are left out."""
+"""The target and its weights: which rows are events, which are non-events, and which are left out."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
 
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.arrow_columns import levels, numbers
+from woe_spark.scans.batch import Batch
 from woe_spark.values.value_text import value_text
+
+from .kinds import EVENT, KINDS, NON_EVENT, UNLABELLED, Outcomes, class_name
 
 if TYPE_CHECKING:
     from woe_spark.settings import TargetSettings
 
-NON_EVENT, EVENT, UNLABELLED = 0, 1, 2
+# Why a row is left out.
+NULL_TARGET = "null target"
+OTHER_LABEL = "neither event nor non-event"
+ZERO_WEIGHT = "zero weight"
+# Below this, sums with squared weights cannot overflow.
+MAX_WEIGHT = 1e50
 
 _OTHER_KINDS = 'To keep all its values, set target.kind = "continuous" or "multiclass", or target.trials.'
-_TRAILING_ZEROS = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 
 
 def label_key(label: str) -> str:
-    """What makes two labels the same class: 1, 1.0, "1" and true all are."""
-    whole = _TRAILING_ZEROS.fullmatch(label)
-    return whole[1] if whole else {"true": "1", "false": "0"}.get(label.lower(), label)
-
-
-def class_name(label: str) -> str:
-    """A class of a multiclass target. 1, 1.0 and "1" are one class, but true keeps its name."""
-    whole = _TRAILING_ZEROS.fullmatch(label)
-    return whole[1] if whole else label
+    """Returns what two labels of the same class share. 1, 1.0, "1" and true are all the same."""
+    return {"true": "1", "false": "0"}.get(label.lower()) or class_name(label)
 
 
 @dataclass(frozen=True)
 class RowCounts:
-    """Rows read = rows used + rows left out, by reason."""
+    """The rows that were read, those that were used, and those left out by reason."""
 
     read: int
     used: int
@@ -97,7 +101,7 @@ class Target:
             raise SettingsError(f"target.trials names {self.trials!r}, the target or its weight. Correct it.")
 
     def but_for(self, given: "TargetSettings") -> "Target":
-        """This target, with what the settings say. Other labels for the event void both classes."""
+        """Lays the given settings over this target. Other labels for the event void both classes."""
         from woe_spark.settings import TargetSettings
 
         asked = {name: getattr(given, name) for name in given.model_fields_set if getattr(given, name)}
@@ -112,13 +116,17 @@ class Target:
         return [name for name in (self.column, self.weight, self.trials) if name is not None]
 
     @property
+    def has_events(self) -> bool:
+        return KINDS[self.kind].has_events
+
+    @property
     def holds_labels(self) -> bool:
-        """Otherwise the column holds numbers: amounts, or counts of events."""
-        return self.kind != "continuous" and self.trials is None
+        """Whether the column holds labels. Otherwise it holds amounts, or counts of events."""
+        return KINDS[self.kind].holds_labels and self.trials is None
 
     @property
     def number_columns(self) -> list[str]:
-        return self.columns[self.holds_labels :]
+        return self.columns[1:] if self.holds_labels else self.columns
 
     @property
     def is_grouped(self) -> bool:
@@ -126,7 +134,7 @@ class Target:
         return self.trials is not None or (self.weight_kind == "frequency" and self.weight is not None)
 
     def require_two_classes(self, what: str) -> None:
-        if self.kind != "binary":
+        if not self.has_events:
             raise SettingsError(f"{what} needs a target of two classes, and {self.column!r} is {self.kind}.")
 
     def refuse_trials_in(self, columns: Collection[str | None], setting: str) -> None:
@@ -134,7 +142,7 @@ class Target:
             raise SettingsError(f"{setting} names the trials, {self.trials!r}. Use a copy of that column.")
 
     def classify(self, label: str | None) -> int:
-        """EVENT, NON_EVENT or UNLABELLED. Without `non_event`, only `resolve` can vouch for the answer."""
+        """Returns EVENT, NON_EVENT or UNLABELLED. Without `non_event`, only `resolve` can vouch for it."""
         if label is None:
             return UNLABELLED
         key = label_key(label)
@@ -144,11 +152,11 @@ class Target:
 
     def resolve(self, seen: Iterable[str]) -> "Target":
         """Checks the labels that occur, and returns the target with both classes spelled out."""
-        if self.kind != "binary":
+        if not self.has_events:
             return self
         labels = sorted(seen)
         found = f"Target {self.column!r} has the labels {listing(labels)}."
-        kinds = f" {_OTHER_KINDS}" * (len(_keys(labels)) > 2)
+        kinds = f" {_OTHER_KINDS}" if len(_keys(labels)) > 2 else ""
         if not self.event and not self.non_event and not _keys(labels) <= {"0", "1"}:
             raise DataError(f"{found} Say which is the event with --event or target.event.{kinds}")
         self._refuse_other_spellings(labels, found)
@@ -161,8 +169,9 @@ class Target:
         return replace(self, event=self.event or ("1",), non_event=self.non_event or tuple(others[:1]))
 
     def absent_labels(self, seen: Collection[str]) -> list[str]:
-        """A warning for each listed label that is not `seen`. Only training rows should have them all."""
-        occurring, listed = _keys(seen), _keys((*self.event, *self.non_event))
+        """Warns of each listed label that is not `seen`. Only training rows should have them all."""
+        occurring = _keys(seen)
+        listed = _keys((*self.event, *self.non_event))
         unlisted = [label for label in seen if label_key(label) not in listed]
         return [
             f"target.{setting} lists {label!r}, which no row of {self.column!r} has."
@@ -173,7 +182,7 @@ class Target:
         ]
 
     def absent_event(self, labels: Iterable[str]) -> str:
-        """The remedy when no row is an event."""
+        """Says what to do when no row is an event."""
         event = self.event or ("1",)
         return f"None is the event {listing(event)}. Correct target.event.{suggestion(event[0], labels)}"
 
@@ -196,3 +205,156 @@ def _texts(labels: Iterable[Any]) -> tuple[str, ...]:
 
 def _keys(labels: Iterable[str]) -> set[str]:
     return {label_key(label) for label in labels}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A batch's target. Row i has the label `labels[codes[i]]`, which is empty for an amount."""
+
+    outcomes: Outcomes
+    codes: Integers
+    labels: pa.Array
+
+    @classmethod
+    def read(cls, batch: Batch, target: Target) -> "Labelled":
+        """Reads the target once for all the aggregations that share the batch."""
+
+        def read() -> Labelled:
+            column = _target_column(batch, target)
+            return cls(*KINDS[target.kind].read(target, column, row_weights(batch, target)))
+
+        return batch.shared(("labelled", target), read)
+
+    def row_counts(self) -> RowCounts:
+        outcomes = self.outcomes
+        has_label = self.labels.is_valid().to_numpy(zero_copy_only=False)[self.codes]
+        unlabelled = outcomes.classes == UNLABELLED
+        reasons = {
+            NULL_TARGET: ~has_label,
+            OTHER_LABEL: unlabelled & has_label,
+            ZERO_WEIGHT: ~outcomes.used & ~unlabelled,
+        }
+        left_out = {why: count_rows(rows, outcomes.repeats) for why, rows in reasons.items()}
+        return RowCounts.of(count_rows(outcomes.used, outcomes.repeats), left_out)
+
+
+def used_rows(batch: Batch, target: Target) -> tuple[Batch, Outcomes]:
+    """Returns the rows that a model learns from, and their outcomes."""
+    outcomes = Labelled.read(batch, target).outcomes
+    if outcomes.all_used:
+        return batch, outcomes
+    return batch.only(outcomes.used), batch.shared(("used", target), lambda: outcomes.only(outcomes.used))
+
+
+@dataclass(frozen=True)
+class UsedRows:
+    """The step that keeps only the rows that a model would learn from."""
+
+    target: Target
+    adds: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        return self.target.columns
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.only(Labelled.read(batch, self.target).outcomes.used)
+
+
+@dataclass(frozen=True)
+class ByClass:
+    """The step that makes two rows of one that counts both events and non-events among its trials."""
+
+    events: str
+    trials: str
+    adds: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.events, self.trials]
+
+    def __call__(self, batch: Batch) -> Batch:
+        events = numbers(batch[self.events])
+        trials = _counts(batch, self.trials, "Trials")
+        if (wrong := (events < 0) | (events > trials) | (events > np.floor(events))).any():
+            raise DataError(
+                f"Target {self.events!r} holds {events[wrong][0]:g} where {self.trials!r} is "
+                f"{trials[wrong][0]:g}. With trials, it must be a whole number from 0 to the trials."
+            )
+        is_mixed = (events > 0) & (events < trials)
+        mixed = np.flatnonzero(is_mixed)
+        pure = {
+            self.events: np.append(events, np.zeros(len(mixed))),
+            self.trials: np.append(np.where(is_mixed, events, trials), (trials - events)[mixed]),
+        }
+        rows = batch.take(np.append(np.arange(batch.size), mixed))
+        return rows.with_columns({name: pa.array(values) for name, values in pure.items()})
+
+
+def target_labels(batch: Batch, target: Target) -> tuple[Integers, pa.Array]:
+    """Returns a code for each row's label, and the text of each code. The last text is null."""
+    return levels(_target_column(batch, target))
+
+
+def _target_column(batch: Batch, target: Target) -> pa.Array:
+    """Returns the target's column. A row of trials becomes a 1 if it counts events, and otherwise a 0."""
+    if target.trials is None:
+        return batch[target.column]
+    events = numbers(batch[target.column])
+    assert not ((events > 0) & (events != numbers(batch[target.trials]))).any(), "Table.by_class comes first"
+    codes = pa.array((events > 0).astype(np.int8), mask=np.isnan(events))
+    return pa.DictionaryArray.from_arrays(codes, pa.array(["0", "1"]))
+
+
+def row_weights(batch: Batch, target: Target) -> tuple[Floats | None, Floats | None]:
+    """Returns each row's whole weight, and the rows that it stands for. None is 1 throughout."""
+    repeats = None if target.trials is None else numbers(batch[target.trials])
+    if target.weight is None:
+        return repeats, repeats
+    is_frequency = target.weight_kind == "frequency"
+    if is_frequency:
+        weights = _counts(batch, target.weight, "Frequency weight")
+    else:
+        weights = checked_weights(numbers(batch[target.weight]), target.weight)
+    weights = weights if repeats is None else weights * repeats
+    return weights, weights if is_frequency else repeats
+
+
+def is_sampled(target: Target) -> bool:
+    """Says whether the rows have sampling weights."""
+    return target.weight is not None and target.weight_kind == "sampling"
+
+
+def count_rows(chosen: Flags, repeats: Floats | None) -> int:
+    """Counts the chosen rows. One that stands for none counts once, so that it is not left out unreported."""
+    return int(chosen.sum() if repeats is None else np.maximum(repeats[chosen], 1).sum())
+
+
+def checked_weights(weights: Floats, column: str) -> Floats:
+    bad = weights[~(np.isfinite(weights) & (weights >= 0))]
+    if len(bad):
+        raise DataError(
+            f"Weight column {column!r} holds {_named(bad[0])}. Weights must be finite and not negative: "
+            "correct those rows or filter them out."
+        )
+    huge = weights[weights > MAX_WEIGHT]
+    if len(huge):
+        raise DataError(
+            f"Weight column {column!r} holds {huge[0]:g}, beyond the limit of {MAX_WEIGHT:g}. "
+            "Divide all weights by a constant."
+        )
+    return weights
+
+
+def _counts(batch: Batch, column: str, role: str) -> Floats:
+    counts = numbers(batch[column])
+    if len(bad := counts[~(np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts)))]):
+        raise DataError(
+            f"{role} column {column!r} holds {_named(bad[0])}. It counts rows, so it must hold whole "
+            "numbers from 0 up: correct those rows or filter them out."
+        )
+    return counts
+
+
+def _named(number: float) -> str:
+    return "a null or NaN" if np.isnan(number) else f"{number:g}"

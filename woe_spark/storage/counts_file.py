@@ -1,4 +1,7 @@
-"""`counts.parquet`, format version 3: the long table of `core.counting.rows`, and the rest as metadata.
+"""`counts.parquet`, format version 3: the features' counts as one long table, and the rest as metadata.
+
+A row is a histogram cell (`low` is set), a level (`level` is set), the tail of infrequent levels
+(`tail_levels` is positive) or otherwise the missing values.
 
 Version 2 kept the values of ids, and of the settings only the sign and which features had special values.
 Version 1 also lacks each feature's `reading`, and is for two classes in single rows only.
@@ -6,26 +9,30 @@ Version 1 also lacks each feature's `reading`, and is for two classes in single 
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import tomli_w
 
-from woe_spark.binning.counting.counts import Counts, FeatureCounts
-from woe_spark.binning.counting.layouts import TWO_CLASSES, AmountLayout, ClassLayout, Layout
-from woe_spark.binning.counting.outcomes import ROWS
-from woe_spark.binning.counting.rows import as_rows, by_feature, from_rows, schema_of
+from woe_spark.binning.counts import Counts, FeatureCounts
+from woe_spark.binning.histogram import EXACT, Histogram, run_starts
+from woe_spark.binning.kinds import KINDS, ROWS, Continuous, Kind, Multiclass
 from woe_spark.binning.target import RowCounts, Target
-from woe_spark.binning.totals import AmountTotals, AnyTotals, ClassTotals
-from woe_spark.binning.woe import Totals
+from woe_spark.errors import SettingsError
+from woe_spark.locations import PathLike, for_people, locate
+from woe_spark.scans.arrays import Floats
+from woe_spark.scans.arrow_columns import numbers
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
 
-from .files import header, refusing_damage, require_format
+from .documents import header, refusing_damage, require_format
+from .files import read_bytes
 from .migration import unrecorded_reading
 from .model_file import ReadingEntry
 
@@ -40,9 +47,28 @@ _KEY = b"woe_spark"
 _GROUP_ROWS = 65_536
 _FORMAT_1_TARGET = ("column", "event", "non_event", "weight")
 
+_KEY_COLUMNS = {
+    "feature": pa.int32(),
+    "resolution": pa.int32(),
+    "low": pa.float64(),
+    "high": pa.float64(),
+    "level": pa.string(),
+}
+
+
+def load_counts(sources: Sequence[Counts | PathLike]) -> list[Counts]:
+    """Opens the counts that are given as paths, and passes the others on."""
+    paths = [locate(source) for source in sources if not isinstance(source, Counts)]
+    if not sources or len(set(paths)) < len(paths):
+        raise SettingsError("Give at least one counts file, and none twice: its rows would count double.")
+    return [
+        one if isinstance(one, Counts) else counts_from_bytes(read_bytes(one), for_people(one))
+        for one in sources
+    ]
+
 
 def counts_to_bytes(counts: Counts) -> bytes:
-    parts = [as_rows(index, feature) for index, feature in enumerate(counts.features)]
+    parts = [_as_rows(index, feature) for index, feature in enumerate(counts.features)]
     table = pa.concat_tables(parts).combine_chunks()
     names = pa.array([feature.name for feature in counts.features]).take(table["feature"])
     notes = header("counts", VERSION) | {
@@ -71,23 +97,62 @@ def counts_to_bytes(counts: Counts) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def _totals_noted(totals: AnyTotals) -> dict[str, Any]:
-    if isinstance(totals, AmountTotals):
-        return {"range": [totals.layout.lowest, totals.layout.highest], "sums": totals.sums}
-    if isinstance(totals, ClassTotals):
-        return {"classes": dict(zip(totals.layout.labels, totals.by_class, strict=True))}
-    return {"non_events": totals.non_events, "events": totals.events}
+def counts_from_bytes(data: bytes, source: str) -> Counts:
+    with refusing_damage(source):
+        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        counts = blank_counts(file, source)
+        return replace(counts, features=filled(counts.features, file.read(), counts.rows.used))
 
 
-def _totals_read(notes: dict[str, Any], target: Target, rows: int) -> AnyTotals:
+def blank_counts(file: pq.ParquetFile, source: str) -> Counts:
+    """Reads the metadata, which has everything but the features' own counts."""
+    notes = json.loads((file.schema_arrow.metadata or {}).get(_KEY, "{}"))
+    require_format(notes, {"counts": VERSION}, source)
+    rows = RowCounts(**notes["rows"])
+    labels = {name: tuple(notes["target"][name]) for name in ("event", "non_event")}
+    target = Target(**notes["target"] | labels)
+    totals = _totals_read(notes, target, rows.used)
+    has_squares = totals.with_squares(True).names[-1] in file.schema_arrow.names
+    blanks = tuple(_blank(one, totals.layout.with_squares(has_squares)) for one in notes["features"])
+    counts = Counts(target, rows, totals, blanks, notes["unsupported"])
+    if notes["format_version"] < 3:
+        settings = {"binning": {"flip_sign": True}} if notes["flip_sign"] else {}
+        return replace(counts, settings=settings, unstored_special=tuple(notes["with_special"]))
+    settings = FitSettings.model_validate(tomllib.loads(notes["settings"])).as_written()
+    return replace(counts, ids=tuple(notes["ids"]), dates=tuple(notes["dates"]), settings=settings)
+
+
+def filled(blanks: Sequence[FeatureCounts], table: pa.Table, rows_used: int) -> tuple[FeatureCounts, ...]:
+    """Fills in the counts of these features, and checks them. `table` has their rows of the file."""
+    indexes = pc.index_in(table["feature"], pa.array([blank.name for blank in blanks]))
+    table = table.set_column(0, "feature", indexes).cast(_schema_of(blanks[0].layout))
+    [batch] = table.combine_chunks().to_batches()
+    features = tuple(_from_rows(blanks[index], rows) for index, rows in _by_feature(batch))
+    if len(features) != len(blanks) or any(feature.total[ROWS] != rows_used for feature in features):
+        raise ValueError("its counts do not add up")
+    histograms = (feature.histogram for feature in features if feature.histogram is not None)
+    if any((cells.low[1:] < cells.low[:-1]).any() for cells in histograms):
+        raise ValueError("its rows are out of order")
+    return features
+
+
+def _totals_noted(totals: Kind) -> dict[str, Any]:
+    if isinstance(totals, Continuous):
+        return {"range": [totals.lowest, totals.highest], "sums": totals.sums}
+    if isinstance(totals, Multiclass):
+        return {"classes": dict(zip(totals.classes, totals.sums, strict=True))}
+    return dict(zip(totals.sum_names, totals.sums, strict=True))
+
+
+def _totals_read(notes: dict[str, Any], target: Target, rows: int) -> Kind:
     squares = tuple(notes["squared_weights"])
-    if target.kind == "continuous":
-        return AmountTotals(AmountLayout(*notes["range"]), tuple(notes["sums"]), rows, squares)
-    if target.kind == "multiclass":
-        return ClassTotals(
-            ClassLayout(tuple(notes["classes"])), tuple(notes["classes"].values()), rows, squares
-        )
-    return Totals(notes["non_events"], notes["events"], rows, squares)
+    if target.kind == Continuous.name:
+        lowest, highest = notes["range"]
+        return Continuous(tuple(notes["sums"]), rows, squares, lowest=lowest, highest=highest)
+    if target.kind == Multiclass.name:
+        return Multiclass(tuple(notes["classes"].values()), rows, squares, classes=tuple(notes["classes"]))
+    layout = KINDS[target.kind]()
+    return replace(layout, sums=tuple(notes[name] for name in layout.sum_names), rows=rows, squares=squares)
 
 
 def _described(feature: FeatureCounts) -> dict[str, Any]:
@@ -99,47 +164,69 @@ def _described(feature: FeatureCounts) -> dict[str, Any]:
     }
 
 
-def _blank(described: dict[str, Any], layout: Layout) -> FeatureCounts:
+def _blank(described: dict[str, Any], layout: Kind) -> FeatureCounts:
     stored = described.get("reading")
     entry = ReadingEntry.model_validate(unrecorded_reading(described["type"]) if stored is None else stored)
     reading = Reading(**vars(entry))
     return FeatureCounts.blank(described["name"], described["type"], described["by_level"], reading, layout)
 
 
-def counts_from_bytes(data: bytes, source: str) -> Counts:
-    with refusing_damage(source):
-        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        counts = blank_counts(file, source)
-        return replace(counts, features=filled(counts.features, file.read(), counts.rows.used))
+def _schema_of(layout: Kind) -> pa.Schema:
+    return pa.schema(_KEY_COLUMNS | dict.fromkeys((*layout.names, "tail_levels"), pa.float64()))
 
 
-def blank_counts(file: pq.ParquetFile, source: str) -> Counts:
-    """What the metadata says: everything but the features' own counts."""
-    notes = json.loads((file.schema_arrow.metadata or {}).get(_KEY, "{}"))
-    require_format(notes, {"counts": VERSION}, source)
-    rows, target = RowCounts(**notes["rows"]), notes["target"]
-    target = Target(**target | {name: tuple(target[name]) for name in ("event", "non_event")})
-    totals = _totals_read(notes, target, rows.used)
-    layout = TWO_CLASSES if isinstance(totals, Totals) else totals.layout
-    layout = layout.with_squares(layout.with_squares(True).names[-1] in file.schema_arrow.names)
-    blanks = tuple(_blank(one, layout) for one in notes["features"])
-    counts = Counts(target, rows, totals, blanks, notes["unsupported"])
-    if notes["format_version"] < 3:
-        settings = {"binning": {"flip_sign": True}} if notes["flip_sign"] else {}
-        return replace(counts, settings=settings, unstored_special=tuple(notes["with_special"]))
-    settings = FitSettings.model_validate(tomllib.loads(notes["settings"])).as_written()
-    return replace(counts, ids=tuple(notes["ids"]), dates=tuple(notes["dates"]), settings=settings)
+def _as_rows(index: int, counts: FeatureCounts) -> pa.Table:
+    """Turns one feature's counts into rows of the table."""
+    schema = _schema_of(counts.layout)
+    cells = counts.histogram or Histogram.empty(counts.layout.width)
+
+    def rows(tallies: Floats, **columns: Any) -> pa.RecordBatch:
+        size = len(tallies)
+        given = {"feature": np.full(size, index, np.int32), "tail_levels": np.zeros(size)}
+        given |= dict(zip(counts.layout.names, tallies.T, strict=True)) | columns
+        arrays = [
+            pa.array(given[f.name], f.type) if f.name in given else pa.nulls(size, f.type) for f in schema
+        ]
+        return pa.record_batch(arrays, schema=schema)
+
+    resolution = np.full(len(cells), cells.resolution, np.int32)
+    # Where levels are withheld, a tally of zero says that a level is not among them.
+    occupied = np.flatnonzero((counts.level_tallies[:, ROWS] > 0) | counts.withholds_levels)
+    parts = [
+        rows(cells.tallies, resolution=resolution, low=cells.low, high=cells.high),
+        rows(counts.level_tallies[occupied], level=pa.array(counts.levels, pa.string()).take(occupied)),
+        rows(counts.missing[None]),
+    ]
+    if counts.tail_levels:
+        parts.append(rows(counts.tail[None], tail_levels=[counts.tail_levels]))
+    return pa.Table.from_batches(parts)
 
 
-def filled(blanks: Sequence[FeatureCounts], table: pa.Table, rows_used: int) -> tuple[FeatureCounts, ...]:
-    """`table` has the file's rows of these features."""
-    indexes = pc.index_in(table["feature"], pa.array([blank.name for blank in blanks]))
-    table = table.set_column(0, "feature", indexes).cast(schema_of(blanks[0].layout))
-    [batch] = table.combine_chunks().to_batches()
-    features = tuple(from_rows(blanks[index], rows) for index, rows in by_feature(batch))
-    if len(features) != len(blanks) or any(feature.total[ROWS] != rows_used for feature in features):
-        raise ValueError("its counts do not add up")
-    histograms = (feature.histogram for feature in features if feature.histogram is not None)
-    if any((cells.low[1:] < cells.low[:-1]).any() for cells in histograms):
-        raise ValueError("its rows are out of order")
-    return features
+def _by_feature(batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    indexes = batch["feature"].to_numpy()
+    order = np.argsort(indexes, kind="stable")
+    batch = batch.take(order)
+    indexes = indexes[order]
+    bounds = [*run_starts(indexes), len(indexes)]
+    for start, end in pairwise(bounds):
+        yield int(indexes[start]), batch.slice(start, end - start)
+
+
+def _from_rows(blank: FeatureCounts, rows: pa.RecordBatch) -> FeatureCounts:
+    """Reads one feature's counts from its rows. `blank` gives the name, the type and the way of counting."""
+    tallies = np.column_stack([numbers(rows[name]) for name in blank.layout.names])
+    low = numbers(rows["low"])
+    tail_levels = numbers(rows["tail_levels"])
+    is_cell = ~np.isnan(low)
+    is_tail = tail_levels > 0
+    is_level = rows["level"].is_valid().to_numpy(zero_copy_only=False)
+    resolution = int(numbers(rows["resolution"])[is_cell].min(initial=EXACT))
+    cells = Histogram(resolution, low, numbers(rows["high"]), tallies)[is_cell]
+    return replace(
+        blank,
+        histogram=None if blank.histogram is None else cells,
+        levels=dict(zip(rows["level"].drop_null().to_pylist(), tallies[is_level], strict=True)),
+        missing=tallies[~(is_cell | is_level | is_tail)].sum(axis=0),
+        tail=tallies[is_tail].sum(axis=0),
+        tail_levels=int(tail_levels.sum()),
+    )

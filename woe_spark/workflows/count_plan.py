@@ -1,5 +1,6 @@
 """What one scan has to add up for a fit, and the counts that its results make."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,19 +10,21 @@ from woe_spark.binning.choosing import asked_for, chosen_columns, excluded_colum
 from woe_spark.binning.counting.counts import Counts
 from woe_spark.binning.counting.fine import FeaturePlan
 from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.fit import require_features
+from woe_spark.binning.fit import Fit, bin_counts, require_features
 from woe_spark.binning.identifiers import without_ids
 from woe_spark.binning.models import AnyModel
 from woe_spark.binning.other_kinds import refuse_inapplicable
 from woe_spark.binning.rare_levels import with_levels_of, without_rare_levels
 from woe_spark.binning.recipe import Recipe
-from woe_spark.binning.screening import AN_ID
+from woe_spark.binning.screening import uncounted
 from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.settings import FitSettings
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class CountPlan:
             labels.require_variety(target)
         counts = without_ids(self.counts(results, target), asked_for(self.settings))
         counts = without_rare_levels(counts, self.settings, self.bins_given)
-        require_features(counts.features, counts.unsupported | dict.fromkeys(counts.ids, AN_ID))
+        require_features(counts.features, uncounted(counts))
         warnings = [] if is_quiet else target.absent_labels(labels.labels)
         if self.unsupported:
             why = next(iter(self.unsupported.values()))
@@ -102,3 +105,20 @@ def _feature_plan(
     plan = Recipe.of(name, bins.type, settings, bins.reading).plan(holds_words or bool(bins.words))
     gaps = set(bins.reading.missing) - set(bins.listed) if bins.type == "text" else ()
     return replace(plan, missing_levels=tuple(gaps))
+
+
+def count_table(
+    table: Table, settings: FitSettings, kept: AnyModel | None = None, to_fit: bool = False
+) -> Counts:
+    """Counts a table in one scan. Unless the counts are `to_fit` on by themselves, they may be of one class."""
+    plan = CountPlan.of(table, settings, kept)
+    counts, warnings = plan.learn(table.by_class(plan.target).aggregate(plan.aggregations), to_fit)
+    for warning in warnings:
+        _log.warning("%s", warning)
+    return counts
+
+
+def fit_table(table: Table, settings: FitSettings, kept: AnyModel | None = None) -> Fit:
+    """Counts and bins a table. `kept` is the model whose bins the settings repeat, if any."""
+    counts = count_table(table, settings, kept, to_fit=True)
+    return bin_counts(table.by_class(counts.target), counts, settings, kept)

@@ -1,18 +1,12 @@
 """Opens the files that jobs start from: models, cards and counts."""
 
-from collections.abc import Sequence
-
-from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.fit import Fit
 from woe_spark.binning.models import AnyModel
-from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.storage.counts_file import counts_from_bytes
 from woe_spark.storage.files import read_bytes
 from woe_spark.storage.fitted import from_bytes
 from woe_spark.storage.levels_file import levels_beside, require_whole
-
-from .fit import Fit
 
 
 def load(path: PathLike) -> Fit | AnyCard:
@@ -31,13 +25,3 @@ def bins_of(loaded: Fit | AnyCard) -> Fit:
 def stored_value(loaded: Fit | AnyCard) -> AnyModel | AnyCard:
     """What the file holds."""
     return loaded if isinstance(loaded, AnyCard) else loaded.model
-
-
-def load_counts(sources: Sequence[Counts | PathLike]) -> list[Counts]:
-    paths = [locate(source) for source in sources if not isinstance(source, Counts)]
-    if not sources or len(set(paths)) < len(paths):
-        raise SettingsError("Give at least one counts file, and none twice: its rows would count double.")
-    return [
-        one if isinstance(one, Counts) else counts_from_bytes(read_bytes(one), for_people(one))
-        for one in sources
-    ]

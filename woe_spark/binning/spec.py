@@ -1,4 +1,4 @@
-"""One feature's settings, read in the light of its type."""
+"""Settings read in the light of the data: one feature's by its type, and all by the kind of target."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -8,30 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import FeatureCounts
-from woe_spark.binning.counting.fine import FeaturePlan
 from woe_spark.errors import SettingsError, listing
-from woe_spark.settings import FitSettings, Override
+from woe_spark.settings import FitSettings, Override, ScorecardSettings, Settings
+from woe_spark.settings.section import Section
 from woe_spark.values.description import BLANKS, Reading
 from woe_spark.values.feature_types import ORDERED_TYPES, TIME_TYPES, FeatureType
 from woe_spark.values.value_text import level_text, parse_number, written_cut
 
 from .bins import Bins
-from .choosing import is_asked_for
-from .codes import codes_in
-from .order_hint import clear_order
+from .counters import FeaturePlan
+from .counts import FeatureCounts
+from .hints import clear_order, codes_in
+from .kinds import KINDS
+from .screening import is_asked_for
+from .target import Target
 
 RARE_LEVEL = 10
 
+_SECTIONS_FOR_EVENTS = ("strategy", "grades", "rejects")
+# The keys of `[scorecard]` that apply to a card without a score.
+_CARD_KEYS = ("standard_errors", "reasons", "no_reason", "reason_baseline")
+
 
 def special_words(column: str, settings: FitSettings) -> list[str]:
-    """The special values of a column that could not be numbers."""
+    """Returns the special values of a column that could not be numbers."""
     values = (value for _, group in settings.rules(column).special for value in group)
     return [v.strip(BLANKS) for v in values if isinstance(v, str) and parse_number(v, "number") is None]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BinSpec:
+    """How one feature is to be binned: its settings, with their values read as the feature's type."""
+
     name: str
     type: FeatureType
     rules: Override
@@ -48,13 +56,13 @@ class Recipe:
     codes: tuple[float, ...] = ()
 
     @classmethod
-    def for_counts(cls, counts: FeatureCounts, settings: FitSettings) -> "Recipe":
-        recipe = cls.of(counts.name, counts.type, settings, counts.reading).with_clear_order(counts)
-        recipe = replace(recipe, codes=recipe._codes_in(counts))
-        return recipe if recipe.hand_set else recipe.with_codes_special()
+    def for_counts(cls, counts: FeatureCounts, settings: FitSettings) -> "BinSpec":
+        spec = cls.of(counts.name, counts.type, settings, counts.reading).with_clear_order(counts)
+        spec = replace(spec, codes=spec._codes_in(counts))
+        return spec if spec.hand_set else spec.with_codes_special()
 
-    def with_clear_order(self, counts: FeatureCounts) -> "Recipe":
-        """Levels such as "1 year" and "10+ years" are searched in order, unless `order` is set or empty."""
+    def with_clear_order(self, counts: FeatureCounts) -> "BinSpec":
+        """Puts levels such as "1 year" and "10+ years" in order, unless `order` is set or empty."""
         is_open = self.type == "text" and self.rules.method == "optimal" and not counts.tail_levels
         if not is_open or self.order or self.hand_set or "order" in self.own:
             return self
@@ -62,10 +70,9 @@ class Recipe:
         return replace(self, order=tuple(clear_order([one for one in levels if counts.levels[one].any()])))
 
     def _codes_in(self, counts: FeatureCounts) -> tuple[float, ...]:
-        """A feature's own list of special values is complete, and so is an empty one for all features."""
-        is_off = "special" in self.own or (
-            "special" in self.rules.model_fields_set and not self.rules.special
-        )
+        """Looks for codes, unless the feature lists its own special values or the list for all is empty."""
+        is_off_for_all = "special" in self.rules.model_fields_set and not self.rules.special
+        is_off = is_off_for_all or "special" in self.own
         ranged = None if is_off or self.by_level else counts.as_histogram(np.empty(0))
         if ranged is None or ranged.histogram is None:
             return ()
@@ -79,7 +86,7 @@ class Recipe:
         ordinary = np.searchsorted(cuts, cells.low[~np.isin(cells.low, codes)], side)
         return tuple(code for code in codes if np.searchsorted(cuts, code, side) in ordinary)
 
-    def with_codes_special(self) -> "Recipe":
+    def with_codes_special(self) -> "BinSpec":
         if not self.codes:
             return self
         found = ((None, (written_cut(code, self.type),)) for code in self.codes)
@@ -88,14 +95,15 @@ class Recipe:
     @classmethod
     def of(
         cls, name: str, feature_type: FeatureType, settings: FitSettings, reading: Reading | None = None
-    ) -> "Recipe":
+    ) -> "BinSpec":
         reading = reading or Reading()
-        rules, override = settings.rules(name), settings.overrides.get(name)
+        rules = settings.rules(name)
+        override = settings.overrides.get(name)
 
         def texts(values: Iterable[Any]) -> tuple[str, ...]:
             return tuple(_levels(values, feature_type, reading))
 
-        recipe = cls(
+        spec = cls(
             name,
             feature_type,
             rules,
@@ -107,11 +115,11 @@ class Recipe:
             reading=reading,
             is_wanted=rules.use_date and is_asked_for(name, settings),
         )
-        if reading.order and feature_type == "text" and not recipe.order and recipe.groups is None:
-            special = recipe._special_texts
-            recipe = replace(recipe, order=tuple(level for level in reading.order if level not in special))
-        recipe._check()
-        return recipe
+        if reading.order and feature_type == "text" and not spec.order and spec.groups is None:
+            special = spec._special_texts
+            spec = replace(spec, order=tuple(level for level in reading.order if level not in special))
+        spec._check()
+        return spec
 
     def _check(self) -> None:
         special = self._special_texts
@@ -152,7 +160,7 @@ class Recipe:
         return default if self.rules.min_level_count is None else self.rules.min_level_count
 
     def special_bins(self, occurring: Collection[str]) -> Bins:
-        """Bins for the special values. One set for all features must suit this type, or occur here."""
+        """Makes bins for the special values. One set for all features must suit this type, or occur here."""
         groups = []
         for name, values in self.rules.special:
             texts = _levels(values, self.type, self.reading)
@@ -177,7 +185,7 @@ class Recipe:
         return [number for number in parsed if number is not None]
 
     def plan(self, holds_words: bool = False) -> FeaturePlan:
-        """How to count the feature so that these settings can be followed exactly."""
+        """Says how to count the feature so that these settings can be followed exactly."""
         if self.by_level and not holds_words:
             # A word for missing stays a level where it occurs, however rarely.
             words = self.reading.missing if self.type == "text" else ()
@@ -188,7 +196,7 @@ class Recipe:
 
 
 def _levels(values: Iterable[Any], feature_type: FeatureType, reading: Reading) -> dict[str, Any]:
-    """A setting's values by the levels that they stand for."""
+    """Keys a setting's values by the levels that they stand for."""
     return {reading.trim(level_text(value, feature_type)): value for value in values}
 
 
@@ -206,3 +214,72 @@ def _cuts(values: Sequence[Any], setting: str, feature_type: FeatureType) -> tup
     if any(first >= second for first, second in pairwise(cuts)):
         raise SettingsError(f"{setting} = [{listing(values)}] must rise strictly. Sort them; list each once.")
     return tuple(cuts)
+
+
+def check_binning(target: Target, settings: FitSettings) -> None:
+    """Refuses by name what the kind of target cannot follow in `[binning]` and `[overrides]`."""
+    kind = KINDS[target.kind]
+    own = {f"overrides.{name}": rules for name, rules in settings.overrides.items()}
+    for place, rules in {"binning": settings.binning, **own}.items():
+        refused = [key for key in kind.refused_rules if getattr(rules, key, None)]
+        if rules.empty_bin == "worst" and not kind.has_events:
+            refused.append('empty_bin = "worst"')
+        if rules.trend not in ("auto", "none") and not kind.has_trend:
+            refused.append("trend")
+        _refuse(target, [f"{place}.{key}" for key in refused])
+        if kind.has_events and rules.min_rate_gap > 1:
+            raise SettingsError(
+                f"{place}.min_rate_gap = {rules.min_rate_gap:g}, but rates end at 1. Lower it."
+            )
+
+
+def check_evaluate(target: Target, settings: Settings) -> None:
+    """Refuses by name the settings of an evaluation that the kind of target cannot follow."""
+    kind = KINDS[target.kind]
+    if not kind.has_events:
+        if settings.evaluate.score is not None:
+            raise SettingsError(
+                f"evaluate.score does not apply to a {kind.name} target. Pass the predicted "
+                f"{'class' if kind.holds_labels else 'number'} as --prediction (prediction= in Python)."
+            )
+        _refuse(target, [f"[{name}]" for name in _SECTIONS_FOR_EVENTS if getattr(settings, name) is not None])
+    if kind.evaluate_keys is not None:
+        _refuse(target, _changed("evaluate", settings.evaluate, kind.evaluate_keys))
+
+
+def check_table(target: Target, settings: ScorecardSettings) -> None:
+    """Refuses a card for a kind of target that has none, and the settings that need a score."""
+    kind = KINDS[target.kind]
+    if not kind.has_card:
+        raise SettingsError(
+            f"A scorecard predicts two classes or a number, and {target.column!r} is {kind.name}. Encode the "
+            "features with fit and transform, train a classifier such as MLlib's LogisticRegression on them, "
+            "and measure it with evaluate. docs/targets.md has an example."
+        )
+    if kind.has_events:
+        return
+    refused = _changed("scorecard", settings, _CARD_KEYS)
+    if settings.reason_baseline == "cutoff":
+        refused.append('scorecard.reason_baseline = "cutoff"')
+    # The errors of such a card are always robust.
+    if "standard_errors" in settings.model_fields_set and settings.standard_errors == "model":
+        refused.append('scorecard.standard_errors = "model"')
+    _refuse(target, refused)
+
+
+def check_run(target: Target, settings: Settings) -> None:
+    check_table(target, settings.scorecard)
+    check_evaluate(target, settings)
+
+
+def _changed(name: str, section: Section, allowed: Collection[str]) -> list[str]:
+    return [
+        f"{name}.{key}"
+        for key, declared in type(section).model_fields.items()
+        if key not in allowed and getattr(section, key) != declared.get_default(call_default_factory=True)
+    ]
+
+
+def _refuse(target: Target, settings: Sequence[str]) -> None:
+    if settings:
+        raise SettingsError(f"{settings[0]} does not apply to a {target.kind} target. Remove it.")

@@ -1,4 +1,4 @@
-"""The fine counts of a table: all that binning ever sees of it."""
+"""The fine counts of a table, which are all that binning ever sees of it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.target import RowCounts, Target
-from woe_spark.binning.totals import AnyTotals
+from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.sums import added
 from woe_spark.values.description import Reading
 from woe_spark.values.feature_types import EXACT_INTEGERS, FeatureType
 from woe_spark.values.value_text import number_text, parse_number
 
 from .histogram import EXACT, Histogram
-from .layouts import TWO_CLASSES, Layout
-from .outcomes import ROWS
+from .kinds import EVENTS, NON_EVENTS, ROWS, TWO_CLASSES, Kind
+from .target import RowCounts, Target
 
 MAX_LEVELS = 10_000
 
@@ -38,20 +38,22 @@ class FeatureCounts:
     tail: Floats = field(default_factory=_nothing)
     tail_levels: int = 0
     reading: Reading = field(default_factory=Reading)
-    layout: Layout = TWO_CLASSES
+    layout: Kind = TWO_CLASSES
 
     @classmethod
     def blank(
-        cls, name: str, feature_type: FeatureType, by_level: bool, reading: Reading, layout: Layout
+        cls, name: str, feature_type: FeatureType, by_level: bool, reading: Reading, layout: Kind
     ) -> "FeatureCounts":
-        histogram, nothing = None if by_level else Histogram.empty(layout.width), np.zeros(layout.width)
+        histogram = None if by_level else Histogram.empty(layout.width)
+        nothing = np.zeros(layout.width)
         return cls(name, feature_type, histogram, {}, nothing, nothing, 0, reading, layout)
 
-    def in_layout(self, layout: Layout) -> "FeatureCounts":
-        """The same counts, in a layout that their own was joined into."""
+    def in_layout(self, layout: Kind) -> "FeatureCounts":
+        """Converts the counts to a layout that their own was joined into."""
         if layout == self.layout:
             return self
-        cells, convert = self.histogram, partial(self.layout.convert, into=layout)
+        cells = self.histogram
+        convert = partial(self.layout.convert, into=layout)
         return replace(
             self,
             histogram=None if cells is None else replace(cells, tallies=convert(cells.tallies)),
@@ -76,7 +78,7 @@ class FeatureCounts:
 
     @property
     def distinct(self) -> int:
-        """Distinct values, not counting missing. For a coarsened histogram, at least this many."""
+        """The number of distinct values besides missing. A coarsened histogram has at least this many."""
         return len(self.histogram or ()) + len(self.levels) + self.tail_levels
 
     @property
@@ -96,7 +98,7 @@ class FeatureCounts:
         )
 
     def plus(self, other: "FeatureCounts", fences: Floats, wanted: Sequence[str]) -> "FeatureCounts":
-        """The counts of the rows of both. It is exact unless a level is in the tail of only one."""
+        """Adds the counts of other rows. That is exact unless a level is in the tail of only one."""
         if self.layout != other.layout:
             layout = self.layout.joined(other.layout)
             return self.in_layout(layout).plus(other.in_layout(layout), fences, wanted)
@@ -104,8 +106,7 @@ class FeatureCounts:
         both = replace(
             self,
             histogram=Histogram.merged(histograms, fences) if histograms else None,
-            levels=self.levels
-            | {level: self.levels.get(level, 0) + tally for level, tally in other.levels.items()},
+            levels=added(self.levels, other.levels),
             missing=self.missing + other.missing,
             tail=self.tail + other.tail,
             tail_levels=self.tail_levels + other.tail_levels,
@@ -113,7 +114,7 @@ class FeatureCounts:
         return most_frequent(both, wanted)
 
     def as_levels(self) -> "FeatureCounts | None":
-        """The same counts by level, or None when the histogram no longer tells all values apart."""
+        """Converts the counts to levels, or gives None when the histogram no longer tells all values apart."""
         cells = self.histogram
         if cells is None:
             return self
@@ -125,7 +126,7 @@ class FeatureCounts:
         )
 
     def as_histogram(self, fences: Floats) -> "FeatureCounts | None":
-        """The same counts as a histogram, or None when some levels were not kept."""
+        """Converts the counts to a histogram, or gives None when some levels were not kept."""
         if self.histogram is not None:
             return self
         if self.tail_levels:
@@ -151,23 +152,86 @@ def most_frequent(counts: FeatureCounts, wanted: Sequence[str]) -> FeatureCounts
 
 
 @dataclass(frozen=True, eq=False)
+class LabelCounts:
+    """The target's own counts.
+
+    Attributes:
+        labels: The labels that occur, up to a limit.
+        rows: The rows that were used and left out.
+        tally: The tally of the rows that were used.
+        squares: The same tally, of the squared weights.
+        layout: The layout of both.
+    """
+
+    labels: list[str]
+    rows: RowCounts
+    tally: Floats
+    squares: Floats
+    layout: Kind = TWO_CLASSES
+
+    @classmethod
+    def of(cls, rows: RowCounts, totals: Kind) -> "LabelCounts":
+        """Does the reverse of `totals`, but cannot bring back the labels."""
+        tally = np.array([rows.used, *totals.sums])
+        squares = np.zeros(len(tally))
+        squares[1 : 1 + len(totals.squares or ())] = totals.squares
+        return cls([], rows, tally, squares, totals.layout)
+
+    @property
+    def totals(self) -> Kind:
+        totals = replace(self.layout, sums=tuple(self.tally.tolist()[1:]), rows=self.rows.used)
+        return replace(totals, squares=tuple(totals.class_sums(self.squares[None])[0].tolist()))
+
+    def require_variety(self, target: Target) -> None:
+        """Fails unless there is something to tell apart."""
+        name = f"Target {target.column!r}"
+        if not self.rows.read:
+            raise NoRows
+        if target.has_events:
+            self._require_both_classes(target)
+        if not self.rows.used:
+            raise DataError(f"{name} is null, or has no weight, in every row. Check the input.")
+        if sameness := self.totals.sameness():
+            raise DataError(f"{name} {sameness}")
+
+    def _require_both_classes(self, target: Target) -> None:
+        found = f"Target {target.column!r} has the labels {listing(self.labels) or '(only nulls)'}."
+        later = " To add these rows to others later, use `count`." if len(self.labels) == 1 else ""
+        if not self.tally[EVENTS]:
+            raise DataError(f"{found} {target.absent_event(self.labels)}{later}")
+        if not self.tally[NON_EVENTS]:
+            raise DataError(
+                f"{found} No row is a non-event, and WOE needs both classes. Check target.non_event.{later}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
 class Counts:
+    """The fine counts of a table's target and features.
+
+    Attributes:
+        target: The target, with its labels spelled out.
+        rows: The rows that were used and left out.
+        totals: The target's totals.
+        features: Each feature's counts.
+        unsupported: The columns that could not be counted, with the reason.
+        ids: The columns that were taken for ids. None of their values is kept.
+        dates: The features that `run` left off its card as calendar dates.
+        settings: The fit's `[features]`, `[binning]` and `[overrides]`, as a settings file has them.
+        unstored_special: For a file that stored no settings, the features that had special values.
+    """
+
     target: Target
     rows: RowCounts
-    totals: AnyTotals
+    totals: Kind
     features: tuple[FeatureCounts, ...]
-    # Columns that could not be counted, with the reason.
     unsupported: dict[str, str]
-    # The columns that were taken for ids. None of their values is kept.
     ids: tuple[str, ...] = ()
-    # The features that `run` left off its card as calendar dates.
     dates: tuple[str, ...] = ()
-    # The fit's `[features]`, `[binning]` and `[overrides]`, as a settings file has them.
     settings: dict[str, Any] = field(default_factory=dict)
-    # Only from files that stored no settings: the features whose special values went unrecorded.
     unstored_special: tuple[str, ...] | None = None
 
     def withholding(self, ids: Sequence[str]) -> "Counts":
-        """The counts with only the names of these columns."""
+        """Returns the counts with only the names of these columns."""
         features = tuple(one for one in self.features if one.name not in ids)
         return replace(self, features=features, ids=tuple(dict.fromkeys((*self.ids, *ids))))

@@ -1,1 +1,0 @@
-"""Small, exact counts that add. All of it runs on executors, so it needs only numpy and pyarrow."""

@@ -114,7 +114,7 @@ class FeatureCounts:
         return most_frequent(both, wanted)
 
     def as_levels(self) -> "FeatureCounts | None":
-        """Converts the counts to levels, or gives None when the histogram no longer tells all values apart."""
+        """Converts the counts to levels, or gives None if the histogram does not tell all values apart."""
         cells = self.histogram
         if cells is None:
             return self

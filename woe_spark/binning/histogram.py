@@ -4,7 +4,7 @@ It keeps exact values up to a cap, then takes the finest decimal grid that stays
 no quantile pass, any partitioning gives the same cells, and the histograms of two tables add.
 
 The grids cover all doubles. Resolution 0 keeps one significant digit, and each further resolution adds half
-a digit: the steps within a decade run 1, 0.5, 0.1, 0.05 ... Every edge of a grid is an edge of all finer ones.
+a digit: the steps within a decade run 1, 0.5, 0.1, 0.05 ... Each edge of a grid is an edge of all finer ones.
 """
 
 from bisect import bisect_left
@@ -141,7 +141,7 @@ def _fenced(starts: Integers, ordered: Floats, fences: Floats) -> Integers:
 
 
 def _finest_within_cap(ordered: Floats, too_fine: int) -> int:
-    """Finds the resolution. The coarsest is accepted beyond the cap, as all doubles fill 11,000 of its cells."""
+    """Finds the resolution. The coarsest may exceed the cap, as all doubles fill 11,000 of its cells."""
     first_over = bisect_left(range(too_fine), True, key=lambda r: len(_starts(ordered, r)) > MAX_CELLS)
     return max(first_over - 1, 0)
 

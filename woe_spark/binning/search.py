@@ -342,5 +342,6 @@ class Search:
                 for source, direction in _STEPS[shape]
             ]
             gains, shape = max(options, key=lambda option: option[0].max())
-            i, j = int(gains.argmax()), i
+            j = i
+            i = int(gains.argmax())
         return tuple(reversed(boundaries))

@@ -5,18 +5,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from woe_spark.binning.carrying import noting_settings
-from woe_spark.binning.choosing import asked_for, chosen_columns, excluded_columns
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.counting.fine import FeaturePlan
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.fit import Fit, bin_counts, require_features
-from woe_spark.binning.identifiers import without_ids
-from woe_spark.binning.models import AnyModel
-from woe_spark.binning.other_kinds import refuse_inapplicable
-from woe_spark.binning.rare_levels import with_levels_of, without_rare_levels
-from woe_spark.binning.recipe import Recipe
-from woe_spark.binning.screening import uncounted
+from woe_spark.binning.counters import FeaturePlan, LabelCounter
+from woe_spark.binning.counts import Counts, LabelCounts
+from woe_spark.binning.fit import Fit, bin_counts
+from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.saved_counts import noting_settings, with_levels_of, without_rare_levels
+from woe_spark.binning.screening import (
+    asked_for,
+    chosen_columns,
+    excluded_columns,
+    require_features,
+    uncounted,
+    without_ids,
+)
+from woe_spark.binning.spec import BinSpec, check_binning
 from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.table import NO_TYPE, Table
@@ -40,9 +42,9 @@ class CountPlan:
     bins_given: bool
 
     @classmethod
-    def of(cls, table: Table, settings: FitSettings, kept: AnyModel | None = None) -> "CountPlan":
+    def of(cls, table: Table, settings: FitSettings, kept: BinnedModel | None = None) -> "CountPlan":
         target = Target.given(settings.target)
-        refuse_inapplicable(target, settings)
+        check_binning(target, settings)
         table.require_features(kept.features if kept else ())
         table.require_target(target)
         names = chosen_columns(table.types, settings)
@@ -89,7 +91,7 @@ class CountPlan:
 
 
 def _feature_plan(
-    table: Table, name: str, settings: FitSettings, kept: AnyModel | None
+    table: Table, name: str, settings: FitSettings, kept: BinnedModel | None
 ) -> FeaturePlan | None:
     """None for a column that cannot be binned. Bins that are kept go on reading values as they did."""
     feature_type = table.feature_type(name)
@@ -99,18 +101,18 @@ def _feature_plan(
     holds_words = name in table.numbers_with_words
     reading = table.reading(name)
     if kept is None:
-        return Recipe.of(name, feature_type, settings, reading).plan(holds_words) if feature_type else None
+        return BinSpec.of(name, feature_type, settings, reading).plan(holds_words) if feature_type else None
     bins = kept.feature(name).bins
     bins = bins.for_float32 if reading.float32 else bins
-    plan = Recipe.of(name, bins.type, settings, bins.reading).plan(holds_words or bool(bins.words))
+    plan = BinSpec.of(name, bins.type, settings, bins.reading).plan(holds_words or bool(bins.words))
     gaps = set(bins.reading.missing) - set(bins.listed) if bins.type == "text" else ()
     return replace(plan, missing_levels=tuple(gaps))
 
 
 def count_table(
-    table: Table, settings: FitSettings, kept: AnyModel | None = None, to_fit: bool = False
+    table: Table, settings: FitSettings, kept: BinnedModel | None = None, to_fit: bool = False
 ) -> Counts:
-    """Counts a table in one scan. Unless the counts are `to_fit` on by themselves, they may be of one class."""
+    """Counts a table in one scan. Counts that are not `to_fit` on by themselves may be of one class."""
     plan = CountPlan.of(table, settings, kept)
     counts, warnings = plan.learn(table.by_class(plan.target).aggregate(plan.aggregations), to_fit)
     for warning in warnings:
@@ -118,7 +120,7 @@ def count_table(
     return counts
 
 
-def fit_table(table: Table, settings: FitSettings, kept: AnyModel | None = None) -> Fit:
+def fit_table(table: Table, settings: FitSettings, kept: BinnedModel | None = None) -> Fit:
     """Counts and bins a table. `kept` is the model whose bins the settings repeat, if any."""
     counts = count_table(table, settings, kept, to_fit=True)
     return bin_counts(table.by_class(counts.target), counts, settings, kept)

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 import tomli_w
 
-from woe_spark.binning.model import BinnedFeature
-from woe_spark.binning.models import bin_records, feature_records
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import Feature, bin_records, feature_records
 from woe_spark.binning.overrides import as_overrides, without_defaults
 from woe_spark.locations import PathLike
 from woe_spark.results import Document, plain_data
 from woe_spark.settings import FitSettings, Settings, given
-from woe_spark.storage import levels_file
+from woe_spark.storage import model_file
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import write_bytes
@@ -20,13 +20,11 @@ from woe_spark.storage.fitted import hash_of as hash_of
 from woe_spark.storage.fitted import to_bytes
 from woe_spark.storage.publish import Staging
 
-from .fit import Fit
-
 
 def save_model(fit: Fit, path: PathLike) -> None:
     for feature in fit.model.features:
         if feature.stored:
-            _save_levels(fit.levels[feature.name], feature, levels_file.levels_beside(path, feature))
+            _save_levels(fit.levels[feature.name], feature, model_file.levels_beside(path, feature))
     write_bytes(path, to_bytes(fit.model))
 
 
@@ -54,14 +52,14 @@ def _write_model(folder: Staging, fit: Fit, features: Sequence[object]) -> None:
     folder.write("overrides.toml", tomli_w.dumps(sign | {"overrides": overrides}))
 
 
-def _save_levels(source: Any, feature: BinnedFeature, uri: str) -> None:
+def _save_levels(source: Any, feature: Feature, uri: str) -> None:
     # The folder is named by its content, so a whole one never needs replacing.
-    if levels_file.is_whole(uri, feature):
+    if model_file.is_whole(uri, feature):
         return
     if isinstance(source, str | pa.Table):
-        levels_file.copy_levels(source, uri)
+        model_file.copy_levels(source, uri)
     else:
         from woe_spark.engines.spark.session import spark_path
 
         source.write.mode("overwrite").parquet(spark_path(uri))
-    levels_file.require_whole(uri, feature)
+    model_file.require_whole(uri, feature)

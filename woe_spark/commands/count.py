@@ -1,10 +1,10 @@
 """`woe-spark count`: a table in; counts out, for `rebin` to add to others."""
 
 from woe_spark.api import needs
+from woe_spark.workflows.count_plan import count_table as count
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.binning.target import Target
 from woe_spark.storage.counts_file import counts_to_bytes
-from woe_spark.workflows.fit import count
 from woe_spark.workflows.inputs import load
 
 from .job import Job

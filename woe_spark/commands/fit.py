@@ -1,12 +1,13 @@
 """`woe-spark fit`: a table in; bins, WOE and counts out."""
 
 from woe_spark.api import needs
+from woe_spark.workflows.count_plan import fit_table as fit
+from woe_spark.binning.fit import Fit
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.binning.target import Target
 from woe_spark.report.model_summary import model_summary
 from woe_spark.settings import Settings
 from woe_spark.storage.fitted import hash_of
-from woe_spark.workflows.fit import Fit, fit
 from woe_spark.workflows.inputs import load
 from woe_spark.workflows.outputs import write_fit
 

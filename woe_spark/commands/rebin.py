@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from woe_spark.binning.fit import rebin_counts as rebin
 from woe_spark.binning.overrides import keeping_bins
-from woe_spark.workflows.fit import rebin
-from woe_spark.workflows.inputs import load, load_counts
+from woe_spark.storage.counts_file import load_counts
+from woe_spark.workflows.inputs import load
 
 from .fit import conclude
 from .job import Job

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from woe_spark.binning.class_model import ClassModel
-from woe_spark.binning.counting.histogram import MAX_CELLS
-from woe_spark.binning.models import AnyModel
+from woe_spark.workflows.count_plan import fit_table as fit
+from woe_spark.binning.fit import Fit, without_features
+from woe_spark.binning.histogram import MAX_CELLS
+from woe_spark.binning.model import BinnedModel, ClassModel
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import SAMPLE, Folds
 from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
 
-from .fit import Fit, fit, without_features
 from .split import hashed_columns, require_steady
 
 
@@ -38,7 +38,7 @@ def out_of_fold(source: Source, settings: FitSettings, keys: Sequence[str], fold
     return source.concatenate(encoded)
 
 
-def _require_every_class(whole: AnyModel, part: AnyModel) -> None:
+def _require_every_class(whole: BinnedModel, part: BinnedModel) -> None:
     """Each fold must get the same columns."""
     if isinstance(whole, ClassModel) and isinstance(part, ClassModel) and part.labels != whole.labels:
         rare = listing(label for label in whole.labels if label not in part.labels)

@@ -17,11 +17,11 @@ from pyspark.sql import DataFrame
 
 from woe_spark.api import fitting
 from woe_spark.api import model as api
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import BinnedModel
 from woe_spark.engines.spark.scoring import level_frames
 from woe_spark.storage.fitted import from_bytes, to_bytes
-from woe_spark.storage.levels_file import levels_name
-from woe_spark.workflows.fit import Fit
+from woe_spark.storage.model_file import levels_name
 
 __all__ = ["WoeEncoder", "WoeEncoderModel"]
 
@@ -45,9 +45,9 @@ class WoeEncoderModel(Model, DefaultParamsReadable["WoeEncoderModel"], DefaultPa
         """The fitted model, with its bins and features."""
         return api.Model(Fit(self._bins(), None, self._levels))
 
-    def _bins(self) -> AnyModel:
+    def _bins(self) -> BinnedModel:
         fitted = from_bytes(self.getOrDefault(self.modelJson).encode(), "The stage's model")
-        assert isinstance(fitted, AnyModel)
+        assert isinstance(fitted, BinnedModel)
         return fitted
 
     def _transform(self, dataset: DataFrame) -> DataFrame:

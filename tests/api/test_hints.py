@@ -7,7 +7,7 @@ import pytest
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.binning.order_hint import clear_order, order_hint
+from woe_spark.binning.hints import clear_order, order_hint
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -159,7 +159,8 @@ def test_the_continuous_search_equals_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_multiclass_search_equals_brute_force(seed):
-    from woe_spark.binning.woe import Totals, information, weight_of_evidence
+    from woe_spark.binning.model import Totals
+    from woe_spark.binning.woe import information, weight_of_evidence
 
     def iv(counts, label):
         own, rest = counts[:, label], counts.sum(axis=1) - counts[:, label]

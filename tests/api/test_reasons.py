@@ -9,7 +9,7 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.api.loans import in_pandas, loans
-from woe_spark.binning.counting.packed import BinNumbers
+from woe_spark.binning.bins import BinNumbers
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
 from woe_spark.scorecard.reasons import with_reasons

@@ -3,10 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from woe_spark.binning.counting.finder import find_cells
-from woe_spark.binning.counting.grid import FINEST, cells_of, lower_edges
-from woe_spark.binning.counting.histogram import EXACT, MAX_CELLS, Histogram, fences_around
-from woe_spark.binning.counting.outcomes import Outcomes
+from woe_spark.binning.histogram import (
+    EXACT,
+    FINEST,
+    MAX_CELLS,
+    Histogram,
+    cells_of,
+    fences_around,
+    find_cells,
+    lower_edges,
+)
+from woe_spark.binning.kinds import Outcomes
 
 ROWS = 100_000
 RNG = np.random.default_rng(0)

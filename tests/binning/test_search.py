@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables import counted, fitted
-from woe_spark.binning.woe import Totals, information, weight_of_evidence
+from woe_spark.binning.model import Totals
+from woe_spark.binning.woe import information, weight_of_evidence
 
 TRENDS = ["ascending", "descending", "peak", "valley", "none"]
 

@@ -1,6 +1,7 @@
 import pytest
 
-from woe_spark.binning.target import EVENT, NON_EVENT, Target
+from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, SettingsError
 
 

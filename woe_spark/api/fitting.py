@@ -13,9 +13,9 @@ from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings
+from woe_spark.storage.counts_file import load_counts
 from woe_spark.values.needs import Needs
 from woe_spark.workflows.count_plan import fit_table
-from woe_spark.workflows.inputs import load_counts
 from woe_spark.workflows.out_of_fold import out_of_fold as encode_out_of_fold
 
 from .counting import Counts

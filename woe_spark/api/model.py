@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from woe_spark.api import needs
-from woe_spark.binning.models import AnyModel, bin_records, feature_records, of_two_classes
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import BinnedModel, bin_records, feature_records, of_two_classes
 from woe_spark.binning.overrides import as_overrides
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
@@ -15,7 +16,6 @@ from woe_spark.storage.files import write_bytes
 from woe_spark.workflows import outputs
 from woe_spark.workflows.carried import Sections
 from woe_spark.workflows.export import ExportFormat, export
-from woe_spark.workflows.fit import Fit
 
 from .sources import Options, source_of
 
@@ -38,7 +38,7 @@ class Model:
     _card_settings: Sections = field(default_factory=dict, compare=False)
 
     @property
-    def _model(self) -> AnyModel:
+    def _model(self) -> BinnedModel:
         return self._fit.model
 
     def bins(self, feature: str | None = None) -> "pd.DataFrame":

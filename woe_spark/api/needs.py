@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from woe_spark.binning.applicable import check_evaluate
-from woe_spark.binning.choosing import features_among
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
-from woe_spark.binning.recipe import special_words
+from woe_spark.binning.screening import features_among
+from woe_spark.binning.spec import check_evaluate, special_words
 from woe_spark.binning.target import Target
 from woe_spark.metrics.assess import columns_of
 from woe_spark.metrics.decisions import columns as decided
@@ -16,7 +15,9 @@ from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.needs import Needs
 
 
-def to_learn(settings: FitSettings, also: Collection[str | None] = (), bins: AnyModel | None = None) -> Needs:
+def to_learn(
+    settings: FitSettings, also: Collection[str | None] = (), bins: BinnedModel | None = None
+) -> Needs:
     """With `bins`, their features are read as that model reads them, and the other columns as ever."""
     target = Target.given(settings.target) if settings.target.column and not bins else None
     learning = Needs(
@@ -37,7 +38,7 @@ def to_learn(settings: FitSettings, also: Collection[str | None] = (), bins: Any
     )
 
 
-def to_apply(model: AnyModel, target: Target | None = None, also: Collection[str | None] = ()) -> Needs:
+def to_apply(model: BinnedModel, target: Target | None = None, also: Collection[str | None] = ()) -> Needs:
     """Features are parsed by the model's types, so that one row is read as it would be in a batch."""
     labels = _labels(target)
     # A level such as "NA" that the model lists must not be read as a gap.

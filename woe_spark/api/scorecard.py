@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from woe_spark.api import needs
+from woe_spark.binning.fit import Fit
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.metrics.decisions.columns import carried_columns
@@ -18,7 +19,6 @@ from woe_spark.workflows import outputs
 from woe_spark.workflows import scorecard as workflow
 from woe_spark.workflows.carried import Sections, carried_over, handed_on
 from woe_spark.workflows.export import ExportFormat, export
-from woe_spark.workflows.fit import Fit
 from woe_spark.workflows.one_row import RowScorer
 
 from .model import Model, Names, fit_in

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
@@ -14,7 +14,7 @@ from .columns import PREFIX_REMEDY, label_column, require_free
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
 
 
-def model_rules(model: AnyModel, settings: TransformSettings) -> Rules:
+def model_rules(model: BinnedModel, settings: TransformSettings) -> Rules:
     outputs: list[tuple[str, Output]] = []
     for position, feature in enumerate(model.features):
         term, stored = Term.single(position, feature), feature.stored is not None

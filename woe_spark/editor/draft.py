@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.counting.counts import FeatureCounts
+from woe_spark.binning.counts import FeatureCounts
+from woe_spark.binning.drawing import CellAxis
 from woe_spark.binning.feature import fit_feature, in_needed_form
 from woe_spark.binning.model import Feature
 from woe_spark.binning.overrides import bins_override, feature_override
-from woe_spark.binning.ranges import CellAxis
-from woe_spark.binning.recipe import Recipe
+from woe_spark.binning.spec import BinSpec
 from woe_spark.results import Document
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
@@ -53,7 +53,7 @@ class Draft:
         return feature_override(self.feature) if self.feature.stored else self._pinned(self.bins, self.rules)
 
     @cached_property
-    def recipe(self) -> Recipe:
+    def recipe(self) -> BinSpec:
         return self._recipe(self.override)
 
     @cached_property
@@ -157,11 +157,11 @@ class Draft:
             override["merge_special"] = apart | override.get("merge_special", {})
         return override | {key: value for key, value in rules.items() if key not in _ONLY_FOR_SEARCH}
 
-    def _recipe(self, override: Document) -> Recipe:
+    def _recipe(self, override: Document) -> BinSpec:
         name = self.feature.name
         settings = FitSettings.parse({"binning": self.origin.binning, "overrides": {name: override}})
         counts = self.origin.training.feature(name)
-        recipe = Recipe.of(name, self.bins.type, settings, Reading(order=counts.reading.order))
+        recipe = BinSpec.of(name, self.bins.type, settings, Reading(order=counts.reading.order))
         return recipe.with_clear_order(counts)
 
     def _fit(self, override: Document) -> Feature:

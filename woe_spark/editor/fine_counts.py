@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from woe_spark.binning.counting.counts import Counts, FeatureCounts
+from woe_spark.binning.counts import Counts, FeatureCounts
 from woe_spark.locations import for_people
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.counting.counts import FeatureCounts
-from woe_spark.binning.counting.outcomes import ROWS
+from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.feature import tally_bins
-from woe_spark.binning.woe import Totals, information, weight_of_evidence
+from woe_spark.binning.kinds import ROWS
+from woe_spark.binning.model import Totals
+from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.scans.arrays import Floats
 
 from .draft import Draft

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from woe_spark.binning.carrying import noting_settings
-from woe_spark.binning.identifiers import without_ids
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import of_two_classes
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import WoeModel, of_two_classes
+from woe_spark.binning.saved_counts import noting_settings
+from woe_spark.binning.screening import without_ids
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import PathLike, filesystem, for_people, locate
 from woe_spark.results import Document
@@ -17,7 +17,6 @@ from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
 from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD
-from woe_spark.workflows.fit import Fit
 from woe_spark.workflows.inputs import bins_of, load
 
 from .fine_counts import FineCounts, SavedCounts

@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
-from woe_spark.binning.ranges import CellAxis
-from woe_spark.binning.round_cuts import simplest_cut
+from woe_spark.binning.drawing import CellAxis, simplest_cut
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats, Integers
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import WoeModel
 from woe_spark.errors import SettingsError, WoeSparkError, listing
 from woe_spark.locations import PathLike, locate
 from woe_spark.results import Document
 from woe_spark.settings import Settings
 from woe_spark.storage.folder import OutputFolder
-from woe_spark.workflows.fit import Fit
 
 from .draft import BY_LABEL, Draft
 from .edits import EDITS, Edited

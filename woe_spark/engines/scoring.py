@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.deploy.columns import PREFIX_REMEDY, dropped_columns, require_free, with_model_hash
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
 from woe_spark.deploy.rules import Rules
@@ -16,7 +16,7 @@ from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
 class Scoring:
     """The rules that add columns to a table, and the choice of its own columns that stay."""
 
-    model: AnyModel
+    model: BinnedModel
     rules: Rules
     # The section of the settings that asked for it: "score" or "transform".
     section: str
@@ -35,7 +35,9 @@ class Scoring:
         return cls(card.model, rules, "score", settings.keys)
 
     @classmethod
-    def of_model(cls, model: AnyModel, levels: Mapping[str, Any], settings: TransformSettings) -> "Scoring":
+    def of_model(
+        cls, model: BinnedModel, levels: Mapping[str, Any], settings: TransformSettings
+    ) -> "Scoring":
         """Encodes each feature by a model's bins."""
         rules = model_rules(model, settings)
         return cls(model, rules, "transform", settings.keys, settings.replace, levels, settings.strategy)

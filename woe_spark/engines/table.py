@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, cast, get_args
 
-from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
-from woe_spark.binning.counting.weights import ByClass
-from woe_spark.binning.models import AnyModel
-from woe_spark.binning.target import Target
+from woe_spark.binning.counters import LevelRequest, LevelSummary
+from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.target import ByClass, Target
 from woe_spark.deploy.columns import require_readable
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Result, Step
@@ -214,7 +213,7 @@ class Source(Table):
     def concatenate(self, frames: Sequence[Any]) -> Any:
         """One frame from several of this source's kind."""
 
-    def encode(self, model: AnyModel, levels: Mapping[str, Any], settings: TransformSettings) -> Any:
+    def encode(self, model: BinnedModel, levels: Mapping[str, Any], settings: TransformSettings) -> Any:
         """A frame with each feature encoded. `levels` has the features' stored levels."""
         return self.scored(Scoring.of_model(model, levels, settings))
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.binning.counting.labels import LabelCounts
-from woe_spark.binning.counting.outcomes import NULL_TARGET, ZERO_WEIGHT, sum_by
-from woe_spark.binning.target import RowCounts
+from woe_spark.binning.counts import LabelCounts
+from woe_spark.binning.target import NULL_TARGET, ZERO_WEIGHT, RowCounts
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.results import Interval, Undefined, plain_data
+from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums, rank_covariance, totals_of
 from woe_spark.values.value_text import natural
 
@@ -119,9 +119,9 @@ def _bands(sums: ErrorSums, bands: int, z: float) -> list[Band]:
     actual, weights = totals_of(sums.actual), cells.tallies[:, 1]
     middles = ((np.cumsum(weights) - weights / 2) / weights.sum()).round(9)
     _, starts, codes = np.unique(np.floor(middles * bands), return_index=True, return_inverse=True)
-    tallies = sum_by(codes, cells.tallies, len(starts))
+    tallies = sum_by_code(codes, cells.tallies, len(starts))
     means, _ = actual.moments(tallies)
-    gaps, spreads = totals_of(sums.error).moments(sum_by(codes, errors.tallies, len(starts)))
+    gaps, spreads = totals_of(sums.error).moments(sum_by_code(codes, errors.tallies, len(starts)))
     reach = z * actual.mean_errors(tallies)
     ends = cells.low[starts], np.maximum.reduceat(cells.high, starts)
     columns = (

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.weights import row_weights, squared_weights, target_labels
-from woe_spark.binning.target import Target
+from woe_spark.binning.kinds import squared_weights
+from woe_spark.binning.target import Target, row_weights, target_labels
 from woe_spark.constants import WeightKind
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation

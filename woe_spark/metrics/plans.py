@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from woe_spark.binning.target import EVENT, UNLABELLED, Target
+from woe_spark.binning.kinds import EVENT, UNLABELLED
+from woe_spark.binning.target import Target
 
 from .cells import Cell, Columns
 from .ranges import OVERALL, Plan, range_quantiles

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT
-from woe_spark.binning.target import UNLABELLED, RowCounts, Target
+from woe_spark.binning.kinds import UNLABELLED
+from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
 from woe_spark.errors import DataError, listing
 from woe_spark.values.value_text import natural
 

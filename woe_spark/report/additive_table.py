@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.model import MeanModel
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.continuous.table import AdditiveTable
 from woe_spark.validation.leaks import leaks_on

@@ -4,8 +4,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import Document
 from woe_spark.scorecard.card import Card
@@ -23,7 +22,7 @@ from .shown_settings import EVALUATE_SECTIONS, FIT_SECTIONS, RUN_SECTIONS, shown
 MAX_CHARTS = 30
 
 
-def fit_report(model: AnyModel, settings: Document | None, model_hash: str) -> str:
+def fit_report(model: BinnedModel, settings: Document | None, model_hash: str) -> str:
     if not isinstance(model, WoeModel):
         return other_kinds.fit_page(model, settings, model_hash)
     anchors = Anchors(model.names)

@@ -5,8 +5,7 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.errors import listing
 from woe_spark.scorecard.card import Card
 from woe_spark.validation.results import Leaks, Validation
@@ -32,7 +31,7 @@ _VALIDATION = {
 }
 
 
-def model_summary(model: AnyModel) -> RenderableType:
+def model_summary(model: BinnedModel) -> RenderableType:
     if not isinstance(model, WoeModel):
         return other_model_summary(model)
     totals, ranked = model.totals, model.feature_rows()

@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import SettingsError
 from woe_spark.metrics.figures import Figures
 from woe_spark.scorecard.card import Card
@@ -24,7 +22,7 @@ _NO_LINKS = Anchors(())
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "Microsoft YaHei", "Malgun Gothic")
 
 
-def model_html(model: AnyModel) -> str:
+def model_html(model: BinnedModel) -> str:
     if not isinstance(model, WoeModel):
         return other_kinds.model_fragment(model)
     return render("notebook_model.html", model=model, ranked=model_view.ranking(model, _NO_LINKS))
@@ -58,7 +56,7 @@ def evaluation_html(metrics: Figures) -> str:
 
 
 def feature_figure(
-    model: AnyModel, feature_name: str, show: Literal["woe", "event_rate"] = "woe"
+    model: BinnedModel, feature_name: str, show: Literal["woe", "event_rate"] = "woe"
 ) -> "Figure":
     from matplotlib import font_manager
     from matplotlib.text import Text

@@ -3,9 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from woe_spark.binning.class_model import ClassModel
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.models import bin_records, feature_records
+from woe_spark.binning.model import ClassModel, MeanModel, bin_records, feature_records
 from woe_spark.metrics.figures import Figures
 from woe_spark.metrics.segments import segment_name
 from woe_spark.results import Document

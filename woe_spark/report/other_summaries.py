@@ -7,8 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.models import feature_records
+from woe_spark.binning.model import MeanModel, feature_records
 from woe_spark.errors import listing
 from woe_spark.metrics.figures import Figures
 

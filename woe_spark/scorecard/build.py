@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import FeatureCounts
-from woe_spark.binning.counting.histogram import EXACT, Histogram
-from woe_spark.binning.counting.layouts import Layout
-from woe_spark.binning.counting.outcomes import UsedRows
+from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.feature import fit_feature
-from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.binning.recipe import Recipe
-from woe_spark.binning.woe import Totals, gini_and_ks
+from woe_spark.binning.histogram import EXACT, Histogram
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.model import Feature, Totals, WoeModel
+from woe_spark.binning.spec import BinSpec
+from woe_spark.binning.target import UsedRows
+from woe_spark.binning.woe import gini_and_ks
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.results import Undefined
 from woe_spark.scans.aggregation import Scannable
@@ -216,9 +216,9 @@ def _bands(scores: Floats, tallies: Floats) -> Feature:
         cells,
         missing=tallies[~scored].sum(axis=0),
         tail=0 * tallies[0],
-        layout=Layout(sampled=True),
+        layout=Binary(sampled=True),
     )
-    recipe = Recipe.of(
+    recipe = BinSpec.of(
         "score", "number", FitSettings.parse({"binning": {"method": "quantile", "max_bins": 10}})
     )
     rows, non_events, events, *squares = tallies.sum(axis=0).tolist()

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.counting.outcomes import sum_by
-from woe_spark.binning.model import BinnedFeature, BinnedModel
-from woe_spark.binning.totals import AmountTotals, AnyTotals
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.kinds import Continuous, Kind
+from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.woe import ratio
 from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.sums import sum_by_code
 
 # The search tries about this many cuts, or one between each two values if those are fewer.
 _MOST_CUTS = 64
@@ -49,26 +49,26 @@ def unbinned_of(model: BinnedModel[Any, Any], counts: Counts) -> dict[str, Unbin
     return found
 
 
-def _spreads(tallies: Floats, totals: AnyTotals) -> Floats:
+def _spreads(tallies: Floats, totals: Kind) -> Floats:
     """Each tally's sum of (weight x distance from the mean of them all) squared."""
     mean = totals.sums_of(tallies)[:, 1].sum() / totals.weights(tallies).sum()
     squares = totals.squares_of(tallies)
-    if isinstance(totals, AmountTotals):
+    if isinstance(totals, Continuous):
         return totals.squared_spreads(squares.T, totals.layout.centre + mean)
     return squares @ [mean**2, (1 - mean) ** 2]
 
 
-def _within_groups(tallies: Floats, groups: Integers, totals: AnyTotals) -> float:
+def _within_groups(tallies: Floats, groups: Integers, totals: Kind) -> float:
     """Pearson's chi-squared of the levels about the means of their groups."""
     weights = totals.weights(tallies)
     outcomes = totals.sums_of(tallies)[:, 1]
-    by_group = sum_by(groups, np.column_stack([outcomes, weights]), groups.max() + 1)
+    by_group = sum_by_code(groups, np.column_stack([outcomes, weights]), groups.max() + 1)
     means = ratio(by_group[:, 0], by_group[:, 1])[groups]
     variances = _spreads(tallies, totals).sum() * weights / weights.sum()
     return round(float(np.nansum(ratio((outcomes - weights * means) ** 2, variances))), 6)
 
 
-def _trend_test(tallies: Floats, totals: AnyTotals) -> float:
+def _trend_test(tallies: Floats, totals: Kind) -> float:
     """The score test on the values' ranks, with the variance of `Likelihood.score_tests`."""
     weights = totals.weights(tallies)
     outcomes = totals.sums_of(tallies)[:, 1]
@@ -79,7 +79,7 @@ def _trend_test(tallies: Floats, totals: AnyTotals) -> float:
     return round(float((outcomes @ ranks) ** 2 / variance), 6) if variance > 0 else 0
 
 
-def searched_freedom(feature: BinnedFeature, unbinned: Unbinned) -> float:
+def searched_freedom(feature: Feature, unbinned: Unbinned) -> float:
     """The degrees of freedom that went into choosing the bins.
 
     It ignores who chose them, since bins that are set by hand were usually drawn from the same outcomes.
@@ -103,7 +103,7 @@ def _grouping_freedom(grouped: int, within_groups: float) -> float:
     return grouped * float(np.clip(moved / _LEAST_MOVED, 0, 1))
 
 
-def chance_of(feature: BinnedFeature, chi_squared: float, unbinned: Unbinned) -> float:
+def chance_of(feature: Feature, chi_squared: float, unbinned: Unbinned) -> float:
     """The p-value of the bins' `chi_squared` or of the trend, whichever is less, allowing for both."""
     from scipy.special import chdtrc
 

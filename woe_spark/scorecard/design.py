@@ -7,11 +7,10 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.outcomes import Outcomes, used_rows
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns, packed_bins
-from woe_spark.binning.counting.weights import row_weights
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns, packed_bins
+from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Target, row_weights, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats

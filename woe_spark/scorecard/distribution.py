@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import Labelled, Outcomes
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE
-from woe_spark.binning.target import EVENT, NON_EVENT, UNLABELLED, Target
+from woe_spark.binning.bins import PROBABILITY, SCORE
+from woe_spark.binning.kinds import EVENT, NON_EVENT, UNLABELLED, Outcomes
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.errors import DataError
 from woe_spark.results import Figure

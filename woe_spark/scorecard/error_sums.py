@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.counts import FeatureCounts
-from woe_spark.binning.counting.fine import FeaturePlan
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
+from woe_spark.binning.counters import FeaturePlan, LabelCounter
+from woe_spark.binning.counts import FeatureCounts, LabelCounts
+from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.target import Target
-from woe_spark.binning.totals import AmountTotals
 from woe_spark.errors import DataError
 from woe_spark.results import Figure, Undefined
 from woe_spark.scans.aggregation import Aggregation, Sum
@@ -52,9 +51,9 @@ class ErrorSums(NamedTuple):
         return rank_covariance(self.actual_by_prediction) / best
 
 
-def totals_of(counts: LabelCounts) -> AmountTotals:
+def totals_of(counts: LabelCounts) -> Continuous:
     totals = counts.totals
-    assert isinstance(totals, AmountTotals)
+    assert isinstance(totals, Continuous)
     return totals
 
 

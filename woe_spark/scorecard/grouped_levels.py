@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.binning.woe import Totals, weight_of_evidence
+from woe_spark.binning.model import Feature, Totals, WoeModel
+from woe_spark.binning.woe import weight_of_evidence
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
 

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.model import Feature, thin_among
+from woe_spark.binning.model import Feature
+from woe_spark.binning.woe import thin_among
 from woe_spark.scans.arrays import Flags, Floats, Integers
 
 Baseline = Literal["best", "mean", "cutoff"]

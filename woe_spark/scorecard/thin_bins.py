@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.binning.model import HAND_SET, JOINT, BinnedFeature, Feature, WoeModel
+from woe_spark.binning.model import HAND_SET, JOINT, Feature, WoeModel
 from woe_spark.binning.woe import HALF_ROW
 from woe_spark.errors import listing
 from woe_spark.scans.arrays import Flags, Floats
@@ -23,7 +23,7 @@ _WHEN_EMPTY = {
 }
 
 
-def untested_bins(feature: BinnedFeature) -> Flags:
+def untested_bins(feature: Feature) -> Flags:
     """The thin bins, but for those that the search weighed against noise or that the user drew."""
     regular = np.arange(len(feature.bins)) < feature.bins.regular
     by_hand = np.isin(np.arange(len(regular)), [*feature.hand_set_woe])
@@ -89,7 +89,7 @@ def empty_flag(treatment: str) -> str:
     return f"no training rows: {_WHEN_EMPTY[treatment]}"
 
 
-def bin_flag(feature: BinnedFeature, index: int, lowest: bool = False) -> str:
+def bin_flag(feature: Feature, index: int, lowest: bool = False) -> str:
     """`lowest` says that an empty bin takes the lowest points, unless `empty_bin` is set."""
     if index in feature.hand_set_points or index in feature.hand_set_woe:
         return BY_HAND

@@ -31,8 +31,7 @@ from woe_spark.scans.arrow_columns import numbers
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
 
-from .documents import header, refusing_damage, require_format
-from .files import read_bytes
+from .files import header, read_bytes, refusing_damage, require_format
 from .migration import unrecorded_reading
 from .model_file import ReadingEntry
 

@@ -4,16 +4,14 @@ import hashlib
 import json
 from typing import Any
 
-from woe_spark.binning.class_model import ClassModel
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, ClassModel, MeanModel
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 
 from . import card_file, model_file, table_file
 from .files import as_json, header, parse_nested, refusing_damage, require_format
 from .migration import migrate
-from .other_models_file import ClassModelEntry, MeanModelEntry
+from .model_file import ClassModelEntry, MeanModelEntry
 
 _VERSIONS = {
     "model": model_file.VERSION,
@@ -24,13 +22,13 @@ _VERSIONS = {
 _FILE_HASH = "_file_hash"
 
 
-def to_bytes(fitted: AnyModel | AnyCard) -> bytes:
+def to_bytes(fitted: BinnedModel | AnyCard) -> bytes:
     kind = {Card: "scorecard", AdditiveTable: "additive_table"}.get(type(fitted), "model")
     document = _entry(fitted).model_dump(mode="json", exclude_defaults=True)
     return as_json(header(kind, _VERSIONS[kind]) | document)
 
 
-def _entry(fitted: AnyModel | AnyCard) -> model_file.Entry:
+def _entry(fitted: BinnedModel | AnyCard) -> model_file.Entry:
     if isinstance(fitted, AdditiveTable):
         return table_file.TableEntry.of(fitted)
     if isinstance(fitted, Card):
@@ -40,12 +38,12 @@ def _entry(fitted: AnyModel | AnyCard) -> model_file.Entry:
     return ClassModelEntry.of(fitted) if isinstance(fitted, ClassModel) else model_file.ModelEntry.of(fitted)
 
 
-def hash_of(fitted: AnyModel | AnyCard) -> str:
+def hash_of(fitted: BinnedModel | AnyCard) -> str:
     """The model hash: what `sha256sum` gives for the file that it was migrated from, or else would write."""
     return vars(fitted).get(_FILE_HASH) or hashlib.sha256(to_bytes(fitted)).hexdigest()
 
 
-def from_bytes(data: bytes, source: str) -> AnyModel | AnyCard:
+def from_bytes(data: bytes, source: str) -> BinnedModel | AnyCard:
     """`source` names the file in messages."""
     with refusing_damage(source):
         document = parse_nested(json.loads, data, source)
@@ -59,7 +57,7 @@ def from_bytes(data: bytes, source: str) -> AnyModel | AnyCard:
         return fitted
 
 
-def _read(kind: str, document: dict[str, Any]) -> AnyModel | AnyCard:
+def _read(kind: str, document: dict[str, Any]) -> BinnedModel | AnyCard:
     fields = {name: value for name, value in document.items() if name not in ("format", "format_version")}
     if kind == "scorecard":
         return card_file.CardEntry.model_validate(fields).card()

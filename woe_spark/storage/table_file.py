@@ -10,8 +10,7 @@ from woe_spark.scorecard.card import Dropped
 from woe_spark.scorecard.continuous.table import AdditiveTable, Link, points_of
 
 from .card_file import DroppedEntry, EstimateEntry
-from .model_file import Entry
-from .other_models_file import MeanFeatureEntry, MeanModelEntry
+from .model_file import Entry, MeanFeatureEntry, MeanModelEntry
 
 VERSION = 2
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from woe_spark.binning.model import FeatureRow, WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, FeatureRow, WoeModel
 from woe_spark.results import INLINE
 from woe_spark.scorecard.card import Card, CoefficientRow
 from woe_spark.scorecard.point_rows import Contribution, contributions
@@ -61,7 +60,7 @@ def set_aside_columns(reject_marks: Sequence[str], compared: Sequence[str]) -> d
 def unbinned_columns(
     columns: Sequence[str],
     split_by: Sequence[str],
-    model: AnyModel,
+    model: BinnedModel,
     set_aside: Mapping[str, tuple[str, str]] | None = None,
 ) -> dict[str, tuple[str, str]]:
     """For each, the step that left it out and the reason."""

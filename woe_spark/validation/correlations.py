@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import used_rows
-from woe_spark.binning.counting.packed import bin_columns, packed_bins
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.model import Feature, WoeModel
+from woe_spark.binning.bins import bin_columns, packed_bins
+from woe_spark.binning.model import Feature, MeanModel, WoeModel
+from woe_spark.binning.target import used_rows
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch

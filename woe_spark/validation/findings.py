@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import scipy  # It loads each of its slow modules on first use.
 
-from woe_spark.binning.model import BinnedFeature
+from woe_spark.binning.model import Feature
 from woe_spark.metrics.figures import Figures
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.samples import HOLDOUT, TRAIN
@@ -44,9 +44,7 @@ def findings(card: Card, samples: Mapping[str, SampleResult], inferred: bool) ->
     yield from feature_findings(card.model.features, others)
 
 
-def feature_findings(
-    features: Iterable[BinnedFeature], others: Mapping[str, SampleResult]
-) -> Iterator[Finding]:
+def feature_findings(features: Iterable[Feature], others: Mapping[str, SampleResult]) -> Iterator[Finding]:
     """`others` has the samples besides training, by the words for where they are."""
     for feature in features:
         texts = list(feature.warnings)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
 from woe_spark.scans.batch import Batch

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from woe_spark.binning.bin_warnings import LEAKAGE_IV
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.other_kinds import LEAKAGE_SHARE
+from woe_spark.binning.model import LEAKAGE_IV, LEAKAGE_SHARE, MeanModel, WoeModel
 from woe_spark.errors import listing
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.samples import HOLDOUT

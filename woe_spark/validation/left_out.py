@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled
-from woe_spark.binning.target import UNLABELLED, RowCounts, Target
+from woe_spark.binning.kinds import UNLABELLED
+from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled, RowCounts, Target
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.batch import Batch
 

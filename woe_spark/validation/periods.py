@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.target import EVENT, NON_EVENT, Target
+from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.arrow_columns import arrow_feature_type, levels

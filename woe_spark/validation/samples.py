@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from woe_spark.binning.counting.outcomes import UsedRows
-from woe_spark.binning.counting.packed import PROBABILITY
+from woe_spark.binning.bins import PROBABILITY
 from woe_spark.binning.model import WoeModel
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Target, UsedRows
 from woe_spark.errors import DataError
 from woe_spark.metrics.assess import assess_beside
 from woe_spark.metrics.decisions.card import CardDecisions

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from woe_spark.binning.mean_model import MeanFeatureRow, MeanModel
+from woe_spark.binning.model import MeanFeatureRow, MeanModel
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import INLINE, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from woe_spark.binning.counting.packed import SCORE
+from woe_spark.binning.bins import SCORE
 from woe_spark.binning.target import Target
 from woe_spark.scans.arrow_columns import numbers
 from woe_spark.scans.batch import Batch

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from woe_spark.binning.applicable import check_table
-from woe_spark.binning.class_model import ClassModel
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.counting.outcomes import UsedRows
-from woe_spark.binning.counting.packed import BinNumbers, bin_columns
-from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import ClassModel, MeanModel
+from woe_spark.binning.spec import check_table
+from woe_spark.binning.target import UsedRows
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, NoRows
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
@@ -21,7 +21,6 @@ from woe_spark.validation.drift.other_kinds import OtherStability, OtherStabilit
 from woe_spark.validation.results import SampleResult, SampleValidation
 
 from .evaluate import measure_errors
-from .fit import Fit
 
 
 @dataclass(frozen=True)

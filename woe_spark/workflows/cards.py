@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.model import Judgement, WoeModel
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.model import HandSet, WoeModel
 from woe_spark.errors import WoeSparkError
 from woe_spark.metrics.decisions.card_steps import WoeCardScores
 from woe_spark.scans.aggregation import Scannable
@@ -85,7 +85,7 @@ def with_woe_scores(
     on_woe = settings.scorecard.model_copy(update={"method": "woe", "pairs": 0})
     try:
         # What is set by hand names the joint card's bins.
-        unjudged = [replace(one, judgement=Judgement()) for one in cells]
+        unjudged = [replace(one, judgement=HandSet()) for one in cells]
         model, scorecard, selection = _candidates(
             unjudged, counted, settings.model_copy(update={"scorecard": on_woe}), psi
         )

@@ -5,15 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import chosen_bins
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.scorecard.terms import pair_name
 from woe_spark.settings import ScorecardSettings, Settings
 from woe_spark.settings.layers import laid_over
-
-from .fit import Fit
 
 # By section, as in a TOML file.
 Sections = Mapping[str, Any]
@@ -43,7 +42,7 @@ def handed_on(card: Fit | AnyCard) -> Sections:
     return sections | {"scorecard": _naming_only(terms, scorecard, "no_reason")}
 
 
-def carried_over(earlier: Sections, settings: Settings, bins: AnyModel) -> Settings:
+def carried_over(earlier: Sections, settings: Settings, bins: BinnedModel) -> Settings:
     """`settings` over an earlier card's: key by key, but a given strategy or grades replaces the whole."""
     if not earlier:
         return settings

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from woe_spark.binning.choosing import chosen_columns
-from woe_spark.binning.counting.labels import LabelCounter
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.screening import chosen_columns
 from woe_spark.binning.target import RowCounts
 from woe_spark.engines.table import Table
 from woe_spark.errors import suggestion

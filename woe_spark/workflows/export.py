@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 
 import pyarrow as pa
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.deploy.apply import outputs_of_bins
 from woe_spark.deploy.columns import with_model_hash
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
@@ -26,7 +26,7 @@ Exported: TypeAlias = str | bytes | pa.Table
 _log = logging.getLogger(__name__)
 
 
-def rules_of(fitted: AnyModel | AnyCard, settings: Settings) -> Rules:
+def rules_of(fitted: BinnedModel | AnyCard, settings: Settings) -> Rules:
     """Those of `score` for a card, and of `transform` for a model."""
     if isinstance(fitted, AnyCard):
         return card_rules(fitted, settings.score)
@@ -34,7 +34,7 @@ def rules_of(fitted: AnyModel | AnyCard, settings: Settings) -> Rules:
 
 
 def export(
-    fitted: AnyModel | AnyCard,
+    fitted: BinnedModel | AnyCard,
     to: str,
     settings: Settings,
     dialect: str | None = None,
@@ -52,7 +52,7 @@ def export(
 
 
 def _render(
-    fitted: AnyModel | AnyCard, to: str, settings: Settings, dialect: str | None, table: str | None
+    fitted: BinnedModel | AnyCard, to: str, settings: Settings, dialect: str | None, table: str | None
 ) -> Exported:
     """Each format's libraries are loaded only for it."""
     rules, model_hash = rules_of(fitted, settings), hash_of(fitted)
@@ -105,7 +105,7 @@ def require_extra(name: str) -> None:
         raise SettingsError(f'This needs the package {name}. Run: pip install ".[{name}]"')
 
 
-def _unused_settings(fitted: AnyModel | AnyCard, to: str, settings: Settings) -> Iterator[str]:
+def _unused_settings(fitted: BinnedModel | AnyCard, to: str, settings: Settings) -> Iterator[str]:
     """Not errors, since one settings file serves every command."""
     if isinstance(fitted, AnyCard):
         if settings.transform.labels:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from woe_spark.binning.counting.packed import BinNumbers
-from woe_spark.binning.model import Feature, WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.bins import BinNumbers
+from woe_spark.binning.model import BinnedModel, Feature, WoeModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import NO_TYPE, Table
@@ -33,7 +32,7 @@ from woe_spark.values.feature_types import TIME_TYPES
 
 
 def monitor(
-    table: Table, fitted: AnyModel | AnyCard, labels: TargetSettings, settings: MonitorSettings
+    table: Table, fitted: BinnedModel | AnyCard, labels: TargetSettings, settings: MonitorSettings
 ) -> Monitoring:
     """The target and the weight are used where the table has them."""
     card, whole = (fitted, fitted.model) if isinstance(fitted, AnyCard) else (None, fitted)
@@ -96,7 +95,7 @@ def _baselines(features: Sequence[Feature], correction: float) -> tuple[Feature,
     return tuple(in_population(feature, correction) for feature in with_class_weights(features))
 
 
-def _counter(model: AnyModel, card: AnyCard | None, target: Target) -> tuple[Any, Sequence[Step]]:
+def _counter(model: BinnedModel, card: AnyCard | None, target: Target) -> tuple[Any, Sequence[Step]]:
     """The counter for the kind of target, and the steps that packed rows take on their way to it."""
     if isinstance(model, WoeModel):
         assert not isinstance(card, AdditiveTable)
@@ -106,7 +105,7 @@ def _counter(model: AnyModel, card: AnyCard | None, target: Target) -> tuple[Any
     return counter, counter.steps
 
 
-def _target(table: Table, model: AnyModel, given: TargetSettings) -> Target:
+def _target(table: Table, model: BinnedModel, given: TargetSettings) -> Target:
     """The model's own target and weight may be absent, as outcomes come later. Other names must be there."""
     target, by_folded = target_of(model, given), {name.casefold(): name for name in table.types}
     for setting, name in (("column", target.column), ("weight", target.weight), ("trials", target.trials)):
@@ -124,13 +123,13 @@ def _target(table: Table, model: AnyModel, given: TargetSettings) -> Target:
     return target
 
 
-def _weight_notes(model: AnyModel, target: Target) -> Iterator[str]:
+def _weight_notes(model: BinnedModel, target: Target) -> Iterator[str]:
     """No warning, since a card that was built on a sample is usually monitored on all rows."""
     if model.target.weight is not None and target.weight is None:
         yield f"The table lacks the weight {model.target.weight!r}, so its rows are compared unweighted."
 
 
-def _unmeasured(table: Table, model: AnyModel, target: Target, given: TargetSettings) -> Iterator[str]:
+def _unmeasured(table: Table, model: BinnedModel, target: Target, given: TargetSettings) -> Iterator[str]:
     if given.column is not None and given.column not in table.types:
         yield f"The table lacks the target {given.column!r}, so performance is not measured."
     if model.target.trials is not None and target.trials is None:

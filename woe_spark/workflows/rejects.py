@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from woe_spark.binning.counting.labels import LabelCounts
-from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.binning.counts import LabelCounts
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Step

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.fit import Fit, bin_counts, without_dates
+from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
 from woe_spark.metrics.decisions.columns import compared_columns
 from woe_spark.scans.samples import HOLDOUT, TRAIN
@@ -29,7 +28,6 @@ from . import cards
 from .additive_table import TableRun, build_and_validate
 from .carried import to_store
 from .documentation import data_record, period_warnings
-from .fit import Fit, bin_counts, without_dates
 from .scans import Counted, Packed, Read, Scans
 
 Stage = Callable[[str], AbstractContextManager[object]]
@@ -47,7 +45,9 @@ class Run:
 AnyRun = Run | TableRun
 
 
-def run(settings: Settings, read: Read, stage: Stage = nullcontext, bins: AnyModel | None = None) -> AnyRun:
+def run(
+    settings: Settings, read: Read, stage: Stage = nullcontext, bins: BinnedModel | None = None
+) -> AnyRun:
     """With `bins`, the card is built on that model's bins, counted again on the training rows."""
     scans = Scans(settings, read, bins)
     noted: list[Finding] = []
@@ -143,7 +143,7 @@ def _additive_table(scanned: _Scanned, settings: Settings, stage: Stage, noted: 
     return TableRun(scanned.fit, table, validation, counted.holdout)
 
 
-def _given_bins_findings(bins: AnyModel | None, model: AnyModel) -> list[Finding]:
+def _given_bins_findings(bins: BinnedModel | None, model: BinnedModel) -> list[Finding]:
     if bins is None or bins.totals == model.totals:
         return []
     text = (

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from woe_spark.binning.models import of_two_classes
+from woe_spark.binning.model import of_two_classes
 from woe_spark.locations import PathLike
 from woe_spark.results import plain_data
 from woe_spark.settings import Settings, given

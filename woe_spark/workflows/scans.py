@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from woe_spark.api import needs
-from woe_spark.binning.applicable import check_run
-from woe_spark.binning.counting.counts import Counts
-from woe_spark.binning.counting.packed import BinNumbers, bin_columns
-from woe_spark.binning.counting.same_rows import MovedFeatures
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.counters import MovedFeatures
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.fit import without_features
+from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.binning.overrides import chosen_bins, keeping_bins
+from woe_spark.binning.spec import check_run
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
@@ -36,7 +36,6 @@ from woe_spark.workflows import cards, rejects
 from .count_plan import CountPlan
 from .documentation import data_plan
 from .evaluate import require_decision_columns
-from .fit import without_features
 from .split import describe_holdout, require_steady, split_rule
 
 Read = Callable[[Needs, InputSettings], Table]
@@ -70,7 +69,7 @@ class Packed:
 class Scans:
     """The input of `run`, checked against the settings and divided into samples."""
 
-    def __init__(self, settings: Settings, read: Read, bins: AnyModel | None) -> None:
+    def __init__(self, settings: Settings, read: Read, bins: BinnedModel | None) -> None:
         how = settings.split
         self._settings = settings
         self._read = read
@@ -134,7 +133,7 @@ class Scans:
         return Counted(train, holdout, warnings, data, described, blocks, members)
 
     @contextmanager
-    def pack(self, fitted: AnyModel, counted: Counted) -> Iterator[Packed]:
+    def pack(self, fitted: BinnedModel, counted: Counted) -> Iterator[Packed]:
         """The second scan: the target, each feature's cell number, and the columns that validation needs."""
         settings = self._settings
         cells: cards.Cells = ()
@@ -156,7 +155,7 @@ class Scans:
             self._require_same_rows(samples, counted, _rows_by_bin(cells, model))
             yield Packed(samples, packed, cells, self._uneven_split(samples, counted.blocks))
 
-    def _tables(self, model: AnyModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
+    def _tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
         """Each with the steps that divide its rows, and the sample that they all are if there are none."""
         yield self.table, self._steps, TRAIN
         if (source := self._settings.split.input) is not None:
@@ -223,7 +222,7 @@ def _with_all_labels(found: Mapping[str, list[Any]], samples: Sequence[str]) -> 
     return [replace(counts, labels=labels), *others]
 
 
-def _rows_by_bin(cells: cards.Cells, model: AnyModel) -> MovedFeatures:
+def _rows_by_bin(cells: cards.Cells, model: BinnedModel) -> MovedFeatures:
     """The check of the packed rows against the first scan's counts."""
     counted = {one.name: (one.bins, np.array(one.rows, float)) for one in model.features}
     return MovedFeatures(model.target, counted | {one.name: (one.bins, one.tallies[:, 0]) for one in cells})

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from woe_spark.binning.applicable import check_run
-from woe_spark.binning.counting.packed import BinNumbers, bin_columns
+from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.fit import Fit, without_dates
 from woe_spark.binning.model import WoeModel
+from woe_spark.binning.spec import check_run
 from woe_spark.engines.table import Table
 from woe_spark.errors import NoRows
 from woe_spark.metrics.decisions.columns import carried_columns
@@ -21,7 +22,6 @@ from woe_spark.validation.samples import validate
 from .additive_table import fit_table
 from .carried import to_store
 from .evaluate import require_decision_columns
-from .fit import Fit, without_dates
 
 
 def fit_scorecard(table: Table, fit: Fit, settings: Settings, selects: bool) -> AnyCard:

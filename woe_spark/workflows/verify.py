@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.deploy import cases
 from woe_spark.deploy.apply import outputs_of_bins
 from woe_spark.deploy.inputs import require_listed_levels
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 _ROUNDING = 1e-4
 
 
-def verify(table: Table, fitted: AnyModel | AnyCard, settings: Settings) -> Verification:
+def verify(table: Table, fitted: BinnedModel | AnyCard, settings: Settings) -> Verification:
     """Every answer that the table holds is compared, points and bin labels included."""
     asked, rules = rules_of(fitted, settings), rules_of(fitted, _with_every_output(settings))
     require_listed_levels(rules, "verify")
@@ -54,7 +54,7 @@ def verify(table: Table, fitted: AnyModel | AnyCard, settings: Settings) -> Veri
     return replace(found, not_compared=[name for name in asked.outputs if name not in compared])
 
 
-def verify_document(found: Verification, fitted: AnyModel | AnyCard) -> Document:
+def verify_document(found: Verification, fitted: BinnedModel | AnyCard) -> Document:
     """The content of verify.json."""
     return header("verify", 1) | {"model_hash": hash_of(fitted)} | plain_data(found)
 

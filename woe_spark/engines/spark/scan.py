@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
+from woe_spark.binning.counters import LEVEL_TALLIES, LevelRequest, LevelSummary
 from woe_spark.engines.pieces import BLOCKS, Work, read_blocks, write_blocks
 from woe_spark.engines.table import Table
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan

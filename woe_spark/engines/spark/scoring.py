@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.deploy.fitted_rules import card_rules, model_rules
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql

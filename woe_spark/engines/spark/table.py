@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
+from woe_spark.binning.counters import LevelRequest, LevelSummary
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.pieces import PartitionValues, Piece, PieceReader, Work, share_out
 from woe_spark.engines.scoring import Scoring

@@ -7,7 +7,7 @@ from threading import Thread
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.deploy.rules import Rules
 from woe_spark.deploy.unusual_rows import Period, ThinRows, UnknownRows, UnknownValues
 from woe_spark.io.partitions import is_calendar_part, label
@@ -22,7 +22,7 @@ _ROWS = "_woe_spark_rows"
 class ObservedThinRows:
     _flagged: DataFrame
 
-    def __init__(self, model: AnyModel) -> None:
+    def __init__(self, model: BinnedModel) -> None:
         self.thin = ThinRows(model)
         self.unknown = UnknownRows(model)
         self._columns = [*self.thin.columns, *self.unknown.columns]

@@ -4,10 +4,9 @@ import numpy as np
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from woe_spark.binning.counting.rows import TALLY
-from woe_spark.binning.counting.stored_levels import LevelRequest, LevelSummary
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.woe import HALF_ROW, Totals
+from woe_spark.binning.counters import TALLY, LevelRequest, LevelSummary
+from woe_spark.binning.model import Totals, WoeModel
+from woe_spark.binning.woe import HALF_ROW
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 

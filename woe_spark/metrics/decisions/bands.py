@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import sum_by
 from woe_spark.metrics.ranking import ROUNDING
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.hashing import hash_words, seeds
+from woe_spark.scans.sums import sum_by_code
 
 from . import ordering
 from .scored import OutcomeSums, ScoredColumns
@@ -100,7 +100,7 @@ class ScoreSample(NamedTuple):
     def bands(self, also: Floats | tuple[float, ...] = ()) -> ScoreBands:
         """Of a complete sample: a band for each score, and an empty one for each further cut-off."""
         cutoffs = np.union1d(self.values, also)
-        sums = sum_by(np.searchsorted(cutoffs, self.values), self.sums, len(cutoffs))
+        sums = sum_by_code(np.searchsorted(cutoffs, self.values), self.sums, len(cutoffs))
         return ScoreBands(cutoffs[::-1], OutcomeSums(*sums[::-1].T))
 
 
@@ -125,7 +125,7 @@ class DistinctScores(Aggregation[ScoreSample, ScoreSample]):
 
     def add(self, first: ScoreSample, second: ScoreSample) -> ScoreSample:
         values, codes = np.unique(np.append(first.values, second.values), return_inverse=True)
-        sums = sum_by(codes, np.concatenate([first.sums, second.sums]), len(values))
+        sums = sum_by_code(codes, np.concatenate([first.sums, second.sums]), len(values))
         return _least_hashes(ScoreSample(values, sums, first.rows + second.rows))
 
     def finish(self, state: ScoreSample) -> ScoreSample:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns, packed_bins
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns, packed_bins
 from woe_spark.binning.target import Target
 from woe_spark.scans.aggregation import Step
 from woe_spark.scans.batch import Batch

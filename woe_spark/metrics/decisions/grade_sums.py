@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import sum_by
 from woe_spark.constants import MAX_GRADES
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.arrow_columns import levels, numbers
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.grade_scale import GradeScale
 
 from .bands import ScoreSample
@@ -21,7 +21,9 @@ SumsByGrade = dict[str | None, Floats]
 
 def graded_scores(sample: ScoreSample, sign: int, scale: GradeScale) -> SumsByGrade:
     """From a complete sample, whose safeties `sign` turns into the scores that the scale cuts."""
-    sums = sum_by(np.searchsorted(scale.cuts, sign * sample.values, "right"), sample.sums, len(scale.names))
+    sums = sum_by_code(
+        np.searchsorted(scale.cuts, sign * sample.values, "right"), sample.sums, len(scale.names)
+    )
     return {name: one for name, one in zip(scale.names, sums, strict=True) if one[0]}
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.weights import is_sampled
+from woe_spark.binning.target import is_sampled
 from woe_spark.metrics.placements import placements
 from woe_spark.metrics.ranking import MeanSums
 from woe_spark.scans.aggregation import Aggregation, KeyedAggregation, KeyedRows

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.counting.weights import squared_weights
-from woe_spark.binning.target import EVENT, Target
+from woe_spark.binning.kinds import EVENT, squared_weights
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Flags, Floats, Integers

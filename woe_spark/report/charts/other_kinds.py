@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter
 
-from woe_spark.binning.class_model import ClassFeature, ClassModel
-from woe_spark.binning.mean_model import MeanFeature, MeanModel
-from woe_spark.binning.model import BinnedFeature
+from woe_spark.binning.model import ClassFeature, ClassModel, Feature, MeanFeature, MeanModel
 from woe_spark.binning.target import Target
 from woe_spark.metrics.figures import Figures
 from woe_spark.report.formats import amount_spec, show
@@ -96,7 +94,7 @@ def calibration_chart(sides: Mapping[str, Figures]) -> Chart:
     return chart
 
 
-def _with_counts(feature: BinnedFeature, target: Target, above: float = 0) -> tuple[Chart, Axes, list[int]]:
+def _with_counts(feature: Feature, target: Target, above: float = 0) -> tuple[Chart, Axes, list[int]]:
     """The chart, its panel that is still empty, and the bins that it shows."""
     shown = [i for i in largest(feature.counts, MAX_ROWS) if feature.rows[i]]
     chart, (left, right) = rows_chart([feature.bins.bins[i].label for i in shown], 2, above)

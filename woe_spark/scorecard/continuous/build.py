@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.binning.counting.packed import bin_column
-from woe_spark.binning.mean_model import MeanModel
-from woe_spark.binning.other_kinds import mean_feature
-from woe_spark.binning.recipe import Recipe
+from woe_spark.binning.bins import bin_column
+from woe_spark.binning.feature import fit_feature
+from woe_spark.binning.model import MeanModel
+from woe_spark.binning.spec import BinSpec
 from woe_spark.errors import DataError, listing
 from woe_spark.metrics.accuracy import figures_of
 from woe_spark.scans.aggregation import Scannable
@@ -99,8 +99,8 @@ def _with_bands(table: AdditiveTable, rows: Scannable) -> AdditiveTable:
     """Adds what monitoring compares new predictions with."""
     sums = rows.derive(Predictions(table)).result_of(ErrorCounter(table.model.target, PREDICTION))
     deciles = FitSettings.parse({"binning": {"method": "quantile", "max_bins": 10}})
-    bands = mean_feature(
-        sums.actual_by_prediction, Recipe.of("prediction", "number", deciles), totals_of(sums.actual)
+    bands = fit_feature(
+        sums.actual_by_prediction, BinSpec.of("prediction", "number", deciles), totals_of(sums.actual)
     )
     gini = figures_of(sums, EvaluateSettings())["gini"]
     return replace(table, bands=replace(bands, warnings=()), training_gini=gini and round(gini, 10))

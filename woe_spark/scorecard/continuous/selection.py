@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from woe_spark.binning.mean_model import MeanModel
+from woe_spark.binning.model import MeanModel
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.card import Dropped
 from woe_spark.scorecard.selection import Selection

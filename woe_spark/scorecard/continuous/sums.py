@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import AmountOutcomes, Outcomes, used_rows
+from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.model import AmountOutcomes
+from woe_spark.binning.target import used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.packed import bin_columns, packed_bins
-from woe_spark.binning.mean_model import MeanFeature, MeanModel
-from woe_spark.binning.model import THIN_ROWS
+from woe_spark.binning.bins import bin_columns, packed_bins
+from woe_spark.binning.model import MeanFeature, MeanModel
+from woe_spark.binning.woe import THIN_ROWS
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch

@@ -9,16 +9,23 @@ from itertools import chain
 
 import numpy as np
 
-from woe_spark.binning.bin_warnings import code_warnings
 from woe_spark.binning.bins import UNLIMITED, Bins
-from woe_spark.binning.counting.counts import Counts, FeatureCounts
-from woe_spark.binning.counting.histogram import Histogram
-from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS, sum_by
-from woe_spark.binning.feature import assemble, fit_feature, in_needed_form, judgement_of, tally_bins
-from woe_spark.binning.model import JOINT, Feature, Judgement, WoeModel
-from woe_spark.binning.ranges import candidate_cuts, heavy_cell_warnings
-from woe_spark.binning.recipe import Recipe
+from woe_spark.binning.counts import Counts, FeatureCounts
+from woe_spark.binning.drawing import candidate_cuts, heavy_cell_findings
+from woe_spark.binning.feature import (
+    assemble,
+    code_findings,
+    fit_feature,
+    hand_set_in,
+    in_needed_form,
+    tally_bins,
+)
+from woe_spark.binning.histogram import Histogram
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS
+from woe_spark.binning.model import JOINT, Feature, HandSet, WoeModel
+from woe_spark.binning.spec import BinSpec
 from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.chance import Unbinned, searched_freedom
 from woe_spark.settings import FitSettings, Override
 from woe_spark.values.feature_types import ORDERED_TYPES
@@ -40,9 +47,9 @@ class FeatureCells:
     tallies: Floats
     rules: Override
     # None where the bins are given.
-    recipe: Recipe | None = None
+    recipe: BinSpec | None = None
     # What is set by hand. It names the card's bins, so it waits until those are known.
-    judgement: Judgement = Judgement()  # noqa: RUF009
+    judgement: HandSet = HandSet()  # noqa: RUF009
     unbinned: Unbinned = Unbinned()  # noqa: RUF009
     # The feature in its hand-set bins, if the cells are finer than those. `plain` then ignores them.
     drawn: Feature | None = None
@@ -61,12 +68,12 @@ class FeatureCells:
     def of(cls, model: WoeModel, counts: FeatureCounts, settings: FitSettings, slices: int) -> "FeatureCells":
         """Hand-set bins add to the usual cells, so setting a card's own bins by hand leaves its fit alone."""
         feature = model.feature(counts.name)
-        recipe = Recipe.for_counts(counts, settings)
+        recipe = BinSpec.for_counts(counts, settings)
         given = replace(cls.given(feature), rules=recipe.rules)
         numbers_by_level = recipe.groups is not None and recipe.type in ORDERED_TYPES
         if recipe.rules.method != "optimal" or numbers_by_level or feature.bins.limits != UNLIMITED:
             return given
-        free = Recipe.for_counts(counts, _undrawn(settings, counts.name))
+        free = BinSpec.for_counts(counts, _undrawn(settings, counts.name))
         exact = in_needed_form(counts, recipe)
         counts = _without_fences(exact, free) if recipe.hand_set else exact
         plain = feature if free == recipe else fit_feature(counts, free, model.totals, model.sign)
@@ -80,7 +87,7 @@ class FeatureCells:
         else:
             cuts = candidate_cuts(counts.histogram, free, model.totals, slices)
             bins = replace(bins, cuts=tuple(sorted({*cuts, *(bins.cuts or ()), *(also.cuts or ())})))
-            warnings = heavy_cell_warnings(counts.histogram, free, model.totals)
+            warnings = heavy_cell_findings(counts.histogram, free, model.totals)
         if drawn and free.order:
             drawn = replace(drawn, ordered=tuple(chain(*also.groups)) == free.order)
         tallies = tally_bins(exact, bins)
@@ -134,8 +141,8 @@ class FeatureCells:
             bins = replace(self.bins, groups=tuple(tuple(in_order(group)) for group in levels))
         else:
             bins = replace(self.bins, cuts=tuple(np.array(self.bins.cuts)[np.diff(groups) != 0].tolist()))
-        tallies = sum_by(containing_bins(self.bins, bins), self.tallies, len(bins))
-        warnings = [*self.warnings, *code_warnings(self.recipe), *warnings]
+        tallies = sum_by_code(containing_bins(self.bins, bins), self.tallies, len(bins))
+        warnings = [*self.warnings, *code_findings(self.recipe), *warnings]
         joined = assemble(self.recipe, bins, tallies, model.totals, model.sign, warnings)
         return replace(joined, method=JOINT)
 
@@ -154,7 +161,7 @@ def cells_of(model: WoeModel, counts: Counts, settings: FitSettings) -> list[Fea
     slices, cells = _SLICES if len(model.features) <= _MANY_FEATURES else _SLICES // 2, []
     for name in model.names:
         found = FeatureCells.of(model, by_name[name], plain, slices)
-        cells.append(replace(found, judgement=judgement_of(settings.rules(name))))
+        cells.append(replace(found, judgement=hand_set_in(settings.rules(name))))
     return cells
 
 
@@ -171,7 +178,7 @@ def _undrawn(settings: FitSettings, name: str) -> FitSettings:
     return settings.model_copy(update={"overrides": overrides})
 
 
-def _without_fences(counts: FeatureCounts, free: Recipe) -> FeatureCounts:
+def _without_fences(counts: FeatureCounts, free: BinSpec) -> FeatureCounts:
     """As they would have been counted without the hand-set cuts."""
     if counts.histogram is None:
         return counts

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from woe_spark.binning.counting.packed import PROBABILITY
-from woe_spark.binning.feature import with_judgement
-from woe_spark.binning.model import Feature, Judgement, WoeModel
+from woe_spark.binning.bins import PROBABILITY
+from woe_spark.binning.model import Feature, HandSet, WoeModel, with_judgement
 from woe_spark.binning.woe import weight_of_evidence
 from woe_spark.metrics.assess import assess
 from woe_spark.scans.aggregation import Scannable
@@ -13,10 +12,10 @@ from woe_spark.scorecard.card import Card, HandSet
 from woe_spark.scorecard.design import CardScores
 from woe_spark.settings import EvaluateSettings
 
-Refit = Callable[[dict[str, Judgement]], Card]
+Refit = Callable[[dict[str, HandSet]], Card]
 
 
-def rejudged(model: WoeModel, feature: Feature, judgement: Judgement) -> Feature:
+def rejudged(model: WoeModel, feature: Feature, judgement: HandSet) -> Feature:
     """With these values in place of its own. A WOE that is no longer set is as counted again."""
     if judgement == feature.judgement:
         return feature

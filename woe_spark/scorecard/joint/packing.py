@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.bins import Bins
-from woe_spark.binning.counting.packed import bin_column
+from woe_spark.binning.bins import Bins, bin_column
 from woe_spark.binning.model import Feature
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Integers

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woe_spark.binning.counting.labels import LabelCounter
-from woe_spark.binning.counting.outcomes import used_rows
-from woe_spark.binning.counting.packed import bin_columns, packed_bins
-from woe_spark.binning.target import Target
-from woe_spark.binning.totals import two_class_totals
+from woe_spark.binning.bins import bin_columns, packed_bins
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.model import two_class_totals
+from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.arrays import Floats

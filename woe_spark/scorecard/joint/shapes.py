@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from woe_spark.binning.cells import Cells
-from woe_spark.binning.counting.outcomes import ROWS
-from woe_spark.binning.model import THIN_ROWS
-from woe_spark.binning.optimal import allowed_bins, best_feasible
-from woe_spark.binning.search import Partition, Search
-from woe_spark.binning.woe import Totals, ratio
+from woe_spark.binning.kinds import ROWS
+from woe_spark.binning.model import Totals
+from woe_spark.binning.search import OrderedCells, Partition, Search, allowed_bins, best_feasible
+from woe_spark.binning.woe import THIN_ROWS, ratio
 from woe_spark.scans.arrays import Flags, Floats, Integers
 from woe_spark.settings.binning import MAX_BINS, Override
 
@@ -34,13 +32,13 @@ def best_groups(
     ordered = feature.plain.ordered
     order = np.arange(regular) if ordered else np.argsort(curve[:regular].round(9), kind="stable")
     kept = np.searchsorted(feature.bins.cuts or (), feature.recipe.kept_cuts, "right").tolist()
-    cells = Cells(feature.tallies[order], totals, np.arange(1, regular), kept, not ordered)
+    cells = OrderedCells(feature.tallies[order], totals, np.arange(1, regular), kept, not ordered)
     best, warnings = best_feasible(cells, feature.rules, partial(_solve, curve[order], curvature[order]))
     groups[order] = np.searchsorted(best.boundaries, np.arange(regular), "right")
     return groups, warnings
 
 
-def _solve(curve: Floats, curvature: Floats, cells: Cells, rules: Override) -> Partition | None:
+def _solve(curve: Floats, curvature: Floats, cells: OrderedCells, rules: Override) -> Partition | None:
     gains, means = _spans(curve, curvature)
     gains[~allowed_bins(cells, cells.spans(cells.rows), cells.event_rows, rules)] = -np.inf
     gains[~_well_filled(cells, rules)] = -np.inf
@@ -52,7 +50,7 @@ def _solve(curve: Floats, curvature: Floats, cells: Cells, rules: Override) -> P
     return _best(search, "ascending" if cells.sorted_by_rate else rules.trend, charges)
 
 
-def _well_filled(cells: Cells, rules: Override) -> Flags:
+def _well_filled(cells: OrderedCells, rules: Override) -> Flags:
     """Unless `min_bin_share` is set, the bins that have enough rows not to be thin."""
     rows, totals = cells.spans(cells.tallies[:, ROWS]), cells.totals
     if rules.min_bin_share is not None:
@@ -94,7 +92,7 @@ def split_further(feature: FeatureCells, groups: Integers, totals: Totals) -> In
     rules, regular = feature.rules, feature.bins.regular
     order = np.argsort(groups[:regular], kind="stable")
     shares = np.append(0, np.cumsum(feature.shares[order]))
-    cells = Cells(feature.tallies[order], totals, np.arange(1, regular))
+    cells = OrderedCells(feature.tallies[order], totals, np.arange(1, regular))
     allowed = _well_filled(cells, rules) & (cells.event_rows >= rules.min_bin_events)
     edges = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
     inner = np.arange(1, regular)

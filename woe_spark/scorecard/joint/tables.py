@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.binning.model import Feature, Judgement
+from woe_spark.binning.model import Feature, HandSet
 from woe_spark.errors import SettingsError
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.build import correction_for, scale, scaling_of
@@ -75,7 +75,7 @@ class Tables:
     def _by_bin(self, table: int, by_cell: Floats) -> Floats:
         return by_cell[np.unique(self._bins[table], return_index=True)[1]]
 
-    def card(self, judgements: Mapping[str, Judgement], warnings: Sequence[str] = ()) -> Card:
+    def card(self, judgements: Mapping[str, HandSet], warnings: Sequence[str] = ()) -> Card:
         """A feature with a hand-set WOE has one coefficient on its WOE, whatever the method."""
         curves = self.curves
         features = {i: rejudged(curves.model, one, judgements[one.name]) for i, one in self.features.items()}

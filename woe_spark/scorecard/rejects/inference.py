@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import UsedRows
+from woe_spark.binning.target import UsedRows
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats

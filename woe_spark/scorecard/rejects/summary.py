@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from woe_spark.binning.counting.outcomes import UsedRows
+from woe_spark.binning.target import UsedRows
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.design import CardScores

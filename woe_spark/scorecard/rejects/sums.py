@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from woe_spark.binning.counting.outcomes import Labelled, Outcomes
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE
+from woe_spark.binning.bins import PROBABILITY, SCORE
+from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.target import Labelled
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.arrow_columns import numbers
 from woe_spark.scans.batch import Batch

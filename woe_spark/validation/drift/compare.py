@@ -6,12 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import sum_by
-from woe_spark.binning.model import BinnedFeature, Feature
-from woe_spark.binning.woe import HALF_ROW, Totals, gini_and_ks, information, ratio, weight_of_evidence
+from woe_spark.binning.model import Feature, Totals
+from woe_spark.binning.woe import HALF_ROW, gini_and_ks, information, ratio, weight_of_evidence
 from woe_spark.results import INLINE, OPTIONAL, Figure
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
+from woe_spark.scans.sums import sum_by_code
 
 from .counter import Observed, ScoreCounts
 from .sampling import MATERIAL_GAP, SIGNIFICANCE, excess_p, gap_variance, share_rows, shift_p
@@ -115,7 +115,7 @@ def psi_parts(old: Floats, new: Floats) -> Floats:
     return np.where(old + new > 0, (new_share - old_share) * np.log(new_share / old_share), 0.0)
 
 
-def compare_shares(feature: BinnedFeature, per_part: Floats, level: float) -> Drift:
+def compare_shares(feature: Feature, per_part: Floats, level: float) -> Drift:
     """What needs no outcomes. `per_part` has a row of SUMS for each of the feature's unmerged bins."""
     from scipy.special import chdtri
 
@@ -207,7 +207,7 @@ def compare_scores(
     drift_level: float = SIGNIFICANCE,
 ) -> Drift:
     """The score's drift, and with labels its performance. `scores` ascend, each with a row of SUMS."""
-    per_band = sum_by(bands.bins.assign_numbers(scores), sums, len(bands.bins))
+    per_band = sum_by_code(bands.bins.assign_numbers(scores), sums, len(bands.bins))
     scored = ~np.isnan(scores)
     seen = Observed(*sums[scored].T)
     by_band = Observed(*per_band.T)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import Labelled, Outcomes, sum_by
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns
-from woe_spark.binning.model import BinnedFeature
-from woe_spark.binning.target import EVENT, NON_EVENT, Target
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns
+from woe_spark.binning.kinds import EVENT, NON_EVENT, Outcomes
+from woe_spark.binning.model import Feature
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.metrics.placements import weighted_auc
 from woe_spark.results import Figure
 from woe_spark.scans.aggregation import Aggregation
@@ -17,6 +17,7 @@ from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.arrow_columns import numbers
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import class_rows
+from woe_spark.scans.sums import sum_by_code
 
 # With fewer rows of either class, chance alone can reverse a trend or halve a Gini.
 MIN_CLASS_ROWS = 10
@@ -73,7 +74,7 @@ SUMS = Observed._fields
 class BinCounter(Aggregation[Floats, dict[str, Floats]]):
     """For each feature, a row of SUMS for each of its unmerged bins."""
 
-    features: Sequence[BinnedFeature]
+    features: Sequence[Feature]
     target: Target
 
     @property
@@ -146,7 +147,7 @@ class ScoreCounter(Aggregation[ScoreCounts, ScoreCounts]):
 
     def add(self, first: ScoreCounts, second: ScoreCounts) -> ScoreCounts:
         scores, codes = np.unique(np.append(first.scores, second.scores), return_inverse=True)
-        return ScoreCounts(scores, sum_by(codes, np.concatenate([first.sums, second.sums]), len(scores)))
+        return ScoreCounts(scores, sum_by_code(codes, np.concatenate([first.sums, second.sums]), len(scores)))
 
     def finish(self, state: ScoreCounts) -> ScoreCounts:
         return state

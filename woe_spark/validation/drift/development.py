@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from woe_spark.binning.counting.weights import is_sampled
 from woe_spark.binning.model import Feature
+from woe_spark.binning.target import is_sampled
 from woe_spark.binning.woe import gini_and_ks
 from woe_spark.metrics.placements import weighted_auc
 from woe_spark.scans.arrays import Floats

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from woe_spark.binning.model import WoeModel
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.binning.target import Target
 from woe_spark.errors import listing
 from woe_spark.validation.results import Finding
@@ -22,7 +21,7 @@ _FLAGS = {"emptied": "Empty now, but not in training", "new": "Empty in training
 _AMPLE_ROWS = 3 * MIN_CLASS_ROWS
 
 
-def outcome_warnings(found: Monitoring, model: AnyModel, target: Target) -> Iterator[str]:
+def outcome_warnings(found: Monitoring, model: BinnedModel, target: Target) -> Iterator[str]:
     """A small table is no fault, unless it leaves a limit unchecked."""
     rows = found.overall
     if others := rows.other_label_rows:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.counting.outcomes import OTHER_LABEL, ZERO_WEIGHT
-from woe_spark.binning.counting.packed import SCORE
+from woe_spark.binning.bins import SCORE
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.model import WoeModel
-from woe_spark.binning.target import RowCounts, Target
+from woe_spark.binning.target import OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
 from woe_spark.metrics.decisions.card_steps import card_columns
 from woe_spark.metrics.decisions.grade_sums import GradeSums, SumsByGrade
 from woe_spark.results import INLINE, OPTIONAL, Document, plain_data

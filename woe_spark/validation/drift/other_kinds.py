@@ -11,15 +11,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from woe_spark.binning.class_model import ClassFeature, ClassModel
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.counting.layouts import ClassLayout
-from woe_spark.binning.counting.outcomes import ZERO_WEIGHT, used_rows
-from woe_spark.binning.counting.packed import BinNumbers, bin_columns
-from woe_spark.binning.mean_model import MeanFeature, MeanModel
-from woe_spark.binning.model import BinnedFeature
-from woe_spark.binning.target import RowCounts, Target
-from woe_spark.binning.totals import AmountTotals
+from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.counts import LabelCounts
+from woe_spark.binning.kinds import Continuous, Multiclass
+from woe_spark.binning.model import ClassFeature, ClassModel, Feature, MeanFeature, MeanModel
+from woe_spark.binning.target import ZERO_WEIGHT, RowCounts, Target, used_rows
 from woe_spark.binning.woe import ratio
 from woe_spark.metrics.accuracy import figures_of
 from woe_spark.results import INLINE
@@ -184,12 +181,12 @@ class OtherStabilityCounter(Aggregation[OtherCounts, OtherCounts]):
     def _overall(self, labels: LabelCounts) -> Named:
         model, now = self.model, labels.totals
         if isinstance(model, MeanModel):
-            mean = {"mean": now.mean} if isinstance(now, AmountTotals) and now.rows else {}
+            mean = {"mean": now.mean} if isinstance(now, Continuous) and now.rows else {}
             return mean | {
                 "baseline_mean": model.totals.mean,
                 "baseline_std": math.sqrt(model.totals.variance),
             }
-        assert isinstance(labels.layout, ClassLayout)
+        assert isinstance(labels.layout, Multiclass)
         shares = dict(zip(labels.layout.labels, ratio(labels.tally[1:], now.weight).tolist(), strict=True))
         shares = dict.fromkeys(model.labels if shares else (), 0.0) | shares
         before = zip(model.labels, model.totals.by_class, strict=True)
@@ -197,7 +194,7 @@ class OtherStabilityCounter(Aggregation[OtherCounts, OtherCounts]):
         return {f"share_{label}": share for label, share in shares.items()} | baselines
 
     def _drift(
-        self, feature: BinnedFeature, sums: Floats, tallies: Floats, labels: LabelCounts, level: float
+        self, feature: Feature, sums: Floats, tallies: Floats, labels: LabelCounts, level: float
     ) -> Drift:
         drift = compare_shares(feature, sums, level)
         if not labels.rows.used:
@@ -207,7 +204,7 @@ class OtherStabilityCounter(Aggregation[OtherCounts, OtherCounts]):
         # Every labelled row of these kinds is counted as a non-event.
         squares = Observed(*feature.bins.merge(sums).T).non_event_squares
         if isinstance(feature, MeanFeature):
-            evidence, by_bin = _means(feature, tallies, squares, cast(AmountTotals, labels.totals), level)
+            evidence, by_bin = _means(feature, tallies, squares, cast(Continuous, labels.totals), level)
         else:
             assert isinstance(feature, ClassFeature) and isinstance(self.model, ClassModel)
             evidence, by_bin = _classes(self.model, feature, tallies, squares, labels, level)
@@ -218,7 +215,7 @@ class OtherStabilityCounter(Aggregation[OtherCounts, OtherCounts]):
 
 
 def _means(
-    feature: MeanFeature, tallies: Floats, squares: Floats, totals: AmountTotals, level: float
+    feature: MeanFeature, tallies: Floats, squares: Floats, totals: Continuous, level: float
 ) -> tuple[OtherEvidence, list[Named]]:
     means = zip(totals.moments(tallies)[0].tolist(), feature.observed_means.tolist(), strict=True)
     by_bin: list[Named] = [{"mean": now, "baseline_mean": before} for now, before in means]
@@ -301,7 +298,7 @@ def gini_error(sums: ErrorSums) -> float:
     return math.sqrt(actual.variance / (12 * actual.rows * actual.worth)) / best
 
 
-def _is_miscalibrated(bands: MeanFeature, errors: AmountTotals, level: float) -> bool:
+def _is_miscalibrated(bands: MeanFeature, errors: Continuous, level: float) -> bool:
     """Whether the mean error is material, and more than the new rows and the training rows explain."""
     shares = bands.counts / bands.counts.sum()
     residual = shares @ bands.variances

@@ -81,10 +81,12 @@ def write_report(document: "Report", folder: Staging, settings: Settings) -> Non
         folder.write("report.html", as_page(replace(document, data=data_name(settings.input))))
 
 
-def publish(result: Result, path: PathLike, command: str, settings: Settings) -> None:
-    """Saves a result with a model in it from Python: the files of `command`, as safely as it does."""
+def publish(
+    result: Result, path: PathLike, command: str, settings: Settings, writes_model: bool = True
+) -> None:
+    """Saves a result from Python: the files of `command`, as safely as it does."""
     record = RunRecord(command=command, settings=given(settings))
-    folder = Staging(OutputFolder(path, writes_model=True))
+    folder = Staging(OutputFolder(path, writes_model=writes_model))
     with publishing(folder, record):
         result.notes().add_to(record)
         result.write_files(folder)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.errors import DataError
+from woe_spark.errors import DataError, SettingsError
+from woe_spark.locations import filesystem
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_empty
 from woe_spark.scorecard.terms import Binned, Term, empty_bin_message
@@ -42,6 +43,22 @@ def outputs_of_values(
             stored = _stored(feature, values[feature.name], levels[feature.name], output.stored)
             added[name] = pc.coalesce(stored, added[name])
     return added
+
+
+def stored_levels(levels: Mapping[str, Any]) -> StoredLevels:
+    """Brings each feature's stored levels into memory."""
+    tables = {}
+    for name, source in levels.items():
+        if isinstance(source, str):
+            import pyarrow.dataset as ds
+
+            fs, path = filesystem(source)
+            tables[name] = ds.dataset(path, filesystem=fs, format="parquet").to_table(["level", "woe"])
+        elif isinstance(source, pa.Table):
+            tables[name] = source
+        else:
+            raise SettingsError(f"The levels of {name!r} are in Spark. Save and load the model first.")
+    return tables
 
 
 def _stored(feature: Binned, values: pa.Array, levels: pa.Table, column: str) -> pa.Array:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.binning.model import BinnedFeature
+from woe_spark.binning.models import AnyModel
 from woe_spark.metrics.significance import wilson
 from woe_spark.scans.arrays import Flags
 from woe_spark.scorecard.terms import Term
@@ -25,6 +26,10 @@ from .rules import Lookup, Rules
 if TYPE_CHECKING:
     from woe_spark.settings import CheckSettings
 
+# The sum of each added column over some rows, and their number under ROWS.
+Sums = Mapping[str, int]
+ROWS = "_woe_spark_rows"
+
 # The most that a batch's luck alone may fail it, over all its features.
 _FALSE_ALARMS = 0.001
 _TRAINING_CONFIDENCE = 0.99
@@ -35,11 +40,11 @@ _MARGIN = 0.01
 _MIN_ROWS = 10
 
 
-def _thin_or_empty(feature: Feature) -> Flags:
+def _thin_or_empty(feature: BinnedFeature) -> Flags:
     return feature.thin | (np.array(feature.rows) == 0)
 
 
-def _training_share(feature: Feature) -> float:
+def _training_share(feature: BinnedFeature) -> float:
     """New rows may be sampled as the training rows were, or be the population that the weights stand for."""
     thin = _thin_or_empty(feature)
     return max(float(np.dot(sizes, thin) / np.sum(sizes)) for sizes in (feature.rows, feature.counts))
@@ -49,7 +54,7 @@ def _training_share(feature: Feature) -> float:
 class ThinRows:
     """An engine adds the `columns` with the other outputs, sums them and drops them."""
 
-    model: BinnedModel
+    model: AnyModel
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -98,7 +103,7 @@ class UnknownValues:
     training_rows: int
 
     @classmethod
-    def of(cls, feature: Feature) -> UnknownValues:
+    def of(cls, feature: BinnedFeature) -> UnknownValues:
         bins = feature.bins
         rows = np.array(feature.rows)
         if feature.stored:
@@ -117,19 +122,11 @@ class UnknownValues:
         return cls(feature.name, bins, tuple(map(int, unknown)), min(share, 1), int(rows.sum()))
 
 
-class Period(NamedTuple):
-    """A partition such as day=2025-03-01, with its number of rows in which each feature is unknown."""
-
-    name: str
-    rows: int
-    counts: Mapping[UnknownValues, int]
-
-
 @dataclass(frozen=True)
 class UnknownRows:
     """An engine adds the `columns` with the other outputs, sums them and drops them."""
 
-    model: BinnedModel
+    model: AnyModel
 
     @cached_property
     def columns(self) -> dict[str, UnknownValues]:
@@ -146,29 +143,36 @@ class UnknownRows:
             outputs[column] = Lookup(Term.single(position, unknown), unknown.flags)
         return replace(rules, features=tuple(features), outputs=outputs)
 
-    def by_feature(self, sums: Mapping[str, int]) -> dict[UnknownValues, int]:
-        return {unknown: sums[column] for column, unknown in self.columns.items()}
+    def check(self, sums: Sums, checks: CheckSettings, by_period: Callable[[], Mapping[str, Sums]]) -> None:
+        """Fails if a feature's unknown values have risen by more than the limit, in all or in any period.
+
+        One bad day hides among many good ones, so a rise within the limit is traced to its periods. That
+        may take a scan, so `by_period` is asked only if some feature has risen beyond sampling error.
+        """
+        limit = checks.max_unknown_rise
+        if limit is False:
+            return
+        columns = self.columns
+        _refuse_rises(columns, {"": sums}, limit)
+        risen = {
+            name: unknown
+            for name, unknown in columns.items()
+            if _has_risen(unknown, sums[name], sums[ROWS], 0, len(columns))
+        }
+        if risen:
+            _refuse_rises(risen, by_period(), limit)
 
 
-def check_unknown(counts: Mapping[UnknownValues, int], rows: int, checks: CheckSettings) -> None:
-    """`counts` has the number of rows in which each feature is missing or unseen."""
-    _refuse_rises([Period("", rows, counts)], checks)
+class UnusualRows:
+    """Both kinds of count, which an engine takes while it writes, so that they cost no scan."""
 
+    def __init__(self, model: AnyModel) -> None:
+        self.thin = ThinRows(model)
+        self.unknown = UnknownRows(model)
+        self.columns = (*self.thin.columns, *self.unknown.columns)
 
-def check_periods(
-    counts: Mapping[UnknownValues, int],
-    rows: int,
-    checks: CheckSettings,
-    by_period: Callable[[list[UnknownValues]], Sequence[Period]],
-) -> None:
-    """One bad day hides among many good ones, so a rise within the limit is traced to its periods.
-
-    `by_period` takes a scan, and is asked only about features that have risen beyond sampling error.
-    """
-    if checks.max_unknown_rise is False:
-        return
-    if risen := [one for one, count in counts.items() if _has_risen(one, count, rows, 0, len(counts))]:
-        _refuse_rises(by_period(risen), checks)
+    def added_to(self, rules: Rules) -> Rules:
+        return self.unknown.added_to(self.thin.added_to(rules))
 
 
 def _has_risen(unknown: UnknownValues, count: int, rows: int, limit: float, tests: int) -> bool:
@@ -176,23 +180,24 @@ def _has_risen(unknown: UnknownValues, count: int, rows: int, limit: float, test
     return count > allowed * rows and excess_p(rows, count / rows, allowed) < _FALSE_ALARMS / tests
 
 
-def _refuse_rises(periods: Sequence[Period], checks: CheckSettings) -> None:
-    limit = checks.max_unknown_rise
-    if limit is False:
-        return
-    tests = sum(len(period.counts) for period in periods)
-    risen = [
-        f"\n  {one.name!r}{name and f' in {name}'}: {count:,} of {rows:,} rows ({count / rows:.1%}), "
-        f"against {one.training_share:.1%} in training."
-        for name, rows, counts in periods
-        for one, count in counts.items()
-        if _has_risen(one, count, rows, limit, tests)
-    ]
-    if risen:
-        rest = f"\n  And {len(risen) - _MAX_LISTED:,} more." if len(risen) > _MAX_LISTED else ""
+def _refuse_rises(columns: Mapping[str, UnknownValues], periods: Mapping[str, Sums], limit: float) -> None:
+    """`periods` has the sums by a name such as day=2025-03-01, which is empty for all the rows."""
+    lines = []
+    for period in sorted(periods):
+        rows = periods[period][ROWS]
+        for name, unknown in columns.items():
+            count = periods[period][name]
+            if _has_risen(unknown, count, rows, limit, len(periods) * len(columns)):
+                place = f"{unknown.name!r} in {period}" if period else repr(unknown.name)
+                lines.append(
+                    f"\n  {place}: {count:,} of {rows:,} rows ({count / rows:.1%}), "
+                    f"against {unknown.training_share:.1%} in training."
+                )
+    if len(lines) > _MAX_LISTED:
+        lines[_MAX_LISTED:] = [f"\n  And {len(lines) - _MAX_LISTED:,} more."]
+    if lines:
         raise FailedCheck(
-            f"Missing and unseen values rose by more than checks.max_unknown_rise = {limit:g}:"
-            f"{''.join(risen[:_MAX_LISTED])}{rest}",
+            f"Missing and unseen values rose by more than checks.max_unknown_rise = {limit:g}:{''.join(lines)}",
             "Look for a column that is empty, absent from some files or coded differently, and run again. "
             "If the rows are right, raise checks.max_unknown_rise or set it to false.",
         )

@@ -21,9 +21,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counters import LEVEL_TALLIES, TALLY, LevelRequest, LevelSummary
+from woe_spark.binning.counting.rows import TALLY
+from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
 from woe_spark.binning.woe import information, weight_of_evidence
-from woe_spark.deploy.apply import StoredLevels, local_zone, outputs_of_values, zone_of
+from woe_spark.deploy.apply import stored_levels, local_zone, outputs_of_values, zone_of
 from woe_spark.deploy.unusual_rows import ThinRows
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import filesystem
@@ -40,16 +41,7 @@ from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.parser import Parse, Parser
 
 from . import pieces as spooling
-from .frames import (
-    PANDAS,
-    Library,
-    category_order,
-    holds_periods,
-    library_of,
-    period_length,
-    readable,
-    stream_of,
-)
+from .frames import PANDAS, Library, category_order, holds_periods, library_of, period_length, readable, stream_of
 from .pieces import FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
 from .scoring import Scoring
 from .table import NO_TYPE, Cached, Source
@@ -271,9 +263,7 @@ class LocalTable(LocalSource):
         dropped = scoring.dropped(self.names)
         features = {feature.name for feature in scoring.rules.features}
         rows = self.to_arrow([name for name in self.names if name in features or name not in dropped])
-        added = _added_columns(
-            scoring, {name: self.parsed(rows[name].combine_chunks(), name) for name in features}
-        )
+        added = _added_columns(scoring, {name: self.parsed(rows[name].combine_chunks(), name) for name in features})
         kept = {name: rows[name] for name in self.names if name not in dropped}
         return self.library.from_arrow(pa.table(kept | added))
 
@@ -439,22 +429,6 @@ def _shuffled(partials: Sequence[Piece], size: int) -> Iterator[list[pa.RecordBa
         # One key's rows may come to more than the 2 GB of a binary array.
         rows = rows.set_column(3, "value", rows["value"].cast(pa.large_binary()))
         yield rows.sort_by([(name, "ascending") for name in SORT_ORDER]).to_batches()
-
-
-def stored_levels(levels: Mapping[str, Any]) -> StoredLevels:
-    """Brings each feature's stored levels into memory."""
-    tables = {}
-    for name, source in levels.items():
-        if isinstance(source, str):
-            import pyarrow.dataset as ds
-
-            fs, path = filesystem(source)
-            tables[name] = ds.dataset(path, filesystem=fs, format="parquet").to_table(["level", "woe"])
-        elif isinstance(source, pa.Table):
-            tables[name] = source
-        else:
-            raise SettingsError(f"The levels of {name!r} are in Spark. Save and load the model first.")
-    return tables
 
 
 def _added_columns(scoring: Scoring, values: Mapping[str, pa.Array]) -> dict[str, pa.Array]:

@@ -3,9 +3,14 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from woe_spark.errors import SettingsError, listing
+
+if TYPE_CHECKING:
+    from woe_spark.values.sql import ValueList
 
 # Each partition column with its value, from the top down.
 Partition = tuple[tuple[str, str | None], ...]
@@ -13,17 +18,25 @@ Partition = tuple[tuple[str, str | None], ...]
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # A day or a month, with or without dashes, or a time.
 _DATE = re.compile(r"(19|20)\d\d-?(0[1-9]|1[0-2])(-?[0-3]\d([ T].*)?)?")
-_TEXT_LITERAL = re.compile(r"'[^']*'|\"[^\"]*\"")
 _CALENDAR_PART = re.compile(r"(?i)(.*_)?(year|quarter|month|week|day|hour|minute)|mm|dd|hh|hr")
-_VALUE = rf"{_TEXT_LITERAL.pattern}|[\w.-]+"
-# What follows a column in a filter that lists the values it wants, or those it does not.
-_LISTED = rf"\b`?\s*(?P<test>IN\b|NOT\s+IN\b|IS\s+NOT\b|!=|<>)\s*(?P<values>\([^)]*\)|{_VALUE})"
+_DATE_NAMES = ("date", "dt", "ds")
+# What Spark escapes in a folder's name.
+_ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 
 
 def partition_of(folder: str) -> Partition:
-    """From a path such as day=2025-03-01/region=north."""
+    """Returns the partition of a path such as day=2025-03-01/region=north."""
     pairs = (name.partition("=") for name in folder.split("/") if "=" in name)
     return tuple((unquote(key), None if text == NULL_FOLDER else unquote(text)) for key, _, text in pairs)
+
+
+def folder_of(partition: Partition) -> str:
+    """Returns the path that Spark gives a partition, with a slash after each folder."""
+
+    def escaped(text: str) -> str:
+        return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+    return "".join(f"{escaped(key)}={escaped(value or NULL_FOLDER)}/" for key, value in partition)
 
 
 def label(partition: Iterable[tuple[str, str | None]]) -> str:
@@ -31,12 +44,17 @@ def label(partition: Iterable[tuple[str, str | None]]) -> str:
 
 
 def is_calendar_part(column: str) -> bool:
-    """In such a column 03 is only a way to write 3. In any other it may be a code of its own."""
+    """Whether a column is named like a month or a day. There 03 is 3, and elsewhere a code of its own."""
     return bool(_CALENDAR_PART.fullmatch(column))
 
 
+def tells_time(column: str, kind: str) -> bool:
+    """Whether a partition column, whose type Spark calls `kind`, divides the rows into periods."""
+    return kind == "date" or column in _DATE_NAMES or is_calendar_part(column)
+
+
 def unpadded(partition: Partition, numbers: Collection[str]) -> Partition:
-    """Without the leading zeros of the columns `numbers`."""
+    """Returns a partition without the leading zeros of the columns `numbers`."""
     return tuple(
         (key, str(int(value)) if key in numbers and value and value.isdecimal() else value)
         for key, value in partition
@@ -57,21 +75,25 @@ class Scope:
 
         A list of values for the lowest, as in `region != 'test'`, leaves rows free to move within that part.
         """
-        words = _TEXT_LITERAL.sub("", self.filter or "")
-        found = {key for key in keys if re.search(rf"(?<!\w){re.escape(key)}(?!\w)", words, re.IGNORECASE)}
-        listed = self._list_for(keys[-1]) if len(keys) > 1 else None
-        if listed and (len(found) > 1 or not _is_wanted(listed)):
+        found = {key for key in keys if key.lower() in self._filtered_columns}
+        listed = self._filtered_columns.get(keys[-1].lower()) if len(keys) > 1 else None
+        if listed and (len(found) > 1 or not listed.is_wanted):
             found.discard(keys[-1])
         return found
 
-    def _list_for(self, key: str) -> re.Match[str] | None:
-        return re.search(rf"(?<!\w){re.escape(key)}{_LISTED}", self.filter or "", re.IGNORECASE)
+    @cached_property
+    def _filtered_columns(self) -> "Mapping[str, ValueList | None]":
+        if not self.filter:
+            return {}
+        from woe_spark.values.sql import filtered_columns
+
+        return filtered_columns(self.filter)
 
     def _lets_in(self, key: str, value: str | None) -> bool:
-        if (listed := self._list_for(key)) is None:
+        listed = self._filtered_columns.get(key.lower())
+        if listed is None:
             return True
-        values = {one.strip("'\"") for one in re.findall(_VALUE, listed["values"])}
-        return value is not None and (value in values) == _is_wanted(listed)
+        return value is not None and (value in listed.values) == listed.is_wanted
 
     def replaced(self, existing: Collection[Partition], written: Collection[Partition]) -> set[Partition]:
         """All that lies in the named partition, or else the partitions that got rows."""
@@ -128,7 +150,3 @@ class Scope:
                 f"--partition {label(slice_of(stale[0]))} to replace that partition whole. If the old rows "
                 "are to stay, name a value for every partition column."
             )
-
-
-def _is_wanted(listed: re.Match[str]) -> bool:
-    return listed["test"].upper() == "IN"

@@ -15,6 +15,7 @@ from deltalake import DeltaTable, Schema, TableFeatures, transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
+from woe_spark.io.output_types import Field
 from woe_spark.io.partitions import Partition, partition_of
 from woe_spark.locations import for_deltalake, is_hidden
 
@@ -22,9 +23,6 @@ from .files import write_bytes
 from .folder import MANIFEST, RECORD, Manifest
 from .publish import Staging
 from .record import RunRecord
-
-# A column, as in Spark's JSON for a schema.
-_Field = dict[str, Any]
 
 
 class DeltaStaging(Staging):
@@ -140,20 +138,20 @@ def _live_files(table: DeltaTable) -> dict[str, Partition]:
     }
 
 
-def _allow_zoneless_times(table: DeltaTable, fields: list[_Field]) -> None:
+def _allow_zoneless_times(table: DeltaTable, fields: list[Field]) -> None:
     """deltalake would commit such a column without the feature, and nothing could then open the table."""
     is_allowed = "timestampNtz" in (table.protocol().reader_features or ())
     if not is_allowed and '"timestamp_ntz"' in json.dumps([field["type"] for field in fields]):
         table.alter.add_feature(TableFeatures.TimestampWithoutTimezone, allow_protocol_versions_increase=True)
 
 
-def _schema(fields: list[_Field]) -> Schema:
+def _schema(fields: list[Field]) -> Schema:
     """A later run may have nulls where this one has none."""
-    plain = [field | {"nullable": True, "metadata": {}} for field in fields]
-    return Schema.from_json(json.dumps({"type": "struct", "fields": plain}))
+    nullable = [field | {"nullable": True, "metadata": {}} for field in fields]
+    return Schema.from_json(json.dumps({"type": "struct", "fields": nullable}))
 
 
-def _types(fields: list[_Field]) -> dict[str, Any]:
+def _types(fields: list[Field]) -> dict[str, Any]:
     return {field["name"]: field["type"] for field in fields}
 
 

@@ -4,7 +4,6 @@ Spark's own overwrite drops the old table before it computes the new one, so the
 The table then takes them over and stays the same table, because grants belong to it and not to its name.
 """
 
-import logging
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -14,12 +13,12 @@ from urllib.parse import unquote
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from woe_spark.errors import SettingsError
+from woe_spark.errors import SettingsError, listing
 from woe_spark.locations import locate
 from woe_spark.settings import OutputSettings
 
-from .sql_text import quoted
-from .write import explained_format, writer
+from woe_spark.engines.spark.sql_text import quoted
+from .write_spark import explained_format, writer
 
 _MARK = "SET TBLPROPERTIES ('written_by' = 'woe_spark')"
 _NAME = re.compile(r"((?:\w+|`[^`$]+`)\.){0,2}\w+")
@@ -28,8 +27,6 @@ _OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 _TRANSACTIONAL = ("delta", "iceberg")
 # What two tables must agree in for one to read the other's files.
 _STORAGE = ("Type", "Provider", "Storage Properties", "Num Buckets")
-
-_log = logging.getLogger(__name__)
 
 
 def check_table(spark: SparkSession, output: OutputSettings) -> None:
@@ -60,6 +57,12 @@ def table_location(spark: SparkSession, name: str | None) -> str | None:
     return locate(unquote(details["Location"])) if "Location" in details else None
 
 
+def files_behind(frame: DataFrame, table: str | None) -> list[str]:
+    """Returns the URIs that a catalog table or a query reads, which only Spark can name."""
+    location = table_location(frame.sparkSession, table)
+    return [location] if location else [locate(unquote(uri)) for uri in frame.inputFiles()]
+
+
 def write_table(
     frame: DataFrame,
     output: OutputSettings,
@@ -70,7 +73,8 @@ def write_table(
 
     `approve` sees the rows aside, and raises to keep the table as it is. `partition` is replaced whole.
     """
-    spark, name = frame.sparkSession, str(output.table)
+    spark = frame.sparkSession
+    name = str(output.table)
     aside = f"{name}_new_{uuid.uuid4().hex[:8]}"
     try:
         with explained_format(output):
@@ -88,7 +92,7 @@ def write_table(
         elif exists:
             _replace_table(spark, aside, name)
         else:
-            _rename(spark, aside, name)
+            spark.sql(f"ALTER TABLE {aside} RENAME TO {name}")
         return rows
     finally:
         with suppress(Exception):
@@ -105,29 +109,37 @@ def _drop(spark: SparkSession, name: str) -> None:
     spark.sql(f"DROP TABLE {name}{' PURGE' if is_iceberg else ''}")
 
 
-def _rename(spark: SparkSession, name: str, new_name: str) -> None:
-    spark.sql(f"ALTER TABLE {name} RENAME TO {new_name}")
-
-
 def _replace_table(spark: SparkSession, aside: str, name: str) -> None:
+    """Gives the table the rows aside, or refuses if only a new table could hold them."""
     old = _details(spark, name)
     new = _details(spark, aside)
     rows = spark.table(aside)
-    same_columns = rows.dtypes == spark.table(name).dtypes
+    columns = spark.table(name).dtypes
     provider = old.get("Provider", "").lower()
-    if provider in _TRANSACTIONAL and same_columns:
-        rows.write.insertInto(name, overwrite=True)
-    elif provider in _TRANSACTIONAL:
-        rows.writeTo(name).using(provider).tableProperty("written_by", "woe_spark").replace()
-    elif same_columns and "Location" in old and all(old.get(key) == new.get(key) for key in _STORAGE):
-        _swap_folders(spark, aside, name, old["Location"], new["Location"])
-    else:
-        _swap_names(spark, aside, name)
-        _log.warning(
-            "The table %s had other columns or another kind of storage, so it was made anew. "
-            "Any grants on it are gone: give them again.",
-            name,
-        )
+    if provider in _TRANSACTIONAL:
+        if rows.dtypes == columns:
+            rows.write.insertInto(name, overwrite=True)
+        else:
+            rows.writeTo(name).using(provider).tableProperty("written_by", "woe_spark").replace()
+        return
+    if "Location" not in old or any(old.get(key) != new.get(key) for key in _STORAGE):
+        raise _cannot_replace(name, "is stored in another way than this run's rows")
+    if rows.dtypes[: len(columns)] != columns:
+        changed = sorted({column for column, _ in set(columns) ^ set(rows.dtypes)})
+        difference = listing(changed) if changed else "the order of its columns"
+        raise _cannot_replace(name, f"differs from this run in {difference}")
+    if added := rows.dtypes[len(columns) :]:
+        # Until the folders are swapped, the old rows have nulls there.
+        declared = ", ".join(f"{quoted(column)} {kind}" for column, kind in added)
+        spark.sql(f"ALTER TABLE {name} ADD COLUMNS ({declared})")
+    _swap_folders(spark, aside, name, old["Location"], new["Location"])
+
+
+def _cannot_replace(name: str, problem: str) -> SettingsError:
+    return SettingsError(
+        f"The table {name} {problem}, and making it anew would lose its grants. Nothing was published. "
+        "Choose another table, or drop this one and give its grants again after the next run."
+    )
 
 
 def _swap_folders(spark: SparkSession, aside: str, name: str, old: str, new: str) -> None:
@@ -144,17 +156,6 @@ def _move(spark: SparkSession, name: str, location: str) -> None:
         if _details(spark, name)["Location"] == location:
             return
     raise SettingsError(f"The catalog did not move the table {name} to {location}. Choose another table.")
-
-
-def _swap_names(spark: SparkSession, aside: str, name: str) -> None:
-    previous = f"{name}_old_{uuid.uuid4().hex[:8]}"
-    _rename(spark, name, previous)
-    try:
-        _rename(spark, aside, name)
-    except BaseException:
-        _rename(spark, previous, name)
-        raise
-    _drop(spark, previous)
 
 
 def _replace_partitions(

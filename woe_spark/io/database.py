@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -18,20 +19,25 @@ from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.settings import OutputSettings
 from woe_spark.settings.output import with_environment
 
-from .failures import database_errors, failure
-from .sql_text import quoted, text_literal
-from .table import SparkTable
+from woe_spark.engines.spark.failures import database_errors, failure
+from woe_spark.engines.spark.sql_text import quoted, text_literal
+from woe_spark.engines.spark.table import SparkTable
 
 _NAME = re.compile(r'((?:(?:\w+|"[^"]+"|`[^`]+`)\.){0,2})(?:\w+|"[^"]+"|`[^`]+`)')
 # Numbers the rows aside. A task that runs twice gives the same numbers twice.
 _ROW = "woe_spark_row"
 # JDBC's codes for CLOB and NCLOB, which databases do not compare.
 _LARGE_TEXTS = (2005, 2011)
+# The starts of the SQL states for a name that is not known, and those among them for a lack of privileges.
+_ABSENT_STATES = ("42", "S0002", "3F", "02000")
+_FORBIDDEN_STATES = ("42501", "42500", "42502")
 _JVM_ZONE = "reflect('java.time.ZoneId', 'systemDefault')"
 
 
 @dataclass(frozen=True)
 class _Connection:
+    """A JDBC connection in the driver's JVM, with Spark's dialect for its database."""
+
     spark: SparkSession
     options: dict[str, str]
     java: Any
@@ -51,15 +57,20 @@ class _Connection:
         return number
 
     def has(self, table: str) -> bool:
+        """Raises if the database fails in any other way than by lacking the table."""
         try:
             self.query(self.dialect.getSchemaQuery(table)).close()
-        except Exception:  # Databases do not agree on the error for an absent table.
+        except Py4JJavaError as error:
+            if not _means_absent(error.java_exception):
+                raise
             return False
         return True
 
+    def rows(self, table: str) -> DataFrame:
+        return self.spark.read.format("jdbc").options(**self.options).option("dbtable", table).load()
+
     def columns(self, table: str) -> dict[str, str]:
-        frame = self.spark.read.format("jdbc").options(**self.options).option("dbtable", table).load()
-        return dict(frame.drop(_ROW).dtypes)
+        return dict(self.rows(table).drop(_ROW).dtypes)
 
     def comparable(self, table: str, column: str, alias: str) -> str:
         """A column of `table`, which the statement calls `alias`, as a type that has equality."""
@@ -85,6 +96,15 @@ class _Connection:
         rows.write.format("jdbc").options(**options).option("dbtable", table).mode("append").save()
 
 
+def _means_absent(error: Any) -> bool:
+    """Whether the failure of a query on a table says that there is none. Databases agree only roughly."""
+    if "getSQLState" not in dir(error):
+        return False
+    # SQLite gives no state.
+    state = error.getSQLState() or "42"
+    return state.startswith(_ABSENT_STATES) and state not in _FORBIDDEN_STATES
+
+
 def _instant(name: str) -> str:
     """The moment at which the JVM's clock shows a column's time."""
     time = quoted(name)
@@ -106,9 +126,15 @@ def check_database_table(spark: SparkSession, output: OutputSettings) -> None:
             )
 
 
+def database_rows(spark: SparkSession, output: OutputSettings) -> DataFrame | None:
+    """Returns the rows of the output's table, lazily, or None if it is absent."""
+    name = str(output.table)
+    with _connected(spark, output) as database:
+        return database.rows(name) if database.has(name) else None
+
+
 def write_database_table(frame: DataFrame, output: OutputSettings) -> int:
     """Replaces the table's rows, or those of this run's partitions, and returns the number written."""
-    SparkTable(frame).require(output.partition_by, "output.partition_by")
     name = str(output.table)
     with _connected(frame.sparkSession, output) as database:
         aside = f"{_NAME.sub(lambda parts: parts[1], name, 1)}woe_spark_new_{uuid.uuid4().hex[:8]}"

@@ -1,3 +1,0 @@
-# TEMPORARY
-def MemorySource(table, read_levels=None):
-    return table

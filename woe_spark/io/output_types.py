@@ -1,0 +1,195 @@
+"""The types of a written table, which are Spark's whichever engine writes it. It runs on the executors too.
+
+A new partition has to share the types of those that are there, so its columns are converted where that
+changes no value.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woe_spark.errors import DataError, NeedsSpark
+
+from .partitions import is_calendar_part
+
+# A column, as in Spark's JSON for a schema.
+Field = dict[str, Any]
+
+_BY_NAME = {
+    "boolean": pa.bool_(),
+    "tinyint": pa.int8(),
+    "smallint": pa.int16(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+}
+_NAMES = {kind: name for name, kind in _BY_NAME.items()}
+_JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
+# Arrow's types that Spark holds as another, by their names up to any bracket.
+_HELD_AS = {
+    "uint8": pa.int16(),
+    "uint16": pa.int32(),
+    "uint32": pa.int64(),
+    "uint64": pa.decimal128(20, 0),
+    "large_string": pa.string(),
+    "string_view": pa.string(),
+    "null": pa.string(),
+    "large_binary": pa.binary(),
+    "binary_view": pa.binary(),
+    "fixed_size_binary": pa.binary(),
+    "date64": pa.date32(),
+}
+_WHOLE = ("tinyint", "smallint", "int", "bigint")
+
+
+def written_type(kind: pa.DataType, column: str) -> pa.DataType:
+    """Returns the Arrow type of what Spark would write for a column of this type."""
+    types = pa.types
+    if types.is_dictionary(kind):
+        return written_type(kind.value_type, column)
+    if types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    if types.is_map(kind):
+        return pa.map_(written_type(kind.key_type, column), written_type(kind.item_type, column))
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.list_(written_type(kind.value_type, column))
+    if types.is_struct(kind):
+        return pa.struct([(field.name, written_type(field.type, column)) for field in kind])
+    held_as = _HELD_AS.get(str(kind).partition("[")[0], kind)
+    if held_as not in _NAMES and not types.is_decimal128(held_as):
+        raise NeedsSpark(f"The column {column!r} holds {kind}, which the local engine cannot write.")
+    return held_as
+
+
+def type_name(kind: pa.DataType) -> str:
+    """Returns Spark's name for a written type, as in `DataFrame.dtypes`."""
+    if pa.types.is_map(kind):
+        return f"map<{type_name(kind.key_type)},{type_name(kind.item_type)}>"
+    if pa.types.is_list(kind):
+        return f"array<{type_name(kind.value_type)}>"
+    if pa.types.is_struct(kind):
+        parts = ",".join(f"{field.name}:{type_name(field.type)}" for field in kind)
+        return f"struct<{parts}>"
+    return f"decimal({kind.precision},{kind.scale})" if pa.types.is_decimal(kind) else _NAMES[kind]
+
+
+def type_named(name: str) -> pa.DataType | None:
+    """Returns the written type that Spark calls so, or None for a nested one."""
+    decimal = re.fullmatch(r"decimal\((\d+),(\d+)\)", name)
+    return pa.decimal128(int(decimal[1]), int(decimal[2])) if decimal else _BY_NAME.get(name)
+
+
+def json_field(field: pa.Field) -> Field:
+    return {"name": field.name, "type": _json_type(field.type), "nullable": True, "metadata": {}}
+
+
+def _json_type(kind: pa.DataType) -> Any:
+    if pa.types.is_map(kind):
+        keys = _json_type(kind.key_type)
+        values = _json_type(kind.item_type)
+        return {"type": "map", "keyType": keys, "valueType": values, "valueContainsNull": True}
+    if pa.types.is_list(kind):
+        return {"type": "array", "elementType": _json_type(kind.value_type), "containsNull": True}
+    if pa.types.is_struct(kind):
+        return {"type": "struct", "fields": [json_field(field) for field in kind]}
+    name = type_name(kind)
+    return _JSON_NAMES.get(name, name)
+
+
+def is_number(name: str) -> bool:
+    return name.partition("(")[0] in (*_WHOLE, "float", "double", "decimal")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Gives a column the type that the output has for it. Types go by Spark's names."""
+
+    column: str
+    source: str
+    target: str
+    # An "exact" one fails the job if a value would change. A "blank" column has no value to change.
+    kind: Literal["exact", "to text", "blank"]
+    remedy: str
+
+    @property
+    def advice(self) -> str:
+        return f"which is its type in the output. Nothing was published. {self.remedy}."
+
+    def applied(self, values: pa.Array) -> pa.Array:
+        """Converts an Arrow column. `write_spark` does the same in SQL."""
+        target = type_named(self.target)
+        if self.kind == "blank":
+            return pa.nulls(len(values), target)
+        if self.kind == "to text":
+            return values.cast(target)
+        converted = _exactly(values, target)
+        if converted is not None:
+            return converted
+        # Halving finds the value to name in a few casts.
+        while len(values) > 1:
+            first = values[: len(values) // 2]
+            values = first if _exactly(first, target) is None else values[len(first) :]
+        raise DataError(
+            f"This run has {self.column!r} as {self.source}, and its value {values[0].as_py()} "
+            f"would change as {self.target}, {self.advice}"
+        )
+
+
+def conversions(
+    found: Mapping[str, str],
+    wanted: Mapping[str, str],
+    keys: Collection[str],
+    is_blank: Callable[[str], bool],
+    remedy: str,
+) -> list[Conversion]:
+    """Returns how numbers, and columns with no value at all, take the types that a table has for them.
+
+    A folder month=09 is read as text and month=10 as a number, so those follow the table too. `keys` are its
+    partition columns.
+    """
+    needed = []
+    for name, source in found.items():
+        target = wanted.get(name, source)
+        if target == source:
+            continue
+        is_padded = source == "string" and target in _WHOLE and is_calendar_part(name)
+        if is_padded or (is_number(source) and is_number(target)):
+            needed.append(Conversion(name, source, target, "exact", remedy))
+        elif source in _WHOLE and target == "string" and (name in keys or is_calendar_part(name)):
+            needed.append(Conversion(name, source, target, "to text", remedy))
+        elif is_blank(name):
+            needed.append(Conversion(name, source, target, "blank", remedy))
+    return needed
+
+
+def _exactly(values: pa.Array, target: pa.DataType) -> pa.Array | None:
+    """Returns numbers as another type, or None if any would not come back the same."""
+    try:
+        converted = _cast(values, target)
+        # Only a calendar's parts come as text, and a month's 03 is 3.
+        if values.type == pa.string():
+            return converted
+        same = pc.equal(_cast(converted, values.type), values)
+    except pa.ArrowInvalid:
+        return None
+    if pa.types.is_floating(values.type) and pa.types.is_floating(target):
+        same = pc.or_(same, pc.is_nan(values))
+    return converted if pc.all(same, min_count=0).as_py() else None
+
+
+def _cast(values: pa.Array, target: pa.DataType) -> pa.Array:
+    """Takes decimals through their text, as Spark does, so that the double 0.1 is the decimal 0.1."""
+    from_decimal = pa.types.is_decimal(values.type)
+    if pa.types.is_decimal(target) or (from_decimal and pa.types.is_floating(target)):
+        return values.cast(pa.string()).cast(target)
+    return values.cast(target, safe=not pa.types.is_floating(target))

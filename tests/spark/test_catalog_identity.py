@@ -3,6 +3,7 @@
 import pytest
 
 from woe_spark.engines.spark import catalog
+from woe_spark.errors import SettingsError
 from woe_spark.settings import OutputSettings
 
 OUTPUT = OutputSettings(table="granted.scored")
@@ -25,12 +26,11 @@ def stored(spark):
 
 
 @pytest.mark.portable
-def test_new_rows_go_into_the_same_table(spark, folder, caplog):
+def test_new_rows_go_into_the_same_table(spark, folder):
     for start in (5, 7):
         catalog.write_table(spark.range(start, start + 2), OUTPUT)
         assert stored(spark) == ([start, start + 1], "For analysts")
     assert len(list(folder.iterdir())) == 1
-    assert "grants" not in caplog.text
 
 
 @pytest.mark.parametrize(("moves", "ids"), [(1, [0, 1]), (2, [5])])
@@ -49,7 +49,17 @@ def test_the_table_is_whole_wherever_replacing_stops(spark, folder, monkeypatch,
     assert stored(spark) == (ids, "For analysts")
 
 
-def test_a_table_that_has_to_be_made_anew_is_named(spark, folder, caplog):
-    catalog.write_table(spark.range(1).selectExpr("id", "1 AS points"), OUTPUT)
-    assert spark.table("granted.scored").columns == ["id", "points"]
-    assert "Any grants on it are gone" in caplog.text
+@pytest.mark.portable
+def test_a_further_column_joins_the_same_table(spark, folder):
+    catalog.write_table(spark.range(5, 6).selectExpr("id", "1 AS points"), OUTPUT)
+    assert stored(spark) == ([5], "For analysts")
+    assert spark.table("granted.scored").first().points == 1
+
+
+def test_a_table_is_not_made_anew(spark, folder):
+    with pytest.raises(SettingsError, match=r"differs from this run in 'id', .* would lose its grants"):
+        catalog.write_table(spark.range(1).selectExpr("string(id) AS id"), OUTPUT)
+    with pytest.raises(SettingsError, match="stored in another way"):
+        catalog.write_table(spark.range(1), OutputSettings(table="granted.scored", format="orc"))
+    assert stored(spark) == ([0, 1], "For analysts")
+    assert len(list(folder.iterdir())) == 1

@@ -10,12 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from woe_spark.io.write_spark import SparkRows
 
 import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.cli import main
-from woe_spark.engines.spark.thin_rows import ObservedThinRows
-from woe_spark.engines.spark.write import writer
+from woe_spark.io.write_spark import writer
 from woe_spark.settings import OutputSettings
 
 SCORE = "score --model card.json --input days"
@@ -75,14 +75,13 @@ def output(request, spark):
 
 
 def test_bad_nights_leave_the_output_and_a_correction_replaces_its_day(book, command, output, monkeypatch):
-    observe = ObservedThinRows.observe
+    begin = SparkRows.__init__
 
-    def without_a_second_scan(self, frame):
-        observed = observe(self, frame)
+    def without_a_second_scan(self, *arguments):
+        begin(self, *arguments)
         self._flagged = None
-        return observed
 
-    monkeypatch.setattr(ObservedThinRows, "observe", without_a_second_scan)
+    monkeypatch.setattr(SparkRows, "__init__", without_a_second_scan)
     line = f"{SCORE} {output.flags} --partition-by day region --keys id --set score.reasons=0"
     one_day = f"{line} --partition day=2025-03-02"
     deliver(1, book)

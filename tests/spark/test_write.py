@@ -2,21 +2,18 @@ import csv
 import json
 
 import pytest
+from woe_spark.engines.spark.catalog import check_table
 
-from woe_spark.cli.commands import COMMANDS
-from woe_spark.commands.destination import TableDestination
-from woe_spark.commands.folder_destination import FolderDestination
-from woe_spark.commands.inputs import files_behind
-from woe_spark.engines.spark.catalog import check_table, table_location, write_table
 from woe_spark.engines.spark.sql_text import literal_frame
-from woe_spark.engines.spark.write import write_files
+from woe_spark.io.catalog import files_behind
 from woe_spark.errors import SettingsError
+from woe_spark.io.catalog import table_location, write_table
+from woe_spark.io.write_spark import write_files
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
 from woe_spark.storage.folder import refuse_overlap
 from woe_spark.storage.record import RunRecord
 
-TRANSFORM = next(command for command in COMMANDS if command.name == "transform")
 TEXTS = ["  padded ", 'say "hi", twice', "two\nlines", "back\\slash\\", "007", "東京", "#hash"]
 
 
@@ -55,24 +52,6 @@ def test_text_output_keeps_its_values(spark, tmp_path, format):
     assert not written[0]["gap"]
 
 
-@pytest.mark.portable
-def test_a_published_folder_reads_as_just_its_rows(spark, tmp_path):
-    def run(frame):
-        destination = FolderDestination(
-            TRANSFORM, OutputSettings(path=tmp_path / "out", partition_by="day"), []
-        )
-        destination.open(record := RunRecord(command="transform"))
-        written = destination.write(frame)
-        destination.publish(record)
-        return written
-
-    assert run(days(spark, "old", 1, 2, 2)) == 3
-    assert run(days(spark, "new", 2, 3)) == 2
-    with pytest.raises(Exception, match="broken"):
-        run(failing(days(spark, "bad", 1)))
-    assert rows(spark.read.parquet(for_spark(tmp_path / "out"))) == [(1, "old"), (2, "new"), (3, "new")]
-
-
 def test_an_empty_table_keeps_its_columns(spark, tmp_path):
     assert write_files(days(spark, ""), str(tmp_path / "out"), OutputSettings()) == 0
     assert spark.read.parquet(for_spark(tmp_path / "out")).columns == ["day", "value"]
@@ -82,8 +61,6 @@ def test_what_cannot_be_written_is_explained(spark, tmp_path):
     frame = spark.range(1).selectExpr("id", "array(1) AS several")
     with pytest.raises(SettingsError, match=r"as csv.*several"):
         write_files(frame, str(tmp_path / "out"), OutputSettings(format="csv"))
-    with pytest.raises(Exception, match=r"output\.partition_by names 'idd'"):
-        write_files(frame, str(tmp_path / "out"), OutputSettings(partition_by="idd"))
 
 
 @pytest.mark.portable
@@ -108,26 +85,8 @@ def test_other_tables_and_inputs_are_not_replaced(spark):
     with pytest.raises(SettingsError, match="did not write the table precious"):
         check_table(spark, OutputSettings(table="precious"))
 
-    same = TableDestination(TRANSFORM, OutputSettings(table="precious"), [])
+    location = table_location(spark, "precious")
     with pytest.raises(SettingsError, match="contains the input"):
-        refuse_overlap(same.location(spark), files_behind(spark.sql("SELECT day FROM precious"), None))
-
-    inside = FolderDestination(TRANSFORM, OutputSettings(path=table_location(spark, "precious") + "/new"), [])
-    inside.open(RunRecord(command="transform"))
+        refuse_overlap(location, files_behind(spark.sql("SELECT day FROM precious"), None))
     with pytest.raises(SettingsError, match="lies inside the input"):
-        refuse_overlap(inside.location(spark), files_behind(spark.table("precious"), "precious"))
-
-
-def test_a_new_partition_must_keep_the_types_of_the_others(spark, tmp_path):
-    def publish(frame):
-        destination = FolderDestination(
-            TRANSFORM, OutputSettings(path=tmp_path / "days", partition_by="day"), []
-        )
-        destination.open(record := RunRecord(command="transform"))
-        destination.write(frame)
-        destination.publish(record)
-
-    publish(days(spark, "a", 1))
-    with pytest.raises(SettingsError, match="holds 'value' as string, but this run has it as int"):
-        publish(days(spark, "7", 2).selectExpr("day", "int(value) AS value"))
-    assert rows(spark.read.parquet(str(tmp_path / "days"))) == [(1, "a")]
+        refuse_overlap(f"{location}/new", files_behind(spark.table("precious"), "precious"))

@@ -5,10 +5,10 @@ Rows in thin bins lead to a warning. A rise in missing and unseen values fails t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -143,25 +143,6 @@ class UnknownRows:
             outputs[column] = Lookup(Term.single(position, unknown), unknown.flags)
         return replace(rules, features=tuple(features), outputs=outputs)
 
-    def check(self, sums: Sums, checks: CheckSettings, by_period: Callable[[], Mapping[str, Sums]]) -> None:
-        """Fails if a feature's unknown values have risen by more than the limit, in all or in any period.
-
-        One bad day hides among many good ones, so a rise within the limit is traced to its periods. That
-        may take a scan, so `by_period` is asked only if some feature has risen beyond sampling error.
-        """
-        limit = checks.max_unknown_rise
-        if limit is False:
-            return
-        columns = self.columns
-        _refuse_rises(columns, {"": sums}, limit)
-        risen = {
-            name: unknown
-            for name, unknown in columns.items()
-            if _has_risen(unknown, sums[name], sums[ROWS], 0, len(columns))
-        }
-        if risen:
-            _refuse_rises(risen, by_period(), limit)
-
 
 class UnusualRows:
     """Both kinds of count, which an engine takes while it writes, so that they cost no scan."""
@@ -173,6 +154,25 @@ class UnusualRows:
 
     def added_to(self, rules: Rules) -> Rules:
         return self.unknown.added_to(self.thin.added_to(rules))
+
+
+def check_unknown(columns: Mapping[str, UnknownValues], sums: Sums, checks: CheckSettings, by_period: Callable[[], Mapping[str, Sums]]) -> None:
+    """Fails if a feature's unknown values have risen by more than the limit, in all or in any period.
+
+    One bad day hides among many good ones, so a rise within the limit is traced to its periods. That
+    may take a scan, so `by_period` is asked only if some feature has risen beyond sampling error.
+    """
+    limit = checks.max_unknown_rise
+    if limit is False:
+        return
+    _refuse_rises(columns, {"": sums}, limit)
+    risen = {
+        name: unknown
+        for name, unknown in columns.items()
+        if _has_risen(unknown, sums[name], sums[ROWS], 0, len(columns))
+    }
+    if risen:
+        _refuse_rises(risen, by_period(), limit)
 
 
 def _has_risen(unknown: UnknownValues, count: int, rows: int, limit: float, tests: int) -> bool:
@@ -197,7 +197,8 @@ def _refuse_rises(columns: Mapping[str, UnknownValues], periods: Mapping[str, Su
         lines[_MAX_LISTED:] = [f"\n  And {len(lines) - _MAX_LISTED:,} more."]
     if lines:
         raise FailedCheck(
-            f"Missing and unseen values rose by more than checks.max_unknown_rise = {limit:g}:{''.join(lines)}",
+            f"Missing and unseen values rose by more than checks.max_unknown_rise = {limit:g}:"
+            f"{''.join(lines)}",
             "Look for a column that is empty, absent from some files or coded differently, and run again. "
             "If the rows are right, raise checks.max_unknown_rise or set it to false.",
         )

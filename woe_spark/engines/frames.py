@@ -18,7 +18,6 @@ from woe_spark.scans.arrow_columns import arrow_feature_type
 from woe_spark.values.description import BLANKS
 from woe_spark.values.value_text import value_text
 
-
 # By the first letter of pandas' name for a frequency.
 _PERIOD_LENGTHS = {
     "D": "day",

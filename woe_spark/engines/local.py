@@ -24,10 +24,9 @@ import pyarrow.compute as pc
 from woe_spark.binning.counting.rows import TALLY
 from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
 from woe_spark.binning.woe import information, weight_of_evidence
-from woe_spark.deploy.apply import stored_levels, local_zone, outputs_of_values, zone_of
+from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels, zone_of
 from woe_spark.deploy.unusual_rows import ThinRows
-from woe_spark.errors import DataError, SettingsError
-from woe_spark.locations import filesystem
+from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
 from woe_spark.scans.arrow_columns import arrow_feature_type, is_bytes, is_empty, is_float32
@@ -41,7 +40,16 @@ from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.parser import Parse, Parser
 
 from . import pieces as spooling
-from .frames import PANDAS, Library, category_order, holds_periods, library_of, period_length, readable, stream_of
+from .frames import (
+    PANDAS,
+    Library,
+    category_order,
+    holds_periods,
+    library_of,
+    period_length,
+    readable,
+    stream_of,
+)
 from .pieces import FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
 from .scoring import Scoring
 from .table import NO_TYPE, Cached, Source
@@ -229,7 +237,7 @@ class LocalTable(LocalSource):
         return replace(self, parsers=parsers, numbers_with_words=self.numbers_with_words | with_words)
 
     def where(self, condition: str, setting: str = "input.filter") -> "LocalTable":
-        """The rows that meet a condition in Spark's SQL. Raises NeedsSpark unless it surely means the same."""
+        """The rows that meet a condition in Spark's SQL. Raises NeedsSpark if its meaning is in doubt."""
         from woe_spark.values.sql import spark_condition
 
         parsed = spark_condition(condition, setting, self.schema)
@@ -263,7 +271,9 @@ class LocalTable(LocalSource):
         dropped = scoring.dropped(self.names)
         features = {feature.name for feature in scoring.rules.features}
         rows = self.to_arrow([name for name in self.names if name in features or name not in dropped])
-        added = _added_columns(scoring, {name: self.parsed(rows[name].combine_chunks(), name) for name in features})
+        added = _added_columns(
+            scoring, {name: self.parsed(rows[name].combine_chunks(), name) for name in features}
+        )
         kept = {name: rows[name] for name in self.names if name not in dropped}
         return self.library.from_arrow(pa.table(kept | added))
 

@@ -172,7 +172,9 @@ def write_blocks(scan: Scan, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.R
         yield pa.record_batch([[group], [_to_block(rows).to_pybytes()]], schema=BLOCKS)
 
 
-def read_blocks(columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def read_blocks(
+    columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     """Runs `work` on the batches that `write_blocks` put aside."""
     blocks = (block.as_buffer() for rows in cached for block in rows["block"])
     return work(rows for block in blocks for rows in _from_block(block, columns))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from woe_spark.deploy.unusual_rows import Sums, UnusualRows
+from woe_spark.deploy.unusual_rows import Sums, UnusualRows, check_unknown
 from woe_spark.engines.local import LocalSource
 from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
@@ -22,7 +22,7 @@ from woe_spark.io.write_formats import FORMATS, knows_option
 from woe_spark.io.write_local import LocalRows
 from woe_spark.locations import locate
 from woe_spark.settings import InputSettings, OutputSettings, Settings
-from woe_spark.settings.connections import is_jdbc
+from woe_spark.settings.output import is_jdbc
 from woe_spark.validation.checks import check_rows
 
 from .files import writable
@@ -125,10 +125,14 @@ class TableOutput(ABC):
         assert isinstance(source, SparkTable)
         input = self._settings.input
         if input.path is None and (location := self.location(source.frame.sparkSession)):
-            refuse_overlap(location, files_behind(source.frame, None if is_jdbc(input.format) else input.table))
+            refuse_overlap(
+                location, files_behind(source.frame, None if is_jdbc(input.format) else input.table)
+            )
         return SparkRows(source, scoring, unusual)
 
-    def _conform(self, source: Source, rows: "LocalRows | SparkRows", types: Mapping[str, str], remedy: str) -> None:
+    def _conform(
+        self, source: Source, rows: "LocalRows | SparkRows", types: Mapping[str, str], remedy: str
+    ) -> None:
         """Gives a new partition's numbers the `types` of the others, unless the user has set theirs."""
 
         def is_blank(column: str) -> bool:
@@ -138,7 +142,9 @@ class TableOutput(ABC):
             wanted = {name: kind for name, kind in types.items() if name not in self._settings.input.types}
             rows.convert(conversions(rows.types, wanted, keys, is_blank, remedy))
 
-    def _check(self, rows: "LocalRows | SparkRows", unusual: UnusualRows, record: RunRecord, written: int) -> None:
+    def _check(
+        self, rows: "LocalRows | SparkRows", unusual: UnusualRows, record: RunRecord, written: int
+    ) -> None:
         checks = self._settings.checks
         record.rows = {"read": written, "used": written, "left_out": {}}
         check_rows(written, checks)
@@ -147,7 +153,7 @@ class TableOutput(ABC):
             return
         sums = rows.sums(written)
         record.rows_in_thin_bins = unusual.thin.by_feature(sums)
-        unusual.unknown.check(sums, checks, partial(self._periods, rows))
+        check_unknown(unusual.unknown.columns, sums, checks, partial(self._periods, rows))
         for warning in unusual.thin.warnings(record.rows_in_thin_bins, written):
             _log.warning("%s", warning)
             record.warnings.append(warning)

@@ -25,6 +25,8 @@ from .float32 import as_decimals
 # A value that an expression names with = or IN, after its column.
 Listed = frozenset[tuple[str, Any]]
 
+_BOOLEAN = pa.bool_()
+
 
 class Expression(ABC):
     """A value for each row. Nulls follow SQL, so a condition may be true, false or null."""
@@ -62,7 +64,9 @@ class Expression(ABC):
         absent = set()
         for column, among in self._lists():
             found = pc.is_in(pa.array(among, column.type), column.values(batch)).to_pylist()
-            absent |= {(column.name, value) for value, is_found in zip(among, found, strict=True) if not is_found}
+            absent |= {
+                (column.name, value) for value, is_found in zip(among, found, strict=True) if not is_found
+            }
         return frozenset(absent)
 
     def _lists(self) -> Iterator[tuple["Column", tuple[Any, ...]]]:
@@ -130,7 +134,7 @@ class IsIn(Expression):
 
     operand: Expression
     among: tuple[Any, ...]
-    type: pa.DataType = pa.bool_()
+    type: pa.DataType = _BOOLEAN
 
     @property
     def parts(self) -> tuple[Expression, ...]:
@@ -152,7 +156,7 @@ class Call(Expression):
 
     function: str
     arguments: tuple[Expression, ...]
-    type: pa.DataType = pa.bool_()
+    type: pa.DataType = _BOOLEAN
 
     @property
     def parts(self) -> tuple[Expression, ...]:

@@ -283,7 +283,9 @@ class _SparkParser(_Parser):
         fields = [field for field in self.schema if field.name.lower() == node.name.lower()]
         if len(fields) != 1:
             hint = suggestion(node.name, self.schema.names) or f" It has {listing(self.schema.names, 20)}."
-            problem = "which fits several columns. Rename them." if fields else f"which the table lacks.{hint}"
+            problem = (
+                "which fits several columns. Rename them." if fields else f"which the table lacks.{hint}"
+            )
             raise SettingsError(f"{self.setting} names {node.name!r}, {problem}")
         kind = _evaluated_type(fields[0].type)
         if kind is None:

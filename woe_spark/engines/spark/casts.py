@@ -19,5 +19,3 @@ def widest(kinds: Collection[T.DataType]) -> str:
     scale = max(kind.scale for kind in decimals)
     digits = max([*(kind.precision - kind.scale for kind in decimals), *(_WHOLE_DIGITS[k] for k in whole)])
     return f"decimal({min(digits + scale, _MAX_DIGITS)},{scale})"
-
-

@@ -110,8 +110,8 @@ def test_text_is_read_back_by_pythons_own_parsers(write, format):
 def test_a_run_replaces_its_partitions_and_takes_their_types(write, format):
     def stored():
         if format == "delta":
-            return pytest.importorskip("deltalake").DeltaTable("out").to_pyarrow_table().sort_by("day")
-        return pq.read_table("out").sort_by("day")
+            return pytest.importorskip("deltalake").DeltaTable("out").to_pyarrow_dataset().to_table().sort_by("n")
+        return pq.read_table("out").sort_by("n")
 
     if format == "delta":
         pytest.importorskip("deltalake")

@@ -10,12 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from woe_spark.io.write_spark import SparkRows
 
 import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.cli import main
-from woe_spark.io.write_spark import writer
+from woe_spark.io.write_spark import SparkRows, writer
 from woe_spark.settings import OutputSettings
 
 SCORE = "score --model card.json --input days"

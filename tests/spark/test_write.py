@@ -2,17 +2,14 @@ import csv
 import json
 
 import pytest
-from woe_spark.engines.spark.catalog import check_table
 
 from woe_spark.engines.spark.sql_text import literal_frame
-from woe_spark.io.catalog import files_behind
 from woe_spark.errors import SettingsError
-from woe_spark.io.catalog import table_location, write_table
+from woe_spark.io.catalog import check_table, files_behind, table_location, write_table
 from woe_spark.io.write_spark import write_files
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
 from woe_spark.storage.folder import refuse_overlap
-from woe_spark.storage.record import RunRecord
 
 TEXTS = ["  padded ", 'say "hi", twice', "two\nlines", "back\\slash\\", "007", "東京", "#hash"]
 

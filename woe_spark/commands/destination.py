@@ -27,7 +27,9 @@ class FolderDestination(Destination):
             raise SettingsError("No output is set. Pass --output FOLDER or set output.path.")
         refuse_overlap(locate(output.path), self.inputs)
         writes_model = self.command.writes == "model"
-        self.staging = Staging(OutputFolder(output.path, None, output.mode == "overwrite", None, writes_model))
+        self.staging = Staging(
+            OutputFolder(output.path, None, output.mode == "overwrite", None, writes_model)
+        )
         self.name = self.staging.name
         self.publish = self.staging.publish
         self.abandon = self.staging.abandon

@@ -156,7 +156,12 @@ class UnusualRows:
         return self.unknown.added_to(self.thin.added_to(rules))
 
 
-def check_unknown(columns: Mapping[str, UnknownValues], sums: Sums, checks: CheckSettings, by_period: Callable[[], Mapping[str, Sums]]) -> None:
+def check_unknown(
+    columns: Mapping[str, UnknownValues],
+    sums: Sums,
+    checks: CheckSettings,
+    by_period: Callable[[], Mapping[str, Sums]],
+) -> None:
     """Fails if a feature's unknown values have risen by more than the limit, in all or in any period.
 
     One bad day hides among many good ones, so a rise within the limit is traced to its periods. That

@@ -9,7 +9,7 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 import woe_spark as ws
-from woe_spark.engines.spark.write import write_files
+from woe_spark.io.write_spark import write_files
 from woe_spark.settings import OutputSettings
 
 

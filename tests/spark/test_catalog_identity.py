@@ -2,8 +2,8 @@
 
 import pytest
 
-from woe_spark.engines.spark import catalog
 from woe_spark.errors import SettingsError
+from woe_spark.io import catalog
 from woe_spark.settings import OutputSettings
 
 OUTPUT = OutputSettings(table="granted.scored")

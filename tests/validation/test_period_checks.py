@@ -2,7 +2,8 @@
 
 import pytest
 
-from woe_spark.deploy.unusual_rows import Period, UnknownValues, check_periods
+from woe_spark.commands.destination import Period, check_periods
+from woe_spark.deploy.unusual_rows import UnknownValues
 from woe_spark.errors import DataError
 from woe_spark.settings import CheckSettings
 

@@ -48,7 +48,7 @@ def partitioned(output: OutputSettings, source: InputSettings) -> OutputSettings
 
 def files_behind(frame: "DataFrame", table: str | None) -> list[str]:
     """The inputs of a catalog table or a query, which only Spark can name."""
-    from woe_spark.engines.spark.catalog import table_location
+    from woe_spark.io.catalog import table_location
 
     location = table_location(frame.sparkSession, table)
     return [location] if location else [locate(unquote(uri)) for uri in frame.inputFiles()]

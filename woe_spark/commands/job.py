@@ -27,8 +27,7 @@ from woe_spark.storage.files import write_bytes
 from woe_spark.storage.folder import refuse_overlap
 from woe_spark.storage.record import RunRecord
 
-from .destination import DatabaseDestination, Destination, TableDestination
-from .folder_destination import FolderDestination
+from .destination import DatabaseDestination, Destination, FolderDestination, TableDestination
 from .inputs import check_record_path, files_behind, input_paths, partitioned, require_input, scope_of
 from .stopping import Stopped, ignore_stops, stoppable
 
@@ -38,9 +37,10 @@ if TYPE_CHECKING:
 
     from woe_spark.binning.target import RowCounts
     from woe_spark.engines.spark.table import SparkTable
-    from woe_spark.engines.spark.thin_rows import ObservedThinRows
     from woe_spark.storage.publish import Staging
     from woe_spark.values.needs import Needs
+
+    from .destination import ObservedThinRows
 
 log = logging.getLogger(__name__)
 
@@ -161,8 +161,10 @@ class Job:
             return self._destination.write(frame, partial(self._check, observed))
 
     def _check(self, observed: "ObservedThinRows", rows: int) -> None:
-        from woe_spark.deploy.unusual_rows import check_periods, check_unknown
+        from woe_spark.deploy.unusual_rows import check_unknown
         from woe_spark.validation.checks import check_rows
+
+        from .destination import check_periods
 
         record = self._record
         record.rows = {"read": rows, "used": rows, "left_out": {}}

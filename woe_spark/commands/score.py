@@ -1,13 +1,12 @@
 """`woe-spark score`: a table in; the same table with scores and reasons out."""
 
 from woe_spark.api import needs
-from woe_spark.engines.spark.source import SparkSource
-from woe_spark.engines.spark.thin_rows import ObservedThinRows
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.storage.fitted import hash_of
 from woe_spark.workflows.inputs import load
 
+from .destination import ObservedThinRows, SparkSource
 from .job import Job
 
 

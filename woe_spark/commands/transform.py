@@ -1,11 +1,10 @@
 """`woe-spark transform`: a table in; the same table with its WOE out."""
 
 from woe_spark.api import needs
-from woe_spark.engines.spark.source import SparkSource
-from woe_spark.engines.spark.thin_rows import ObservedThinRows
 from woe_spark.storage.fitted import hash_of
 from woe_spark.workflows.inputs import bins_of, load, stored_value
 
+from .destination import ObservedThinRows, SparkSource
 from .job import Job
 
 

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.model import BinnedFeature
-from woe_spark.binning.models import AnyModel
+from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.metrics.significance import wilson
 from woe_spark.scans.arrays import Flags
 from woe_spark.scorecard.terms import Term
@@ -40,11 +39,11 @@ _MARGIN = 0.01
 _MIN_ROWS = 10
 
 
-def _thin_or_empty(feature: BinnedFeature) -> Flags:
+def _thin_or_empty(feature: Feature) -> Flags:
     return feature.thin | (np.array(feature.rows) == 0)
 
 
-def _training_share(feature: BinnedFeature) -> float:
+def _training_share(feature: Feature) -> float:
     """New rows may be sampled as the training rows were, or be the population that the weights stand for."""
     thin = _thin_or_empty(feature)
     return max(float(np.dot(sizes, thin) / np.sum(sizes)) for sizes in (feature.rows, feature.counts))
@@ -54,7 +53,7 @@ def _training_share(feature: BinnedFeature) -> float:
 class ThinRows:
     """An engine adds the `columns` with the other outputs, sums them and drops them."""
 
-    model: AnyModel
+    model: BinnedModel
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -103,7 +102,7 @@ class UnknownValues:
     training_rows: int
 
     @classmethod
-    def of(cls, feature: BinnedFeature) -> UnknownValues:
+    def of(cls, feature: Feature) -> UnknownValues:
         bins = feature.bins
         rows = np.array(feature.rows)
         if feature.stored:
@@ -126,7 +125,7 @@ class UnknownValues:
 class UnknownRows:
     """An engine adds the `columns` with the other outputs, sums them and drops them."""
 
-    model: AnyModel
+    model: BinnedModel
 
     @cached_property
     def columns(self) -> dict[str, UnknownValues]:
@@ -147,7 +146,7 @@ class UnknownRows:
 class UnusualRows:
     """Both kinds of count, which an engine takes while it writes, so that they cost no scan."""
 
-    def __init__(self, model: AnyModel) -> None:
+    def __init__(self, model: BinnedModel) -> None:
         self.thin = ThinRows(model)
         self.unknown = UnknownRows(model)
         self.columns = (*self.thin.columns, *self.unknown.columns)

@@ -21,8 +21,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.rows import TALLY
-from woe_spark.binning.counting.stored_levels import LEVEL_TALLIES, LevelRequest, LevelSummary
+from woe_spark.binning.counters import LEVEL_TALLIES, TALLY, LevelRequest, LevelSummary
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels, zone_of
 from woe_spark.deploy.unusual_rows import ThinRows

@@ -10,10 +10,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import types as T
 
-from woe_spark.engines.spark.casts import exact_cast, widest, with_casts
+from woe_spark.engines.spark.casts import widest
 from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.errors import DataError
+from woe_spark.io.write_spark import exact_cast, with_casts
 from woe_spark.locations import for_people
 
 from .files import Files, open_bytes

@@ -240,7 +240,12 @@ VERMILION = "#d55e00"
 GREEN = "#009e73"
 INK = "#1f2933"
 GREY = "#7b8794"
-PALETTE = (BLUE, ORANGE, GREEN, VERMILION, SKY, "#cc79a7", "#f0e442", INK, GREY, "#6a3d9a", "#8c564b")
+# The rest of that palette, and then further colours for a target with many classes.
+PALETTE = (
+    *(BLUE, ORANGE, GREEN, VERMILION, SKY, "#cc79a7", "#f0e442", INK, GREY, "#6a3d9a"),
+    *("#8c564b", "#98df8a", "#ff9896", "#17becf", "#c5b0d5", "#808000", "#ffbb78"),
+    *("#a50f15", "#d9d9d9", "#004d40"),
+)
 
 Values = Sequence[float | None]
 

@@ -36,11 +36,17 @@ class Scale:
     slanted: bool = False
 
     def place(self, values: Floats) -> Floats:
-        return np.round(100 * (values - self.start) / (self.end - self.start), 2)
+        return np.round(100 * (values - self.start) / (self.end - self.start), 2) + 0.0
 
     def reversed(self) -> "Scale":
         """SVG measures downwards, and a vertical axis upwards."""
         return Scale(self.end, self.start, {round(100 - at, 2): text for at, text in self.ticks.items()})
+
+    def is_minor(self, tick: int) -> bool:
+        """Whether a narrow screen may hide this tick's label. Every other one stays, and zero among them."""
+        labels = list(self.ticks.values())
+        zero = labels.index("0") if "0" in labels else 0
+        return len(labels) > 2 and (tick - zero) % 2 == 1
 
     @property
     def letters(self) -> int:

@@ -15,7 +15,8 @@ import woe_spark as ws
 from .harness import peak_megabytes, session
 
 # The scores rise through 10 equal blocks. In block b, the first b + 1 rows of every 20 are events.
-BLOCKS, PERIOD = 10, 20
+BLOCKS = 10
+PERIOD = 20
 # Multiplying by a prime above the number of rows permutes the ranks, so every file holds every score range.
 SCRAMBLE = 2_654_435_761
 

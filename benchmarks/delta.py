@@ -17,12 +17,14 @@ import woe_spark as ws
 
 from .harness import SCRATCH, check, race, report, session, table
 
-FEATURES, MONTHS = 50, 4
+FEATURES = 50
+MONTHS = 4
 
 
 def tables(rows: int) -> tuple[str, str]:
     """The Delta table and the plain folder, written on first use."""
-    delta, plain = SCRATCH / f"{rows}-delta", SCRATCH / f"{rows}-live"
+    delta = SCRATCH / f"{rows}-delta"
+    plain = SCRATCH / f"{rows}-live"
     if not (plain / "_SUCCESS").exists():
         for folder in (delta, plain):
             shutil.rmtree(folder, ignore_errors=True)
@@ -46,7 +48,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     asked = parser.parse_args()
-    (delta, plain), spark = tables(asked.rows), session()
+    (delta, plain) = tables(asked.rows)
+    spark = session()
     print(
         f"{asked.rows:,} rows x {FEATURES} features, Spark {spark.version}, median of {asked.rounds} rounds"
     )

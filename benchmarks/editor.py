@@ -24,7 +24,8 @@ from woe_spark.editor.session import EditSession
 
 from .harness import SCRATCH, check, report, table
 
-ROWS, ROUNDS = 20_000, 9
+ROWS = 20_000
+ROUNDS = 9
 SETTLED = ".woe-editor[aria-busy=false]"
 # From a key going down to the frame that shows the answer.
 STOPWATCH = """() => {

@@ -18,7 +18,8 @@ def widths(spark: SparkSession) -> None:
     """Spark compiles up to 100 columns into one method, so the cost can jump on either side of that."""
     for width in (20, 45, 90, 110, 500):
         path = table(60_000_000 // width // 8 * 8, width)
-        frame, model = spark.read.parquet(path), ws.fit(path, target="y")
+        frame = spark.read.parquet(path)
+        model = ws.fit(path, target="y")
         seconds, _ = race(
             {
                 "read": lambda f=frame: drain(f),
@@ -31,7 +32,8 @@ def widths(spark: SparkSession) -> None:
 
 
 def rows(spark: SparkSession) -> None:
-    small, large = table(5_000_000, 50), table(50_000_000, 50)
+    small = table(5_000_000, 50)
+    large = table(50_000_000, 50)
     seconds, _ = race(
         {"small": lambda: ws.fit(small, target="y"), "large": lambda: ws.fit(large, target="y")}, 1
     )
@@ -40,7 +42,8 @@ def rows(spark: SparkSession) -> None:
 
 
 def features(spark: SparkSession) -> None:
-    narrow, wide = table(100_000, 100), table(100_000, 1000)
+    narrow = table(100_000, 100)
+    wide = table(100_000, 1000)
     seconds, models = race(
         {"narrow": lambda: ws.fit(narrow, target="y"), "wide": lambda: ws.fit(wide, target="y")}, 2
     )
@@ -64,7 +67,8 @@ def tasks(spark: SparkSession) -> None:
 
 
 def levels(spark: SparkSession, count: int = 5_000_000) -> None:
-    path, saved = str(SCRATCH / "merchants"), SCRATCH / "merchant_model"
+    path = str(SCRATCH / "merchants")
+    saved = SCRATCH / "merchant_model"
     merchant = "concat('m', IF(id % 2 = 0, 0, id DIV 2)) AS merchant"
     spark.range(2 * count).selectExpr(merchant, "pmod(hash(id), 10) = 0 AS y").write.parquet(
         path, "overwrite"

@@ -3,6 +3,7 @@
 import os
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -14,7 +15,9 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 SCRATCH = Path(__file__).parent.parent / "out" / "benchmark"
-_FILE_ROWS, _LEVELS = 625_000, (5, 12, 50, 300)
+_FILE_ROWS = 625_000
+_LEVELS = (5, 12, 50, 300)
+_UNITS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 
 
 def session() -> SparkSession:
@@ -30,7 +33,7 @@ def table(rows: int, features: int, with_key: bool = False) -> str:
     Of every five features, one each is normal, a skewed amount, an age, mostly zero, and text with 5 to 300
     levels. Every third has 8% missing, and every seventh is U-shaped in risk.
     """
-    folder = SCRATCH / f"{rows}x{features}{'-keyed' * with_key}"
+    folder = SCRATCH / (f"{rows}x{features}-keyed" if with_key else f"{rows}x{features}")
     if not (folder / "_SUCCESS").exists():
         folder.mkdir(parents=True, exist_ok=True)
         files = max(8, rows // _FILE_ROWS)
@@ -45,7 +48,8 @@ def table(rows: int, features: int, with_key: bool = False) -> str:
 
 def _file(rows: int, features: int, seed: int) -> pa.Table:
     rng = np.random.default_rng([seed, features])
-    columns, log_odds = {}, np.full(rows, -2.6)
+    columns = {}
+    log_odds = np.full(rows, -2.6)
     for i in range(features):
         block, kind = divmod(i, 5)
         latent = rng.standard_normal(rows)
@@ -87,15 +91,29 @@ def race(entrants: Mapping[str, Callable[[], object]], rounds: int = 3) -> tuple
     return {name: statistics.median(times[1:] or times) for name, times in seconds.items()}, results
 
 
+def python(*arguments: object, code: int = 0) -> float:
+    """Runs a new Python process, and returns its peak memory in megabytes."""
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    check(process.returncode == code, f"{arguments} exited with {process.returncode}")
+    return usage.ru_maxrss / _UNITS_PER_MEGABYTE
+
+
+def command(*arguments: object, code: int = 0) -> float:
+    """Runs `woe-spark`, and returns its peak memory in megabytes."""
+    return python("-m", "woe_spark", *arguments, code=code)
+
+
 def peak_megabytes() -> float:
     """Of the whole process so far, so run a part alone to see its own."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _UNITS_PER_MEGABYTE
 
 
 def report(
     what: str, figure: float, unit: str, at_most: float | None = None, at_least: float | None = None
 ) -> None:
-    target = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
+    target = f"at most {at_most:.4g}" if at_most else f"at least {at_least:g}" if at_least else ""
     missed = figure > (at_most or np.inf) or figure < (at_least or -np.inf)
     print(f"{what:<52}{figure:>8.2f} {unit:<11}{target}{', MISSED' if missed else ''}", flush=True)
 

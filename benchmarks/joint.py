@@ -71,7 +71,8 @@ def _means(found: list[tuple[str, str, float, float]]) -> pd.DataFrame:
     """Prints the Gini and the seconds by table and entrant, and returns the Gini."""
     rows = pd.DataFrame(found, columns=["table", "entrant", "gini", "seconds"])
     gini, seconds = (rows.pivot_table(key, "table", "entrant", sort=False) for key in ("gini", "seconds"))
-    gini.loc["mean"], seconds.loc["mean"] = gini.mean(), seconds.mean()
+    gini.loc["mean"] = gini.mean()
+    seconds.loc["mean"] = seconds.mean()
     print(f"Gini\n{gini.round(4).to_string()}\n\nSeconds for one fit\n{seconds.round(1).to_string()}\n")
     return gini
 
@@ -112,7 +113,8 @@ def simulated(entrants: Sequence[str], seeds: int) -> None:
 
 
 def speed(rows: int, rounds: int) -> None:
-    path, _ = table(rows, 50, with_key=True), session()
+    path = table(rows, 50, with_key=True)
+    _ = session()
     run = partial(ws.run, path, "y", split={"keys": ["id"]})
     seconds, results = race({name: partial(run, scorecard=one) for name, one in CARDS.items()}, rounds)
     report("run with woe", seconds["woe"], "s")
@@ -123,7 +125,8 @@ def speed(rows: int, rounds: int) -> None:
 
 
 def wide(rows: int) -> None:
-    frame, start = pd.read_parquet(table(rows, 500, with_key=True)), time.perf_counter()
+    frame = pd.read_parquet(table(rows, 500, with_key=True))
+    start = time.perf_counter()
     result = ws.run(frame, "y", split={"keys": ["id"]}, scorecard=CARDS["joint"])
     report(f"joint on {rows:,} x 500, in memory", time.perf_counter() - start, "s")
     report("peak memory, with the table", peak_megabytes(), "MB")

@@ -10,7 +10,8 @@ from pyspark.ml.feature import Bucketizer
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-BINS, MIN_SHARE = 8, 0.05
+BINS = 8
+MIN_SHARE = 0.05
 
 
 def bucket_counts(frame: DataFrame, name: str, cuts: Sequence[float] | None) -> np.ndarray:
@@ -18,7 +19,8 @@ def bucket_counts(frame: DataFrame, name: str, cuts: Sequence[float] | None) -> 
     if cuts is not None:
         splits = [-np.inf, *cuts, np.inf]
         bucketizer = Bucketizer(splits=splits, inputCol=name, outputCol="bucket", handleInvalid="keep")
-        frame, name = bucketizer.transform(frame), "bucket"
+        frame = bucketizer.transform(frame)
+        name = "bucket"
     rows = frame.groupBy(name).agg(F.sum(1 - F.col("y")), F.sum("y")).collect()
     return np.array([row[1:] for row in sorted(rows, key=lambda row: (row[0] is None, row[0]))], float)
 
@@ -54,7 +56,8 @@ def optbinning(table: pa.Table, names: Sequence[str]) -> dict[str, float]:
 def fastbinning(rows: pa.Table, names: Sequence[str], texts: Sequence[str]) -> dict[str, float]:
     from fastbinning import CategoricalBinning, NumericalBinning
 
-    y, ivs = rows["y"].to_numpy(), {}
+    y = rows["y"].to_numpy()
+    ivs = {}
     for name in names:
         if name in texts:
             codes = pc.fill_null(rows[name].combine_chunks().indices, -1).to_numpy()
@@ -71,6 +74,7 @@ def mars_risk(table: pa.Table, names: Sequence[str], texts: Sequence[str]) -> di
     from mars.feature import MarsLiteOptBinner
 
     rows = pl.from_arrow(table, rechunk=False)
-    x, y = rows.select(names), rows["y"]
+    x = rows.select(names)
+    y = rows["y"]
     binner = MarsLiteOptBinner(n_bins=BINS, min_bin_size=MIN_SHARE).fit(x, y, cat_features=list(texts))
     return dict(binner.profile_bin_performance(x, y).select("feature", "IV").unique().iter_rows())

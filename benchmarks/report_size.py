@@ -23,7 +23,8 @@ def numbers(features, shift=0.0):
 
 
 def measure(case, save):
-    start, page = time.perf_counter(), SCRATCH / "report.html"
+    start = time.perf_counter()
+    page = SCRATCH / "report.html"
     save(page)
     print(f"{case:<52}{page.stat().st_size / 1e6:>6.2f} MB{time.perf_counter() - start:>7.1f} s")
 

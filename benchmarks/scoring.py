@@ -13,7 +13,9 @@ import woe_spark as ws
 
 from .harness import check, drain, race, report, session, table
 
-FEATURES, ROW_FEATURES, SAMPLE_ROWS = 50, 15, 100_000
+FEATURES = 50
+ROW_FEATURES = 15
+SAMPLE_ROWS = 100_000
 
 
 def card_of(sample: pa.Table, features: int) -> ws.Scorecard:
@@ -23,7 +25,8 @@ def card_of(sample: pa.Table, features: int) -> ws.Scorecard:
 
 def spark(path: str, rounds: int) -> None:
     sample = ds.dataset(path).head(SAMPLE_ROWS)
-    frame, card = session().read.parquet(path), card_of(sample, FEATURES)
+    frame = session().read.parquet(path)
+    card = card_of(sample, FEATURES)
     drain(frame)
     start = time.perf_counter()
     drain(card.score(frame))
@@ -40,13 +43,12 @@ def spark(path: str, rounds: int) -> None:
 
 def python(path: str, rounds: int) -> None:
     sample = ds.dataset(path).head(SAMPLE_ROWS)
-    card, exported = card_of(sample, ROW_FEATURES), {}
+    card = card_of(sample, ROW_FEATURES)
+    exported = {}
     exec(card.export("python"), exported)
     sample = sample.select(range(ROW_FEATURES))[:20_000]
-    rows, scorers = (
-        sample.to_pylist(),
-        {"the exported Python file": exported["score"], "card.score(dict)": card.score},
-    )
+    rows = sample.to_pylist()
+    scorers = {"the exported Python file": exported["score"], "card.score(dict)": card.score}
     seconds, results = race({name: lambda f=f: list(map(f, rows)) for name, f in scorers.items()}, rounds)
     for name, answers in results.items():
         scored = pa.Table.from_pylist([row | own for row, own in zip(rows, answers, strict=True)])

@@ -27,10 +27,14 @@ def simulate(seed: int, rows: int, pairs: int = 0, signal: float = 1) -> tuple[p
     The seed decides the number of features (10 to 35, correlated, a fifth to two thirds of them idle), their
     kinds, the event rate (5% to 35%) and how well the truth separates the classes.
     """
-    rng, size = np.random.default_rng([seed, rows]), rows + TEST_ROWS
-    count, idle = rng.integers(10, 36), rng.uniform(0.2, 0.67)
+    rng = np.random.default_rng([seed, rows])
+    size = rows + TEST_ROWS
+    count = rng.integers(10, 36)
+    idle = rng.uniform(0.2, 0.67)
     factors = rng.standard_normal((4, size))
-    columns, latents, log_odds = {}, [], np.zeros(size)
+    columns = {}
+    latents = []
+    log_odds = np.zeros(size)
     for i in range(count):
         loading = rng.choice([0, 0.3, 0.6, 0.9])
         z = loading * factors[i % 4] + np.sqrt(1 - loading**2) * rng.standard_normal(size)
@@ -66,7 +70,9 @@ def _feature(rng: np.random.Generator, z: np.ndarray) -> tuple[np.ndarray, np.nd
     effect = _standard(SHAPES[rng.integers(len(SHAPES))](z, rng.uniform(-0.5, 1)))
     if rng.random() < 0.3:
         gaps = rng.random(len(z)) < rng.uniform(0.02, 0.25)
-        values[gaps], effect[gaps], z = np.nan, rng.standard_normal(), np.where(gaps, 0, z)
+        values[gaps] = np.nan
+        effect[gaps] = rng.standard_normal()
+        z = np.where(gaps, 0, z)
     return values, z, effect
 
 
@@ -77,5 +83,6 @@ def _standard(values: np.ndarray) -> np.ndarray:
 def expected_gini(predicted: np.ndarray, p: np.ndarray) -> float:
     """The Gini of the predictions if each row were an event with its true probability."""
     ties = np.unique(predicted, return_inverse=True)[1]
-    events, non_events = np.bincount(ties, p) / p.sum(), np.bincount(ties, 1 - p) / (1 - p).sum()
+    events = np.bincount(ties, p) / p.sum()
+    non_events = np.bincount(ties, 1 - p) / (1 - p).sum()
     return float(2 * events @ (np.cumsum(non_events) - non_events / 2) - 1)

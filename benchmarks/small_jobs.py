@@ -3,7 +3,6 @@
 scripts/benchmark small_jobs [FOLDER], where FOLDER holds the public hmeq.csv
 """
 
-import subprocess
 import sys
 
 import pyarrow.csv
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 import woe_spark as ws
 
 from . import public_tables
-from .harness import SCRATCH, check, race, report, table
+from .harness import SCRATCH, command, python, race, report, table
 
 COUNT = """
 import sys
@@ -26,19 +25,13 @@ woe_spark.run(pandas.read_pickle(sys.argv[1]), "y")
 """
 
 
-def python(*arguments: object, code: int = 0) -> None:
-    done = subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    check(done.returncode == code, f"{arguments} exited with {done.returncode}")
-
-
-def command(*arguments: object, code: int = 0) -> None:
-    python("-m", "woe_spark", *arguments, code=code)
-
-
 if __name__ == "__main__":
-    small, out, counts = SCRATCH / "small.csv", SCRATCH / "small", SCRATCH / "fitted" / "counts.parquet"
+    small = SCRATCH / "small.csv"
+    out = SCRATCH / "small"
+    counts = SCRATCH / "fitted" / "counts.parquet"
     pyarrow.csv.write_csv(pq.read_table(table(1000, 20)), small)
     command("fit", "--input", table(5_000_000, 50), "--target", "y", "--output", counts.parent, "--no-report")
+    quick = ("--target", "y", "--no-report")
     seconds, _ = race(
         {
             "help": lambda: command("--help"),
@@ -46,7 +39,7 @@ if __name__ == "__main__":
             "rebin": lambda: command("rebin", "--counts", counts, "--output", out, "--no-report"),
             "search": lambda: ws.rebin(counts),
             "count": lambda: python("-c", COUNT, small),
-            "fit": lambda: command("fit", "--input", small, "--target", "y", "--output", out, "--no-report"),
+            "fit": lambda: command("fit", "--input", small, "--output", out, "--engine", "spark", *quick),
         }
     )
     report("--help", seconds["help"], "s", at_most=1)
@@ -54,7 +47,7 @@ if __name__ == "__main__":
     report("woe-spark rebin of 50 features", seconds["rebin"], "s", at_most=3)
     report("the search, with all else that rebin does", 1000 * seconds["search"] / 50, "ms each", at_most=50)
     report(
-        "fit on 1,000 rows, over starting Spark to count them",
+        "fit on Spark, over starting it to count 1,000 rows",
         seconds["fit"] / seconds["count"],
         "x",
         at_most=1.5,

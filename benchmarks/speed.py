@@ -14,14 +14,17 @@ import woe_spark as ws
 from . import peers
 from .harness import SCRATCH, check, drain, race, report, session, table
 
-FEATURES, CORES = 50, 2
+FEATURES = 50
+CORES = 2
 # The slow peers get one or two features of each kind, and their time is scaled up to all of them.
-LOOP_FEATURES, OPTBINNING_FEATURES = 10, 5
+LOOP_FEATURES = 10
+OPTBINNING_FEATURES = 5
 
 
 def fit(spark: SparkSession, path: str, rounds: int) -> None:
     frame = spark.read.parquet(path)
-    names, texts = frame.columns[:-1], [name for name, kind in frame.dtypes if kind == "string"]
+    names = frame.columns[:-1]
+    texts = [name for name, kind in frame.dtypes if kind == "string"]
     few = names[:OPTBINNING_FEATURES]
     seconds, results = race(
         {
@@ -54,7 +57,8 @@ def fit(spark: SparkSession, path: str, rounds: int) -> None:
 def memory(spark: SparkSession, path: str, rounds: int) -> None:
     """Everyone gets the same Arrow table, already in memory."""
     types = spark.read.parquet(path).drop("y").dtypes
-    names, texts = [name for name, _ in types], [name for name, kind in types if kind == "string"]
+    names = [name for name, _ in types]
+    texts = [name for name, kind in types if kind == "string"]
     rows = peers.read(path, names, texts)
     seconds, results = race(
         {
@@ -65,7 +69,8 @@ def memory(spark: SparkSession, path: str, rounds: int) -> None:
         },
         rounds,
     )
-    model, ours = results.pop("ours"), seconds["ours"]
+    model = results.pop("ours")
+    ours = seconds["ours"]
     check(model == ws.fit(path, target="y"), "the two engines give different models")
     _compare_ivs(model, results)
     report("fit on an Arrow table", ours, "s")
@@ -90,7 +95,8 @@ def _compare_ivs(model: ws.Model, others: dict[str, dict[str, float]]) -> None:
 
 def run(spark: SparkSession, path: str, rounds: int) -> None:
     keyed = table(spark.read.parquet(path).count(), FEATURES, with_key=True)
-    frame, options = spark.read.parquet(keyed), {"target": "y", "split": {"keys": ["id"]}}
+    frame = spark.read.parquet(keyed)
+    options = {"target": "y", "split": {"keys": ["id"]}}
     seconds, results = race(
         {
             "read": lambda: drain(spark.read.parquet(path)),
@@ -106,8 +112,10 @@ def run(spark: SparkSession, path: str, rounds: int) -> None:
 
 
 def transform(spark: SparkSession, path: str, rounds: int) -> None:
-    frame, model = spark.read.parquet(path), ws.fit(path, target="y")
-    copy, encoded = str(SCRATCH / "copy"), str(SCRATCH / "encoded")
+    frame = spark.read.parquet(path)
+    model = ws.fit(path, target="y")
+    copy = str(SCRATCH / "copy")
+    encoded = str(SCRATCH / "encoded")
     seconds, _ = race(
         {
             "read": lambda: drain(frame),
@@ -149,7 +157,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     asked = parser.parse_args()
-    folder, spark = table(asked.rows, FEATURES), session()
+    folder = table(asked.rows, FEATURES)
+    spark = session()
     print(
         f"{asked.rows:,} rows x {FEATURES} features, Spark {spark.version}, median of {asked.rounds} rounds"
     )

@@ -30,7 +30,8 @@ def with_other_targets(source: Path) -> str:
     if not (folder / "_SUCCESS").exists():
         folder.mkdir(exist_ok=True)
         for seed, file in enumerate(sorted(source.glob("*.parquet"))):
-            rows, rng = pq.read_table(file), np.random.default_rng(seed)
+            rows = pq.read_table(file)
+            rng = np.random.default_rng(seed)
             y = rows["y"].to_numpy()
             risk = y + 0.5 * np.log(rows["f1"].to_numpy()) - 5 + rng.standard_normal(len(y))
             trials = rng.integers(1, 20, len(y))
@@ -52,17 +53,16 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     asked = parser.parse_args()
-    path, spark = with_other_targets(Path(table(asked.rows, FEATURES))), session()
+    path = with_other_targets(Path(table(asked.rows, FEATURES)))
+    spark = session()
     print(
         f"{asked.rows:,} rows x {FEATURES} features, Spark {spark.version}, median of {asked.rounds} rounds"
     )
     names = [f"f{i}" for i in range(FEATURES)]
     fits = {kind: lambda own=own: ws.fit(path, include=names, **own) for kind, own in KINDS.items()}
     seconds, models = race(fits, asked.rounds)
-    bins, mean = (
-        models["continuous"].bins("f1"),
-        spark.read.parquet(path).selectExpr("avg(amount)").first()[0],
-    )
+    bins = models["continuous"].bins("f1")
+    mean = spark.read.parquet(path).selectExpr("avg(amount)").first()[0]
     check(np.isclose((bins["count"] * bins["mean"]).sum() / bins["count"].sum(), mean), "the mean amount")
     usual = seconds.pop("two classes")
     report("fit on two classes", usual, "s")

@@ -17,7 +17,8 @@ import woe_spark as ws
 
 from . import public_tables
 
-WINE, BERLIN = "winequality-white", "berlin_accidents_2019"
+WINE = "winequality-white"
+BERLIN = "berlin_accidents_2019"
 CONTINUOUS = {
     WINE: "quality",
     "german_credit": "credit_amount",
@@ -68,7 +69,8 @@ def log_loss(x: pd.DataFrame, y: pd.Series, held_out: np.ndarray) -> dict[str, f
 
     optbinning takes only numeric features for several classes.
     """
-    x, y = x.select_dtypes("number"), pd.Series(pd.factorize(y, sort=True)[0])
+    x = x.select_dtypes("number")
+    y = pd.Series(pd.factorize(y, sort=True)[0])
     train = x.assign(target=y)[~held_out]
     cuts = {
         name: {"cuts": MulticlassOptimalBinning().fit(train[name], train.target).splits.tolist()}

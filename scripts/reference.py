@@ -19,6 +19,8 @@ from woe_spark.settings.section import Section
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Written by scripts/reference.py. Change the code, and run that. -->"
+# How commands drive a result. Users have no need of them.
+_FOR_COMMANDS = ("document", "write_files", "notes")
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 _SETTINGS_INTRODUCTION = """\
 Every key of a settings file. `--set section.key=value` and Python's keywords take the same names and values.
@@ -56,7 +58,7 @@ def _settings_blocks() -> Iterator[str]:
         new = {key: field for key, field in keys.items() if key not in listed}
         for earlier in dict.fromkeys(listed[key] for key in keys if key in listed):
             absent = [f"`{key[0]}`" for key, table in listed.items() if table == earlier and key not in keys]
-            but = f" but {', '.join(absent)}" * bool(absent)
+            but = f" but {', '.join(absent)}" if absent else ""
             yield f"The keys of `[{earlier}]`{but}{', and:' if new else '.'}"
         if new:
             rows = [_row(key, field) for (key, _), field in new.items()]
@@ -121,8 +123,12 @@ def _api_blocks() -> Iterator[str]:
 
 
 def members(kind: type) -> Iterator[tuple[str, Any]]:
-    for name, value in vars(kind).items():
-        if name[0] != "_" and (inspect.isfunction(value) or isinstance(value, property | cached_property)):
+    """The methods and properties that users call, with those inherited from this package's classes."""
+    own = [vars(base) for base in kind.__mro__ if base.__module__.startswith("woe_spark")]
+    for name in dict.fromkeys(name for names in own for name in names):
+        value = inspect.getattr_static(kind, name)
+        is_public = name[0] != "_" and name not in _FOR_COMMANDS
+        if is_public and (inspect.isfunction(value) or isinstance(value, property | cached_property)):
             yield name, value
 
 
@@ -145,7 +151,22 @@ def _parameters(function: Any) -> str:
 
 def _text(value: Any) -> str:
     paragraphs = (inspect.getdoc(value) or "").split("\n\n")
-    return "\n\n".join(f"```pycon\n{one}\n```" if one.startswith(">>>") else one for one in paragraphs)
+    return "\n\n".join(map(_paragraph, paragraphs))
+
+
+def _paragraph(text: str) -> str:
+    """A paragraph of a docstring as Markdown."""
+    heading, _, rest = text.partition("\n")
+    body = textwrap.dedent(rest)
+    if text.startswith(">>>"):
+        return f"```pycon\n{text}\n```"
+    if heading in ("Example:", "Examples:"):
+        return _paragraph(body)
+    if heading in ("Args:", "Attributes:"):
+        return re.sub(r"(?m)^([*\w, ]+):", r"- `\1`:", re.sub(r"\n +", " ", body))
+    if heading in ("Returns:", "Raises:"):
+        return f"{heading} {' '.join(body.split())}"
+    return text
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from woe_spark.values.feature_types import MICROS_PER_DAY
 from woe_spark.values.value_text import number_text
 
 from . import inputs
+from .apply import outputs_of_bins
 from .columns import require_free
 from .rules import Banding, Rules
 
@@ -29,8 +30,6 @@ _SEARCHED_ROWS = 50_000
 _EPOCH = dt.datetime(1970, 1, 1)
 _ARROW_TYPES = {"boolean": pa.bool_(), "date": pa.date32(), "timestamp": pa.timestamp("us")}
 
-OutputsOfBins = Callable[[Rules, Sequence[Integers]], dict[str, pa.Array]]
-
 
 class Probes(NamedTuple):
     """The values that one feature is tried with, what each tests, and its bin."""
@@ -40,7 +39,7 @@ class Probes(NamedTuple):
     bins: Integers
 
 
-def cases_table(rules: Rules, model_hash: str, outputs_of_bins: OutputsOfBins) -> pa.Table:
+def cases_table(rules: Rules, model_hash: str) -> pa.Table:
     """Each row's number and purpose, its features, and the expected answers."""
     inputs.require_listed_levels(rules, "a table of cases")
     probes = [_probes(feature, rules.failing_bins(i)) for i, feature in enumerate(rules.features)]

@@ -1,19 +1,102 @@
-"""The columns that applying a model reads and adds, whichever engine does it."""
+"""The columns that a model or a card reads and adds. What is added here reaches every scorer and export."""
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from woe_spark.errors import DataError, listing, suggestion
-from woe_spark.scorecard.terms import Binned, Term
+from woe_spark.binning.model import BinnedModel
+from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.fallback import fallbacks
+from woe_spark.scorecard.terms import Binned, Shortfalls, Term
 
-from .rules import Lookup, Rules
+from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
 
 if TYPE_CHECKING:
-    from woe_spark.settings import ScoreSettings
+    from woe_spark.settings import ScoreSettings, Settings, TransformSettings
 
 PREFIX_REMEDY = "Rename it, or set score.prefix."
+
+
+def rules_of(fitted: BinnedModel | AnyCard, settings: "Settings", model_hash: str | None = None) -> Rules:
+    """The rules of `score` for a card, and those of `transform` for a model.
+
+    Given a `model_hash`, a card's rules also have that column if the settings ask for it.
+    """
+    if not isinstance(fitted, AnyCard):
+        return model_rules(fitted, settings.transform)
+    rules = card_rules(fitted, settings.score)
+    return rules if model_hash is None else with_model_hash(rules, settings.score, model_hash)
+
+
+def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
+    outputs: list[tuple[str, Output]] = []
+    for position, feature in enumerate(model.features):
+        term = Term.single(position, feature)
+        stored = feature.stored is not None
+        for suffix, values in model.encodings(position).items():
+            outputs.append(
+                (f"{feature.name}_{suffix}", Lookup(term, tuple(values), "woe" if stored else None))
+            )
+        if settings.labels:
+            labels = tuple(one.label for one in feature.bins.bins)
+            outputs.append((label_column(feature), Lookup(term, labels, "level" if stored else None)))
+    require_free((name for name, _ in outputs), model.names)
+    return Rules(model.features, dict(outputs))
+
+
+def _table_rules(table: AdditiveTable, settings: "ScoreSettings") -> Rules:
+    if settings.reasons not in (0, 4):
+        raise SettingsError("score.reasons does not apply to a continuous target. Remove it.")
+    terms = (Term.single(*numbered) for numbered in enumerate(table.model.features))
+    points = tuple(map(Lookup, terms, table.points))
+    outputs: dict[str, Output] = {"prediction": Total(points, table.intercept.coefficient, table.link)}
+    outputs |= {f"{part.term.name}_points": part for part in points if settings.points}
+    outputs = {settings.prefix + name: output for name, output in outputs.items()}
+    require_free(outputs, table.model.names, PREFIX_REMEDY)
+    return Rules(table.model.features, outputs)
+
+
+def card_rules(card: AnyCard, settings: "ScoreSettings") -> Rules:
+    if isinstance(card, AdditiveTable):
+        return _table_rules(card, settings)
+    terms = card.terms
+    points = tuple(map(Lookup, terms, card.points))
+    log_odds = tuple(map(Lookup, terms, card.log_odds))
+    shortfalls = list(map(Shortfalls, terms, card.costs, card.wordings))
+    ranking = Ranking.of(shortfalls, card.reason_rules.summed, fallbacks(card))
+    outputs: list[tuple[str, Output]] = [
+        ("score", Total(points)),
+        ("probability", Total(log_odds, card.intercept.coefficient, "logistic")),
+        *_bandings(card, settings.prefix + "score"),
+        *((f"{part.term.name}_points", part) for part in points if settings.points),
+        *_reasons(ranking, settings.reasons),
+    ]
+    outputs = [(settings.prefix + name, output) for name, output in outputs]
+    require_free((name for name, _ in outputs), card.model.names, PREFIX_REMEDY)
+    return Rules(card.model.features, dict(outputs), ranking)
+
+
+def _bandings(card: Card, score: str) -> Iterator[tuple[str, Output]]:
+    if card.cutoff is not None:
+        yield "decision", Banding(score, (card.cutoff,), ("decline", "approve"))
+    if card.grades is not None:
+        yield "grade", Banding(score, card.grades.cuts, card.grades.names)
+
+
+def _reasons(ranking: Ranking, count: int) -> list[tuple[str, Output]]:
+    columns: dict[str, list[str | None]] = {"reason": [one.text for one in ranking.wordings]}
+    if any(one.code is not None for one in ranking.wordings):
+        columns["reason_code"] = [one.code for one in ranking.wordings]
+    outputs: list[tuple[str, Output]] = []
+    for name, texts in columns.items():
+        for rank in range(count):
+            unsaid = ranking.fallbacks if rank else 0
+            values = (None,) * (1 + unsaid) + tuple(texts[unsaid:])
+            outputs.append((f"{name}_{rank + 1}", NthReason(rank, values)))
+    return outputs
 
 
 def label_column(feature: Binned) -> str:

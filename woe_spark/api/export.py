@@ -1,0 +1,76 @@
+"""A model or a card as a file for another engine, rendered from the same rules that score it here."""
+
+import logging
+from collections.abc import Iterator
+
+from woe_spark.binning.model import BinnedModel
+from woe_spark.deploy.columns import rules_of
+from woe_spark.deploy.formats import FORMATS, Exported, Request, as_bytes, format_for
+from woe_spark.errors import SettingsError
+from woe_spark.locations import PathLike, locate
+from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.settings import Settings
+from woe_spark.storage.files import write_bytes
+from woe_spark.storage.fitted import hash_of
+from woe_spark.storage.folder import refuse_overlap
+from woe_spark.workflows.inputs import load, stored_value
+
+from .job import Job
+
+_log = logging.getLogger(__name__)
+ExportFormat = str  # TEMPORARY
+
+
+def export(
+    fitted: BinnedModel | AnyCard,
+    to: str,
+    settings: Settings,
+    dialect: str | None = None,
+    table: str | None = None,
+    path: PathLike | None = None,
+) -> Exported:
+    """Text, but bytes for ONNX and a table for the cases. It is also written to `path`, if given."""
+    format = format_for(to, dialect, table, None if path is None else str(path))
+    keys = settings.score.keys if isinstance(fitted, AnyCard) else settings.transform.keys
+    for warning in _unused_settings(fitted, settings):
+        _log.warning("%s", warning)
+    if keys and "keys" not in format.takes:
+        _log.warning("The keys are not used by an export to %s, only by SQL.", to)
+    model_hash = hash_of(fitted)
+    # The cases name their model anyway.
+    rules = rules_of(fitted, settings, None if to == "cases" else model_hash)
+    exported = format.render(Request(rules, model_hash, dialect or "", table or "", keys))
+    if path is not None:
+        write_bytes(path, as_bytes(exported, str(path)))
+    return exported
+
+
+def export_job(
+    job: Job,
+    model: str,
+    to: str = "sql",
+    dialect: str | None = None,
+    table: str | None = None,
+    output: str | None = None,
+) -> bytes | None:
+    """Writes the export to `output`, or else returns what the command is to print."""
+    if output is not None:
+        refuse_overlap(locate(output), [locate(model)])
+    elif to in FORMATS and not FORMATS[to].is_text:
+        raise SettingsError(f"{to.upper()} is not text. Name a file with --output.")
+    fitted = stored_value(load(model))
+    with job.stage("Exporting"):
+        exported = export(fitted, to, job.settings, dialect, table, output)
+    return as_bytes(exported) if output is None else None
+
+
+def _unused_settings(fitted: BinnedModel | AnyCard, settings: Settings) -> Iterator[str]:
+    """Warnings and not errors, since one settings file serves every command."""
+    if isinstance(fitted, AnyCard):
+        if settings.transform.labels:
+            yield "transform.labels is for a model, so the export of a card has no labels."
+        return
+    if settings.score.points:
+        yield "score.points is for a card, so the export of a model has no points."
+    if settings.transform.replace:
+        yield "An export cannot do transform.replace. For SQL, list transform.keys instead."

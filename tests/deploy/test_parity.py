@@ -6,7 +6,7 @@ import pytest
 import woe_spark as ws
 from tests.deploy.engines import as_seen
 from tests.deploy.subjects import SUBJECTS
-from woe_spark.deploy.fitted_rules import card_rules
+from woe_spark.deploy.columns import card_rules
 from woe_spark.settings import ScoreSettings
 
 SLOW = pytest.mark.cluster

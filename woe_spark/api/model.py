@@ -15,8 +15,8 @@ from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
 from woe_spark.workflows import outputs
 from woe_spark.workflows.carried import Sections
-from woe_spark.workflows.export import ExportFormat, export
 
+from .export import ExportFormat, export
 from .sources import Options, source_of
 
 if TYPE_CHECKING:

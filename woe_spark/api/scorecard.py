@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from woe_spark.api import needs
 from woe_spark.binning.fit import Fit
+from woe_spark.deploy.python_file import RowScorer
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.metrics.decisions.columns import carried_columns
@@ -18,9 +19,8 @@ from woe_spark.storage.fitted import to_bytes
 from woe_spark.workflows import outputs
 from woe_spark.workflows import scorecard as workflow
 from woe_spark.workflows.carried import Sections, carried_over, handed_on
-from woe_spark.workflows.export import ExportFormat, export
-from woe_spark.workflows.one_row import RowScorer
 
+from .export import ExportFormat, export
 from .model import Model, Names, fit_in
 from .sources import Options, source_of
 

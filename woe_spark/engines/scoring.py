@@ -5,8 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from woe_spark.binning.model import BinnedModel
-from woe_spark.deploy.columns import PREFIX_REMEDY, dropped_columns, require_free, with_model_hash
-from woe_spark.deploy.fitted_rules import card_rules, model_rules
+from woe_spark.deploy.columns import (
+    PREFIX_REMEDY,
+    card_rules,
+    dropped_columns,
+    model_rules,
+    require_free,
+    with_model_hash,
+)
 from woe_spark.deploy.rules import Rules
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.settings import ScoreSettings, Strategy, TransformSettings

@@ -3,12 +3,12 @@
 from rich.console import RenderableType
 from rich.text import Text
 
-from woe_spark.deploy.mismatches import Verification
+from woe_spark.deploy.mismatches import Mismatches
 
 from .terminal import figure, lines, spaced, table
 
 
-def verify_summary(found: Verification) -> RenderableType:
+def verify_summary(found: Mismatches) -> RenderableType:
     verdict = found.differences() or f"All {found.rows:,} rows agree."
     counts = table(
         ("Column", "Rows that differ"), [(name, figure(n, ",")) for name, n in found.columns.items()]

@@ -1,6 +1,7 @@
 """Logs a run to MLflow: its settings, metrics and files, and the card as a model."""
 
-from woe_spark.deploy.columns import with_model_hash
+from woe_spark.deploy.columns import rules_of, with_model_hash
+from woe_spark.deploy.formats import as_bytes, require_extra
 from woe_spark.redaction import Redaction
 from woe_spark.results import plain_data
 from woe_spark.settings import Settings, given
@@ -8,7 +9,6 @@ from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import as_json
 from woe_spark.storage.fitted import hash_of, to_bytes
 
-from .export import as_bytes, require_extra, rules_of
 from .run import AnyRun
 from .run_outputs import run_page
 

@@ -262,7 +262,7 @@ class _SparkParser(_Parser):
         return self._of_type(node, pa.bool_())
 
     def operand(self, node: Any) -> Expression:
-        """Refuses a condition without brackets, since sqlglot and Spark group `a = b IS NULL` differently."""
+        """Refuses a condition without brackets, as sqlglot may not group `a = b IS NULL` as Spark does."""
         if isinstance(node, exp.Paren):
             is_condition = isinstance(node.unnest(), exp.Predicate | exp.Connector | exp.Not)
             return self.condition(node.this) if is_condition else self.operand(node.this)

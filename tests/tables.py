@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import woe_spark as ws
-from woe_spark.report.terminal import table as memory
+from woe_spark.engines import local
 from woe_spark.scans.scan import Scan
 
 
@@ -23,9 +23,10 @@ def as_table(columns):
 
 @contextmanager
 def partitioned(tasks, batch_rows=None):
-    """Makes the memory engine divide even a few rows between tasks, and into small batches."""
+    """Makes the local engine divide even a few rows between tasks, and into small batches."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(memory, "_task_count", lambda rows: tasks)
+        patch.setattr(local, "_MIN_TASK_ROWS", 1)
+        patch.setattr(pa, "cpu_count", lambda: tasks)
         if batch_rows:
             patch.setattr(Scan, "batch_rows", batch_rows)
         yield

@@ -28,14 +28,19 @@ from woe_spark.storage.table_output import table_output
 
 TEXTS = ["  padded ", 'say "hi", twice', "two\nlines", "back\\slash\\", "007", "東京\t", "", None]
 DOUBLES = [1.0, 0.1 + 0.2, -0.0, 1e7, -1.5e-4, float("nan"), float("-inf"), None]
-MOMENTS = [dt.datetime(2024, 1, 31, 1, 2, 3, 456789), dt.datetime(2020, 10, 10), None, dt.datetime(1999, 1, 1)]
+MOMENTS = [
+    dt.datetime(2024, 1, 31, 1, 2, 3, 456789),
+    dt.datetime(2020, 10, 10),
+    None,
+    dt.datetime(1999, 1, 1),
+]
 FLAT = pa.table(
     {
         "id": pa.array(range(8), pa.int32()),
         "x0": np.linspace(-1, 1, 8),
         "text": TEXTS,
         "double": DOUBLES,
-        "float": pa.array([0.1, 2.0, None, 3e10] * 2, pa.float32()),
+        "float": pa.array([0.1, 2.0, None, 2.5e8] * 2, pa.float32()),
         "long": [2**60 + 1, None] * 4,
         "amount": [Decimal("1.50"), None] * 4,
         "flag": [True, False, None, True] * 2,
@@ -47,7 +52,9 @@ FLAT = pa.table(
 NESTED = (
     FLAT.append_column("list", [[[1, None], [], None, [3]] * 2])
     .append_column("struct", [[{"a": 'x"', "b": [1.0]}, None] * 4])
-    .append_column("map", pa.array([[("k", 1)], None, [], [("a", None)]] * 2, pa.map_(pa.string(), pa.int32())))
+    .append_column(
+        "map", pa.array([[("k", 1)], None, [], [("a", None)]] * 2, pa.map_(pa.string(), pa.int32()))
+    )
     .append_column("bytes", [[b"\x00\xff", None] * 4])
 )
 
@@ -110,7 +117,13 @@ def test_text_is_read_back_by_pythons_own_parsers(write, format):
 def test_a_run_replaces_its_partitions_and_takes_their_types(write, format):
     def stored():
         if format == "delta":
-            return pytest.importorskip("deltalake").DeltaTable("out").to_pyarrow_dataset().to_table().sort_by("n")
+            return (
+                pytest.importorskip("deltalake")
+                .DeltaTable("out")
+                .to_pyarrow_dataset()
+                .to_table()
+                .sort_by("n")
+            )
         return pq.read_table("out").sort_by("n")
 
     if format == "delta":

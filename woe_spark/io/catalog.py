@@ -13,11 +13,11 @@ from urllib.parse import unquote
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from woe_spark.engines.spark.sql_text import quoted
 from woe_spark.errors import SettingsError, listing
 from woe_spark.locations import locate
 from woe_spark.settings import OutputSettings
 
-from woe_spark.engines.spark.sql_text import quoted
 from .write_spark import explained_format, writer
 
 _MARK = "SET TBLPROPERTIES ('written_by' = 'woe_spark')"

@@ -15,13 +15,11 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from woe_spark.engines.spark.failures import database_errors, failure
+from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.settings import OutputSettings
 from woe_spark.settings.output import with_environment
-
-from woe_spark.engines.spark.failures import database_errors, failure
-from woe_spark.engines.spark.sql_text import quoted, text_literal
-from woe_spark.engines.spark.table import SparkTable
 
 _NAME = re.compile(r'((?:(?:\w+|"[^"]+"|`[^`]+`)\.){0,2})(?:\w+|"[^"]+"|`[^`]+`)')
 # Numbers the rows aside. A task that runs twice gives the same numbers twice.

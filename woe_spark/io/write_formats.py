@@ -227,7 +227,9 @@ def _json_of_valid(values: pa.Array) -> pa.Array:
     if pa.types.is_map(kind) or pa.types.is_list(kind):
         return _json_collections(values)
     if kind == pa.binary():
-        return pa.array([f'"{base64.b64encode(one or b"").decode()}"' for one in values.to_pylist()], pa.string())
+        return pa.array(
+            [f'"{base64.b64encode(one or b"").decode()}"' for one in values.to_pylist()], pa.string()
+        )
     if kind == pa.string():
         needs_escapes = pc.match_substring_regex(values, r'["\\\x00-\x1f]').fill_null(False)
         return _replaced(_between('"', values, '"'), needs_escapes, values, _json_text)

@@ -142,7 +142,9 @@ class WriteTask:
                 if not rows.num_rows:
                     continue
                 for partition, part in _by_partition(self._scored(rows), self.files.partition_by):
-                    files.add(partition, pa.record_batch([part[name] for name in stored.names], schema=stored))
+                    files.add(
+                        partition, pa.record_batch([part[name] for name in stored.names], schema=stored)
+                    )
                     found = {name: pc.sum(part[name]).as_py() for name in self.counted} | {ROWS: part.size}
                     sums[partition] = added(sums.get(partition, {}), found)
             files.flush()
@@ -224,7 +226,9 @@ class LocalRows:
         require_writable(plan.stored, plan.format)
         for key in plan.partition_by:
             if pa.types.is_nested(self._types[key]) or self._types[key] == pa.binary():
-                raise SettingsError(f"output.partition_by names {key!r}, which is {self.types[key]}. Choose another.")
+                raise SettingsError(
+                    f"output.partition_by names {key!r}, which is {self.types[key]}. Choose another."
+                )
         features = self._scoring.model.names
         parsers = self._source.parsers
         task = WriteTask(

@@ -1,31 +1,26 @@
 """Has Spark score and write a DataFrame, so that reading it back gives the same values."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-
-from pyspark.errors import AnalysisException, IllegalArgumentException
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
-
-from woe_spark.errors import SettingsError
-from .partitions import Partition
-from .output_types import Conversion, Field
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from threading import Thread
-from pyspark.sql import Observation
+
+from pyspark.errors import AnalysisException, IllegalArgumentException
+from pyspark.sql import DataFrame, DataFrameWriter, Observation
 from pyspark.sql import functions as F
+
 from woe_spark.deploy.unusual_rows import ROWS, Sums, UnusualRows
 from woe_spark.engines.scoring import Scoring
-from woe_spark.engines.spark.failures import failure
-from woe_spark.engines.spark.sql_text import text_literal
+from woe_spark.engines.spark.failures import failure, reason_of
+from woe_spark.engines.spark.session import literal_path, spark_path
+from woe_spark.engines.spark.sql_text import quoted, text_literal
+from woe_spark.engines.spark.table import SparkTable
+from woe_spark.errors import SettingsError
 from woe_spark.settings import OutputSettings
 from woe_spark.settings.output import with_environment
 
-from woe_spark.engines.spark.failures import reason_of
-from woe_spark.engines.spark.session import literal_path, spark_path
-from woe_spark.engines.spark.sql_text import quoted
-from woe_spark.engines.spark.table import SparkTable
+from .output_types import Conversion, Field
+from .partitions import Partition
 
 _OBSERVATION_SECONDS = 10
 # Left to itself, Spark cuts timestamps to milliseconds, trims spaces and escapes quotes with a backslash.

@@ -1,16 +1,21 @@
 """What every job is given: its settings, its table and a way to show progress."""
 
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from woe_spark.engines.table import Source, Table
+from woe_spark.errors import SettingsError
 from woe_spark.settings import InputSettings, Settings
 from woe_spark.values.needs import Needs
 
 from .sources import read_source, source_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 Options = Mapping[str, Any] | None
 
@@ -48,3 +53,13 @@ def _open(df: Any, options: Options, main: InputSettings, input: InputSettings, 
     if input == main:
         return source_of(df, needs, options)
     return read_source(input, needs)
+
+
+def running_session() -> "SparkSession | None":
+    """The caller's SparkSession. There can be none before pyspark is imported, so that is left undone."""
+    if "pyspark" in sys.modules:
+        from woe_spark.engines.spark.session import active_session
+
+        with suppress(SettingsError):
+            return active_session()
+    return None

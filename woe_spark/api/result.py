@@ -72,6 +72,14 @@ class Result(Reported):
         """What the run record says of it."""
 
 
+@dataclass(frozen=True)
+class Printed:
+    """What a job returns if its command writes to standard output."""
+
+    content: bytes
+    model_hash: str
+
+
 def write_report(document: "Report", folder: Staging, settings: Settings) -> None:
     """Adds report.html, which names the data that the settings name, unless `output.report` is off."""
     if settings.output.report:

@@ -8,11 +8,11 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from woe_spark.errors import SettingsError, WoeSparkError
 from woe_spark.locations import filesystem, for_comparing, locate
@@ -20,7 +20,7 @@ from woe_spark.redaction import Redaction
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.storage.files import read_bytes, write_bytes
 from woe_spark.storage.folder import OutputFolder, refuse_overlap
-from woe_spark.storage.publish import Staging, publishing
+from woe_spark.storage.publish import Output, Staging, publishing
 from woe_spark.storage.record import RunRecord, is_record
 
 from .commands import Command
@@ -29,6 +29,11 @@ from .terminal import Terminal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from woe_spark.api.result import Printed, Result
+    from woe_spark.api.run import RunResult
+    from woe_spark.api.scoring import ScoredRows
+    from woe_spark.storage.table_output import TableOutput
 
 DONE = 0
 FAILED = 1
@@ -112,12 +117,12 @@ class _Execution:
             self._terminal.note(f"Wrote {output.name}")
         return record
 
-    def _output(self) -> Any:
+    def _output(self) -> Output:
         settings = self._settings
         if self._command.writes == "stdout":
             return _StandardOutput()
         if self._command.writes == "table":
-            table_output = import_module("woe_spark.storage.table_output").table_output  # TEMPORARY
+            from woe_spark.storage.table_output import table_output
 
             return table_output(settings, self._record.inputs)
         if not settings.output.path:
@@ -131,42 +136,57 @@ class _Execution:
         """Calls the job and writes its result aside. Returns the summary to show."""
         from woe_spark.api.job import Job
 
-        from .engine import Reader
+        from .engine import Engine
 
-        module, _, name = self._command.job.partition(".")
+        command = self._command
+        module, _, name = command.job.partition(".")
         do_job = getattr(import_module(f"woe_spark.api.{module}"), name)
-        reader = Reader(
+        engine = Engine(
             asked=self._asked_engine,
-            settings=self._settings,
-            inputs=_tables_read(self._command, self._settings),
-            output=output,
+            inputs=_tables_read(command, self._settings),
+            output=self._settings.output,
+            table_output=output if command.writes == "table" else None,
             record=self._record,
             terminal=self._terminal,
             stage=self._stage,
             resources=self._resources,
         )
-        job = Job(self._settings, reader.open, self._stage)
-        return reader.run(lambda: self._write(do_job(job, **self._arguments), output))
+        job = Job(self._settings, engine.open, self._stage)
+        writers: dict[str, Callable[[Any, Any], list[RenderableType]]] = {
+            "model": self._write_files,
+            "files": self._write_files,
+            "table": self._write_table,
+            "stdout": self._print,
+        }
+        return engine.run(lambda: writers[command.writes](do_job(job, **self._arguments), output))
 
-    def _write(self, result: Any, output: Any) -> list["RenderableType"]:
-        """What the job returned, in the way of the command's kind of output."""
+    def _write_files(self, result: "Result", folder: Staging) -> list["RenderableType"]:
         from woe_spark.api.result import write_report
         from woe_spark.report.console import as_terminal
 
-        if self._command.writes == "stdout":
-            output.content = result or b""
-            return []
         result.notes().add_to(self._record)
         with self._stage("Saving"):
-            result.write_files(output)
+            result.write_files(folder)
             document = result.document()
             if self._command.has_report:
-                write_report(document, output, self._settings)
+                write_report(document, folder, self._settings)
         summary = [as_terminal(document)]
+        # Only a card that has passed its checks is logged.
         if self._arguments.get("mlflow"):
             with self._stage("Logging to MLflow"):
-                summary.append(f"The card is in MLflow as {result.log_to_mlflow()}")
+                summary.append(f"The card is in MLflow as {cast('RunResult', result).log_to_mlflow()}")
         return summary
+
+    def _write_table(self, result: "ScoredRows", output: "TableOutput") -> list["RenderableType"]:
+        self._record.model_hash = result.model_hash
+        with self._stage("Writing"):
+            rows = output.write(result.source, result.scoring, self._record)
+        return [result.summary(rows)]
+
+    def _print(self, result: "Printed", output: "_StandardOutput") -> list["RenderableType"]:
+        self._record.model_hash = result.model_hash
+        output.content = result.content
+        return []
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

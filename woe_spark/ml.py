@@ -30,8 +30,16 @@ def _param(name: str, doc: str) -> Param[Any]:
     return Param(Params._dummy(), name, doc)
 
 
+def _for_json(value: Any) -> Any:
+    """Converts numpy's numbers and dates, since Spark saves Params as JSON, which knows neither."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 class WoeEncoderModel(Model, DefaultParamsReadable["WoeEncoderModel"], DefaultParamsWritable):
-    """Adds `<feature>_woe` for each feature."""
+    """A fitted `WoeEncoder`. Its `transform` adds the columns of `woe_spark.Model.transform`.
+
+    It is saved and loaded like any stage, alone or in a `PipelineModel`.
+    """
 
     # Spark saves only Params, so the fitted state has to be one.
     modelJson = _param("modelJson", "the content of model.json")
@@ -92,10 +100,20 @@ class WoeEncoder(
 ):
     """Fits bins and WOE as `woe_spark.fit` does.
 
-    Give `inputCols` when a later stage names the WOE columns: without it, ids and constants are skipped.
+    Args:
+        inputCols: The columns to encode. Give them when a later stage names the WOE columns, since ids and
+            constants are otherwise skipped.
+        labelCol: The column that holds the outcome.
+        weightCol: The column that holds each row's sampling weight.
+        event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
+        nonEvent: The label of a non-event, or a list. Rows that are neither are left out.
+        kind: "binary", the default, "continuous" or "multiclass".
+        binning: The `[binning]` settings, for every feature.
+        overrides: By feature, its own settings.
 
-    >>> WoeEncoder(inputCols=["age", "job"], labelCol="bad", binning={"max_bins": 6}).getInputCols()
-    ['age', 'job']
+    Example:
+        >>> WoeEncoder(inputCols=["age", "job"], labelCol="bad", binning={"max_bins": 6}).getInputCols()
+        ['age', 'job']
     """
 
     event = _param("event", "the label or labels of an event")
@@ -123,19 +141,48 @@ class WoeEncoder(
         self.setParams(**self._input_kwargs)
 
     def setParams(self, **params: Any) -> "WoeEncoder":
-        # Spark saves Params as JSON, which knows neither numpy's numbers nor dates.
-        plain = json.dumps(
-            params, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
-        )
-        return self._set(**{name: value for name, value in json.loads(plain).items() if value is not None})
+        """Sets several parameters at once.
+
+        Args:
+            **params: Any of the constructor's keywords. One that is None stays as it was.
+
+        Returns:
+            This stage.
+        """
+        storable = json.loads(json.dumps(params, default=_for_json))
+        return self._set(**{name: value for name, value in storable.items() if value is not None})
 
     def setInputCols(self, value: list[str]) -> "WoeEncoder":
+        """Sets the columns to encode.
+
+        Args:
+            value: Their names.
+
+        Returns:
+            This stage.
+        """
         return self.setParams(inputCols=value)
 
     def setLabelCol(self, value: str) -> "WoeEncoder":
+        """Sets the column that holds the outcome.
+
+        Args:
+            value: Its name.
+
+        Returns:
+            This stage.
+        """
         return self.setParams(labelCol=value)
 
     def setWeightCol(self, value: str) -> "WoeEncoder":
+        """Sets the column that holds each row's weight.
+
+        Args:
+            value: Its name.
+
+        Returns:
+            This stage.
+        """
         return self.setParams(weightCol=value)
 
     def _fit(self, dataset: DataFrame) -> WoeEncoderModel:

@@ -1,24 +1,52 @@
-"""What each job asks of the reader, which matters for text files."""
+"""What each job asks of the reader, which matters for text files, and its keywords as settings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from woe_spark.binning.kinds import KINDS
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.screening import features_among
 from woe_spark.binning.spec import check_evaluate, special_words
 from woe_spark.binning.target import Target
+from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.metrics.assess import columns_of
 from woe_spark.metrics.decisions import columns as decided
 from woe_spark.settings import FitSettings, Settings
 from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.needs import Needs
 
+Names = str | Sequence[str] | None
+
+
+def target_section(
+    column: str | None,
+    event: Any,
+    non_event: Any,
+    weight: str | None,
+    weight_kind: WeightKind | None,
+    trials: str | None,
+    kind: TargetKind | None,
+) -> dict[str, Any]:
+    """Returns the keywords that describe a target as the `[target]` section of the settings."""
+    labels = {"column": column, "kind": kind, "event": event, "non_event": non_event}
+    return labels | {"weight": weight, "weight_kind": weight_kind, "trials": trials}
+
+
+def fit_sections(
+    target: Mapping[str, Any] | None, include: Names, exclude: Names, **sections: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """Returns the keywords of a fit as sections of the settings. Only what was given counts as set."""
+    is_chosen = include is not None or exclude is not None
+    features = {"include": include, "exclude": exclude} if is_chosen else None
+    return {"target": target, "features": features, **sections}
+
 
 def to_learn(
     settings: FitSettings, also: Collection[str | None] = (), bins: BinnedModel | None = None
 ) -> Needs:
-    """With `bins`, their features are read as that model reads them, and the other columns as ever."""
+    """Returns what a fit needs. The features of `bins` are read as that model reads them."""
     target = Target.given(settings.target) if settings.target.column and not bins else None
     learning = Needs(
         typed=_numbers(target),
@@ -39,7 +67,7 @@ def to_learn(
 
 
 def to_apply(model: BinnedModel, target: Target | None = None, also: Collection[str | None] = ()) -> Needs:
-    """Features are parsed by the model's types, so that one row is read as it would be in a batch."""
+    """Returns what applying a model needs. Its own types parse the features, so one row reads as many do."""
     labels = _labels(target)
     # A level such as "NA" that the model lists must not be read as a gap.
     words = {f.name: f.bins.listed if f.bins.type == "text" else f.bins.words for f in model.features}
@@ -57,7 +85,7 @@ def to_evaluate(target: Target, settings: Settings) -> Needs:
     check_evaluate(target, settings)
     asked, columns = settings.evaluate, columns_of(target, settings.evaluate)
     decided.asks_for_decisions(settings)
-    amount = columns.prediction if target.kind == "continuous" else None
+    amount = columns.prediction if not KINDS[target.kind].holds_labels else None
     labels = {name for name in (*_labels(target), columns.prediction) if name is not None and name != amount}
     numbers = (
         amount,

@@ -26,8 +26,22 @@ JOINT = "joint"
 # The code of a warning, or of a reason to skip a column, from a file that stored no codes.
 UNCODED = "stored_warning"
 
-# These findings need no action.
+# The findings that are only notes.
 _NOTES = {"code_found", "levels_look_ordered", "class_absent_from_bin"}
+# What to do about each of the others.
+_ACTIONS = {
+    "suspected_leak": "If it is only known after the outcome, put it in features.exclude.",
+    "one_class_bin": "Check that the bin does not give the outcome away, or merge it with a neighbour.",
+    "code_pooled": "Give the code its own bin, unless it is a real value.",
+    "heavy_cell": "Change the feature as suggested if those rows differ in their outcomes.",
+    "constraint_not_met": "Loosen that setting for this feature, or fit on more rows.",
+    "limit_broken": "Change the bins, or loosen that setting for this feature.",
+    "trend_broken": "Check the direction that you expect, and correct the trend or the bins.",
+    "trend_without_order": "Give the levels an order, or remove the feature's trend.",
+    "level_absent": "Check the spelling of the levels in the feature's groups.",
+    "level_not_in_order": "Add those levels to the feature's order, or declare them special.",
+    "iv_flattered": "Judge the feature on rows that it was not fitted to.",
+}
 
 # Figures by class or by column, and then by bin.
 ByBin = tuple[tuple[float, ...], ...]
@@ -37,8 +51,9 @@ _PLACE_COLUMNS = ("feature", "bin", "kind", "lower", "upper", "count")
 
 
 def feature_finding(code: str, text: str, feature: str | None = None) -> Finding:
-    """Makes a finding about a feature's bins. Its severity follows from its code, so files omit it."""
-    return Finding(code, Severity.NOTE if code in _NOTES else Severity.WARNING, text, feature)
+    """Makes a finding about a feature's bins. Files store only its code and text, as the rest follows."""
+    severity = Severity.NOTE if code in _NOTES else Severity.WARNING
+    return Finding(code, severity, text, feature, _ACTIONS.get(code))
 
 
 def by_bin(figures: Floats) -> ByBin:

@@ -77,9 +77,7 @@ def with_methods_of(earlier: BinnedModel, recounted: BinnedModel) -> BinnedModel
     for feature in recounted.features:
         before = earlier.feature(feature.name)
         features.append(replace(feature, method=before.method, ordered=before.ordered))
-    return replace(
-        recounted, features=tuple(features), skips=earlier.skips, card_settings=earlier.card_settings
-    )
+    return replace(recounted, features=tuple(features), skips=earlier.skips)
 
 
 def feature_override(feature: Feature) -> dict[str, Any]:

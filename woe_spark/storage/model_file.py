@@ -1,17 +1,14 @@
-"""`model.json`, format version 3, and the Parquet tables of stored levels in `levels/<digest>` beside it.
+"""`model.json`, format version 3.
 
 Each kind of target has its own fields for a bin and for the totals, and `target.kind` tells them apart.
 """
 
 import builtins
-import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat
 
 from woe_spark.binning.bins import UNLIMITED, BinKind, Bins
@@ -26,8 +23,6 @@ from woe_spark.binning.model import (
     feature_finding,
 )
 from woe_spark.binning.target import RowCounts, Target
-from woe_spark.errors import DataError
-from woe_spark.locations import PathLike, filesystem, for_people, locate
 from woe_spark.values.description import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
 from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.value_text import parse_number, plain, written_cut
@@ -410,53 +405,3 @@ def _model(
     return BinnedModel(
         entry.target, entry.rows, totals, tuple(features), skips, flip_sign, entry.card_settings
     )
-
-
-def levels_name(feature: Feature) -> str:
-    assert feature.stored is not None
-    return f"levels/{feature.stored.digest}"
-
-
-def levels_beside(model_path: PathLike, feature: Feature) -> str:
-    return f"{posixpath.dirname(locate(model_path))}/{levels_name(feature)}"
-
-
-def is_whole(uri: str, feature: Feature) -> bool:
-    try:
-        return _dataset(uri).count_rows() == feature.bins.stored_levels
-    except (OSError, pa.ArrowException):
-        return False
-
-
-def require_whole(uri: str, feature: Feature) -> str:
-    """Returns the URI if the levels are all there. A lost file would silently turn them into "other"."""
-    if not is_whole(uri, feature):
-        raise DataError(
-            f"The levels of {feature.name!r} are absent or incomplete in {for_people(uri)}. "
-            "Copy the levels folder together with the model."
-        )
-    return uri
-
-
-def woe_of_levels(uri: str, wanted: pa.Array) -> pa.Table:
-    return _dataset(uri).to_table(["level", "woe"], filter=pc.field("level").isin(wanted.drop_null()))
-
-
-def copy_levels(source: str | pa.Table, destination: str) -> None:
-    import pyarrow.dataset as ds
-
-    fs, path = filesystem(destination)
-    ds.write_dataset(
-        _dataset(source) if isinstance(source, str) else source,
-        path,
-        format="parquet",
-        filesystem=fs,
-        existing_data_behavior="delete_matching",
-    )
-
-
-def _dataset(uri: str) -> Any:
-    import pyarrow.dataset as ds
-
-    fs, path = filesystem(uri)
-    return ds.dataset(path, filesystem=fs, format="parquet")

@@ -2,6 +2,7 @@
 
 from woe_spark.binning.fit import Fit
 from woe_spark.settings import Settings
+from woe_spark.storage.fitted import hash_of as hash_of
 from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging
 

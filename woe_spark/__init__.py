@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from .errors import DataError, SettingsError, WoeSparkError
 
 if TYPE_CHECKING:
-    from .api.counting import Counts, count
+    from woe_spark.api.counting import Counts
+    from woe_spark.api.fitting import count
+
     from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
     from .api.fitting import fit, out_of_fold, rebin, refresh, woe
     from .api.loading import load

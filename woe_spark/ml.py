@@ -21,7 +21,7 @@ from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import BinnedModel
 from woe_spark.engines.spark.scoring import level_frames
 from woe_spark.storage.fitted import from_bytes, to_bytes
-from woe_spark.storage.model_file import levels_name
+from woe_spark.storage.model_folder import levels_name
 
 __all__ = ["WoeEncoder", "WoeEncoderModel"]
 

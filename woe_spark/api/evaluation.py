@@ -19,8 +19,8 @@ from woe_spark.settings import EvaluateSettings, Settings, TargetSettings, given
 from woe_spark.storage.files import as_json, parse_nested, read_bytes, write_bytes
 from woe_spark.workflows import evaluate as workflow
 
+from .needs import target_section
 from .sources import source_of
-from .target import target_section
 
 if TYPE_CHECKING:
     import pandas as pd

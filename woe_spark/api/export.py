@@ -13,7 +13,8 @@ from woe_spark.settings import Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.folder import refuse_overlap
-from woe_spark.workflows.inputs import load, stored_value
+from woe_spark.storage.model_folder import stored_value
+from woe_spark.workflows.inputs import load
 
 from .job import Job
 

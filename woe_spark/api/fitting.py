@@ -12,8 +12,8 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
-from woe_spark.engines.memory.frames import library_of
-from woe_spark.engines.source import Source
+from woe_spark.engines.frames import library_of
+from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting

@@ -7,14 +7,14 @@ from woe_spark.binning.overrides import target_of
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.redaction import redacting
 from woe_spark.settings import MonitorSettings, TargetSettings
+from woe_spark.storage.model_folder import stored_value
 from woe_spark.workflows import monitor as workflow
-from woe_spark.workflows.inputs import stored_value
 from woe_spark.workflows.monitor_outputs import monitor_document
 
 from .model import Model
+from .needs import target_section
 from .scorecard import Scorecard, fitted_in
 from .sources import Options, source_of
-from .target import target_section
 
 
 @redacting

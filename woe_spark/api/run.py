@@ -20,10 +20,10 @@ from woe_spark.workflows.carried import carried_over
 from woe_spark.workflows.split import require_steady, split_rule
 
 from .loading import load
-from .model import Model, Names, fit_sections
+from .model import Model
+from .needs import Names, fit_sections, target_section
 from .scorecard import Scorecard, card_settings_in, fitted_in
 from .sources import Options, read_source, source_of
-from .target import target_section
 
 
 @dataclass(frozen=True, repr=False)

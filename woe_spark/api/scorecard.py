@@ -21,7 +21,8 @@ from woe_spark.workflows import scorecard as workflow
 from woe_spark.workflows.carried import Sections, carried_over, handed_on
 
 from .export import ExportFormat, export
-from .model import Model, Names, fit_in
+from .model import Model, fit_in
+from .needs import Names
 from .sources import Options, source_of
 
 if TYPE_CHECKING:

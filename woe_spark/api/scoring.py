@@ -8,7 +8,8 @@ from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.storage.fitted import hash_of
-from woe_spark.workflows.inputs import bins_of, load, stored_value
+from woe_spark.storage.model_folder import bins_of, stored_value
+from woe_spark.workflows.inputs import load
 
 from .job import Job
 

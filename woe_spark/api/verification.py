@@ -20,8 +20,8 @@ from woe_spark.scans.aggregation import Where
 from woe_spark.settings import Settings
 from woe_spark.storage.files import as_json, header
 from woe_spark.storage.fitted import hash_of
+from woe_spark.storage.model_folder import stored_value
 from woe_spark.storage.publish import Staging
-from woe_spark.workflows.inputs import stored_value
 
 from . import needs
 from .job import Job, Options

@@ -7,8 +7,9 @@ from woe_spark.binning.overrides import target_of
 from woe_spark.errors import NoRows
 from woe_spark.report.monitor_summary import monitor_summary
 from woe_spark.storage.fitted import hash_of
+from woe_spark.storage.model_folder import stored_value
 from woe_spark.validation.checks import check_rows
-from woe_spark.workflows.inputs import load, stored_value
+from woe_spark.workflows.inputs import load
 from woe_spark.workflows.monitor import monitor
 from woe_spark.workflows.monitor_outputs import write_monitoring
 

@@ -17,7 +17,8 @@ from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
 from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD
-from woe_spark.workflows.inputs import bins_of, load
+from woe_spark.storage.model_folder import bins_of
+from woe_spark.workflows.inputs import load
 
 from .fine_counts import FineCounts, SavedCounts
 

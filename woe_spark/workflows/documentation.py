@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from woe_spark.api.counting import CountPlan
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.screening import chosen_columns
 from woe_spark.binning.target import RowCounts
@@ -16,8 +17,6 @@ from woe_spark.validation.fingerprint import RowHashSum
 from woe_spark.validation.left_out import REJECTED
 from woe_spark.validation.periods import PeriodCounter
 from woe_spark.validation.results import SampleResult
-
-from .count_plan import CountPlan
 
 
 def data_plan(table: Table, plan: CountPlan, settings: Settings) -> DataPlan:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
+from woe_spark.api.model import stated
 from woe_spark.binning.model import of_two_classes
 from woe_spark.locations import PathLike
 from woe_spark.results import plain_data
@@ -13,18 +14,18 @@ from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import as_json
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.workbook import Sheet, as_workbook
 
 from .checks import check_card
-from .outputs import _write_model, stated
 from .run import AnyRun, Run
 
 
 def write_run(folder: Staging, run: AnyRun, settings: Settings) -> None:
     check_card(folder, run, settings.checks)
-    _write_model(folder, run.fit, run.validation.columns)
+    write_model_files(folder, run.fit, run.validation.columns)
     if run.holdout_counts is not None:
         folder.write("holdout_counts.parquet", counts_to_bytes(run.holdout_counts))
     folder.write("scorecard.json", to_bytes(run.card))

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from woe_spark.api import needs
+from woe_spark.api.counting import CountPlan
 from woe_spark.binning.bins import BinNumbers, bin_columns
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts
@@ -33,7 +34,6 @@ from woe_spark.validation.results import Finding
 from woe_spark.values.needs import Needs
 from woe_spark.workflows import cards, rejects
 
-from .count_plan import CountPlan
 from .documentation import data_plan
 from .evaluate import require_decision_columns
 from .split import describe_holdout, require_steady, split_rule

@@ -51,7 +51,9 @@ def test_a_stream_gives_the_results_of_its_table(expected, monkeypatch, kind):
 def test_keys_that_are_spilled_still_meet(monkeypatch):
     monkeypatch.setattr(pieces, "HELD_BYTES", 2_000)
     random = np.random.default_rng(0)
-    rows = pd.DataFrame({"town": random.integers(0, 12, 250_000).astype(str), "y": random.integers(0, 2, 250_000)})
+    rows = pd.DataFrame(
+        {"town": random.integers(0, 12, 250_000).astype(str), "y": random.integers(0, 2, 250_000)}
+    )
     rows["town"] = "t" + rows.town
     rows["p"] = random.random(len(rows)) + rows.y / 10
     ranks = rows.p.rank()[rows.y == 1]

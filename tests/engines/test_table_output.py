@@ -180,6 +180,8 @@ def test_what_cannot_be_written_is_named(write):
         write(FLAT, partition_by="idd")
     with pytest.raises(NeedsSpark, match="'avro'"):
         write(FLAT, format="avro")
+    with pytest.raises(NeedsSpark, match="'list' to ORC"):
+        write(NESTED, format="orc")
     with pytest.raises(NeedsSpark, match="'nullValue'"):
         write(FLAT, format="csv", options={"nullValue": "NA"})
     with pytest.raises(DataError, match="'at' cannot be written as timestamp"):
@@ -209,9 +211,9 @@ def by_both(spark, write):
     return call
 
 
-@pytest.mark.parametrize("format", ["parquet", "orc"])
-def test_spark_reads_the_same_table_from_either_engine(spark, by_both, format):
-    by_both(NESTED, format=format)
+@pytest.mark.parametrize(("format", "rows"), [("parquet", NESTED), ("orc", FLAT)])
+def test_spark_reads_the_same_table_from_either_engine(spark, by_both, format, rows):
+    by_both(rows, format=format)
     ours, theirs = (spark.read.load(str(Path(name).absolute()), format) for name in ("local", "spark"))
     assert ours.dtypes == theirs.dtypes
     # The engines' exponentials may differ in the last bit.

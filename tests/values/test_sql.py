@@ -26,7 +26,9 @@ ROWS = pa.table(
         "Text": pa.array(["a", " a ", "Straße", "O'B\n", None]).dictionary_encode(),
         "flag": [True, False, True, False, None],
         "day": [dt.date(2025, 3, 1), dt.date(2025, 3, 2), dt.date(2024, 12, 31), dt.date(2025, 3, 1), None],
-        "at": pa.array([NOON, NOON.replace(hour=0), NOON.replace(day=2), NOON, None], pa.timestamp("us", "UTC")),
+        "at": pa.array(
+            [NOON, NOON.replace(hour=0), NOON.replace(day=2), NOON, None], pa.timestamp("us", "UTC")
+        ),
         "list": [[1]] * 5,
     }
 )
@@ -120,7 +122,9 @@ def test_mistakes_are_named():
 
 
 def test_the_values_that_a_filter_lists_are_found():
-    assert filtered_columns("Day = 'region' AND NOT (a IN (1, 'x')) AND b <> DATE '2025-03-01' AND c IN (2)") == {
+    assert filtered_columns(
+        "Day = 'region' AND NOT (a IN (1, 'x')) AND b <> DATE '2025-03-01' AND c IN (2)"
+    ) == {
         "day": None,
         "a": ValueList(frozenset({"1", "x"}), is_wanted=False),
         "b": ValueList(frozenset({"2025-03-01"}), is_wanted=False),

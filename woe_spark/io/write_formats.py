@@ -15,9 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.errors import SettingsError, listing
-
-from .output_types import type_name
+from woe_spark.errors import NeedsSpark, SettingsError, listing
 
 Options = Mapping[str, str]
 
@@ -147,16 +145,16 @@ def knows_option(format: str, key: str, value: str) -> bool:
 
 def require_writable(schema: pa.Schema, format: str) -> None:
     """Refuses columns that the format cannot hold as Spark would read them."""
-    nested = [field for field in schema if pa.types.is_nested(field.type)]
-    if format in ("csv", "tsv"):
-        unfit = nested + [field for field in schema if field.type == pa.binary()]
-    else:
-        unfit = [field for field in nested if format == "orc" and "timestamp" in type_name(field.type)]
-    if unfit:
+    nested = [field.name for field in schema if pa.types.is_nested(field.type)]
+    binary = [field.name for field in schema if field.type == pa.binary()]
+    if format in ("csv", "tsv") and nested + binary:
         raise SettingsError(
-            f"This table cannot be written as {format}, because of the type of "
-            f"{listing(field.name for field in unfit)}. Change [output], or leave it out with --keys."
+            f"This table cannot be written as {format}, because of the type of {listing(nested + binary)}. "
+            "Change [output], or leave it out with --keys."
         )
+    if format == "orc" and nested:
+        # pyarrow's writer can move a struct's values to other rows.
+        raise NeedsSpark(f"Only Spark can write nested columns such as {nested[0]!r} to ORC.")
 
 
 def partition_texts(values: pa.Array) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Some rows of a table, as aggregations and steps see them on either engine."""
+"""Some rows of a table as aggregations see them, and Arrow columns as the numbers and levels they count."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -6,12 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from .arrays import Flags, Integers
-from .arrow_columns import levels
+from woe_spark.errors import DataError
+
+from .arrays import Flags, Floats, Integers
+from .feature_types import EXACT_INTEGERS, MICROS_PER_DAY, TIME_TYPES, FeatureType, time_text, value_text
 
 _Value = TypeVar("_Value")
 _Columns = Callable[[str], pa.Array]
+MAX_CELL_LENGTH = 1_000_000
 _BATCH_BYTES = 64 * 2**20
 
 
@@ -109,3 +113,93 @@ def large_batches(batches: Iterable[pa.RecordBatch], wanted_rows: int) -> Iterat
 
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     return batches if len(batches) < 2 else pa.Table.from_batches(batches).combine_chunks().to_batches()
+
+
+def arrow_feature_type(arrow_type: pa.DataType) -> FeatureType | None:
+    """The feature type of an Arrow column, or None for one that cannot be a feature."""
+    types = pa.types
+    if types.is_dictionary(arrow_type):
+        return arrow_feature_type(arrow_type.value_type)
+    if types.is_integer(arrow_type) or types.is_floating(arrow_type) or types.is_decimal(arrow_type):
+        return "number"
+    if types.is_string(arrow_type) or types.is_large_string(arrow_type):
+        return "text"
+    if types.is_date(arrow_type):
+        return "date"
+    if types.is_timestamp(arrow_type):
+        return "timestamp"
+    return "boolean" if types.is_boolean(arrow_type) else None
+
+
+def is_float32(arrow_type: pa.DataType) -> bool:
+    return bool(getattr(arrow_type, "value_type", arrow_type) == pa.float32())
+
+
+def is_bytes(arrow_type: pa.DataType) -> bool:
+    values = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    return str(values).partition("[")[0] in ("binary", "large_binary", "binary_view", "fixed_size_binary")
+
+
+def is_empty(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether every value is null or NaN, in which case the type means nothing."""
+    if pa.types.is_floating(column.type):
+        return bool(np.isnan(column.to_numpy(zero_copy_only=False)).all())
+    return bool(column.null_count == len(column))
+
+
+def numbers(column: pa.Array) -> Floats:
+    """An ordered column as the very doubles that Spark compares, with NaN for missing."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if arrow_feature_type(column.type) in TIME_TYPES:
+        zone = getattr(column.type, "tz", None)
+        micros = column.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
+        return numbers(micros) / MICROS_PER_DAY
+    if pa.types.is_decimal(column.type):
+        return _decimals(column)
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _decimals(column: pa.Array) -> Floats:
+    """Rounds correctly, as Spark does. Arrow's own cast can be one bit off."""
+    precision = column.type.precision
+    scale = column.type.scale
+    if precision > 18 or scale < 0 or not pa.types.is_decimal128(column.type):
+        return numbers(column.cast(pa.string()))
+    unscaled = numbers(column.view(pa.decimal128(precision, 0)).cast(pa.int64()))
+    if (np.abs(unscaled) >= EXACT_INTEGERS).any():
+        return numbers(column.cast(pa.string()))
+    return unscaled / 10.0**scale
+
+
+def levels(column: pa.Array) -> tuple[Integers, pa.Array]:
+    """A code for each row, and the canonical text of each code. The last text is null, for missing."""
+    encoded = column if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
+    distinct = encoded.dictionary
+    feature_type = arrow_feature_type(distinct.type)
+    if feature_type in TIME_TYPES:
+        texts = pa.array([time_text(day) for day in numbers(distinct)], pa.string())
+    elif pa.types.is_floating(distinct.type) or getattr(distinct.type, "scale", 0):
+        texts = pa.array([value_text(value) for value in numbers(distinct).tolist()], pa.string())
+    else:
+        texts = distinct.cast(pa.string())
+    codes = encoded.indices.cast(pa.int64()).fill_null(len(distinct)).to_numpy()
+    return codes, pa.concat_arrays([texts, pa.nulls(1, pa.string())])
+
+
+def too_long(where: str) -> DataError:
+    return DataError(
+        f"{where} has a cell of more than {MAX_CELL_LENGTH:,} characters, which is the limit. Shorten it; "
+        "in a text file, look for a quote that is never closed."
+    )
+
+
+def require_short(column: pa.Array, name: str) -> None:
+    """Refuses a text that is too long to be a level."""
+    if arrow_feature_type(column.type) != "text" or column.nbytes <= MAX_CELL_LENGTH:
+        return
+    texts = getattr(column, "dictionary", column)
+    # Bytes are much quicker to count than characters, and never fewer.
+    lengths = (pc.binary_length, pc.utf8_length)
+    if all((pc.max(length(texts)).as_py() or 0) > MAX_CELL_LENGTH for length in lengths):
+        raise too_long(f"Column {name!r}")

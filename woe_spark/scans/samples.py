@@ -1,18 +1,24 @@
-"""Sends rows to samples or folds by their values alone, so that any engine sends them the same way."""
+"""Sends rows to samples or folds by their values alone, so that any engine sends them the same way.
+
+The hash is Spark's `xxhash64`, on whole columns. The xxhash package hashes one value per call, and executors
+have only numpy and pyarrow.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from woe_spark.errors import DataError
 
 from .aggregation import Aggregation
-from .batch import Batch
-from .hashing import hash_words, row_hashes, seeds, stored_numbers
+from .arrays import Floats
+from .batch import Batch, arrow_feature_type, numbers
+from .feature_types import EXACT_INTEGERS
 
 SAMPLE = "_woe_spark_sample"
 ROW_HASH = "_woe_spark_row_hash"
@@ -21,6 +27,13 @@ HOLDOUT = "holdout"
 OUT_OF_TIME = "out_of_time"
 BUCKETS = 1_000_000
 LARGE_BLOCK = 0.01
+
+Hashes = npt.NDArray[np.uint64]
+
+_SEED = 42
+_PRIMES = (0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5)
+_P1, _P2, _P3, _P4, _P5 = map(np.uint64, _PRIMES)
+_LANE_STARTS = [(_SEED + more) % 2**64 for more in (_PRIMES[0] + _PRIMES[1], _PRIMES[1], 0, -_PRIMES[0])]
 
 
 @dataclass(frozen=True)
@@ -127,3 +140,102 @@ class FrequentHashes(Aggregation[Counter[int], Counter[int]]):
 
     def finish(self, state: Counter[int]) -> Counter[int]:
         return state
+
+
+def row_hashes(columns: Sequence[pa.Array]) -> Hashes:
+    """A hash of each row's values that ignores the width of their types. No release may change it."""
+    hashes = seeds(len(columns[0]))
+    for column in columns:
+        hashes = hash_words(_value_hashes(column), hashes)
+    return hashes
+
+
+def seeds(size: int) -> Hashes:
+    return np.full(size, _SEED, np.uint64)
+
+
+def _value_hashes(column: pa.Array) -> Hashes:
+    """Whole numbers go by their digits, as long ids differ by less than a double can tell."""
+    if pa.types.is_dictionary(column.type):
+        distinct = np.append(_value_hashes(column.dictionary), seeds(1))
+        return distinct[column.indices.cast(pa.int64()).fill_null(len(column.dictionary)).to_numpy()]
+    is_whole = pa.types.is_integer(column.type) or getattr(column.type, "scale", None) == 0
+    if is_whole or arrow_feature_type(column.type) in ("text", "boolean"):
+        return hash_texts(column.cast(pa.large_string()))
+    values = stored_numbers(column) + 0.0
+    hashes = np.where(np.isnan(values), seeds(1), hash_words(values.view(np.uint64), seeds(len(values))))
+    whole = (np.abs(values) < EXACT_INTEGERS) & (values == np.floor(values))
+    hashes[whole] = hash_texts(pa.array(values[whole].astype(np.int64)).cast(pa.large_string()))
+    return hashes
+
+
+def stored_numbers(column: pa.Array) -> Floats:
+    """As Spark casts them, where a float widens to its exact double."""
+    return numbers(column.cast(pa.float64()) if pa.types.is_floating(column.type) else column)
+
+
+def hash_words(words: npt.NDArray[np.unsignedinteger], seed: Hashes) -> Hashes:
+    """Of values of 8 bytes, or of 4."""
+    absorb = _absorb_8 if words.itemsize == 8 else _absorb_4
+    return _avalanche(absorb(seed + _P5 + np.uint64(words.itemsize), words.astype(np.uint64, copy=False)))
+
+
+def hash_texts(texts: pa.Array) -> Hashes:
+    """A null leaves the seed as it is."""
+    if not len(texts):
+        return seeds(0)
+    _, offsets, data = texts.cast(pa.large_string()).buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.cast(pa.large_string()).offset)
+    content = b"" if data is None else data[bounds[0] : bounds[-1]].to_pybytes()
+    # The eight bytes that start at each position.
+    words: Hashes = np.ndarray(len(content) + 1, "<u8", content + bytes(8), strides=(1,))
+    at = bounds[:-1] - bounds[0]
+    ends = bounds[1:] - bounds[0]
+    lengths = ends - at
+    hashes = seeds(len(texts)) + _P5
+
+    long = np.flatnonzero(lengths >= 32)
+    lanes = np.tile(np.array(_LANE_STARTS, np.uint64)[:, None], len(long))
+    active = np.arange(len(long))
+    while len(active):
+        rows = long[active]
+        lanes[:, active] = _round(lanes[:, active], words[at[rows] + 8 * np.arange(4)[:, None]])
+        at[rows] += 32
+        active = active[ends[rows] - at[rows] >= 32]
+    merged = _rotate(lanes[0], 1) + _rotate(lanes[1], 7) + _rotate(lanes[2], 12) + _rotate(lanes[3], 18)
+    for lane in lanes:
+        merged = (merged ^ _round(np.zeros_like(lane), lane)) * _P1 + _P4
+    hashes[long] = merged
+
+    hashes += lengths.astype(np.uint64)
+    for size, absorb in ((8, _absorb_8), (4, _absorb_4), (1, _absorb_1)):
+        while len(rows := np.flatnonzero(ends - at >= size)):
+            hashes[rows] = absorb(hashes[rows], words[at[rows]] & np.uint64(256**size - 1))
+            at[rows] += size
+    return np.where(texts.is_valid().to_numpy(zero_copy_only=False), _avalanche(hashes), seeds(1))
+
+
+def _rotate(values: Hashes, bits: int) -> Hashes:
+    return (values << np.uint64(bits)) | (values >> np.uint64(64 - bits))
+
+
+def _round(lane: Hashes, word: Hashes) -> Hashes:
+    return _rotate(lane + word * _P2, 31) * _P1
+
+
+def _absorb_8(hashes: Hashes, word: Hashes) -> Hashes:
+    return _rotate(hashes ^ (_rotate(word * _P2, 31) * _P1), 27) * _P1 + _P4
+
+
+def _absorb_4(hashes: Hashes, word: Hashes) -> Hashes:
+    return _rotate(hashes ^ (word * _P1), 23) * _P2 + _P3
+
+
+def _absorb_1(hashes: Hashes, byte: Hashes) -> Hashes:
+    return _rotate(hashes ^ (byte * _P5), 11) * _P1
+
+
+def _avalanche(hashes: Hashes) -> Hashes:
+    hashes = (hashes ^ (hashes >> np.uint64(33))) * _P2
+    hashes = (hashes ^ (hashes >> np.uint64(29))) * _P3
+    return hashes ^ (hashes >> np.uint64(32))

@@ -18,10 +18,9 @@ import numpy as np
 import pyarrow as pa
 
 from woe_spark.errors import DataError
-from woe_spark.values.columns import require_short
 
 from .aggregation import BATCH_ROWS, Aggregation, KeyedAggregation, KeyedRows, Step
-from .batch import Batch, large_batches
+from .batch import Batch, large_batches, require_short
 
 PARTIAL_ROWS = pa.schema(
     {"aggregation": pa.int32(), "grouping": pa.string(), "key": pa.string(), "value": pa.binary()}
@@ -46,6 +45,8 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Scan:
+    """What one pass computes: some aggregations, optionally by group, after some steps."""
+
     aggregations: Sequence[Aggregation[Any, Any]] = ()
     by: Grouping | None = None
     steps: tuple[Step, ...] = ()
@@ -92,7 +93,9 @@ class Scan:
                 require_short(batch[name], name)
             for step in self._plan[1]:
                 batch = step(batch)
-            for group, part in batch.groups(self.by.column if self.by else None) if batch.size else ():
+            if not batch.size:
+                continue
+            for group, part in batch.groups(self.by.column if self.by else None):
                 seen.add(group)
                 if self.by:
                     self.by.check(len(seen))
@@ -107,10 +110,10 @@ class Scan:
                 place = number, group
                 if isinstance(one, KeyedAggregation):
                     keyed.append(_partial_rows(place, one.keyed_rows(batch)))
+                elif place in states:
+                    states[place] = one.update(states[place], batch)
                 else:
-                    states[place] = (
-                        one.update(states[place], batch) if place in states else one.summarise(batch)
-                    )
+                    states[place] = one.summarise(batch)
             yield from large_batches(keyed, BATCH_ROWS)
         yield from large_batches((_state_row(*pair) for pair in states.items()), BATCH_ROWS)
 
@@ -118,10 +121,10 @@ class Scan:
         """New partial rows, from those in SORT_ORDER."""
         for (place, _), runs in groupby(_runs(rows), itemgetter(0, 1)):
             one = self.aggregations[place[0]]
-            parts = (part for _, _, part in runs)
-            for part in (
-                one.rekey(parts) if isinstance(one, KeyedAggregation) and one.shuffles_twice else parts
-            ):
+            parts: Iterator[KeyedRows] = (part for _, _, part in runs)
+            if isinstance(one, KeyedAggregation) and one.shuffles_twice:
+                parts = one.rekey(parts)
+            for part in parts:
                 yield _partial_rows(place, part)
 
     def merge(self, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -132,9 +135,8 @@ class Scan:
         """Each group's results. Keyed rows must come in SORT_ORDER, and states may come in any."""
         states: dict[_Place, Any] = {}
         for place, state in self._states(rows):
-            states[place] = (
-                self.aggregations[place[0]].add(states[place], state) if place in states else state
-            )
+            one = self.aggregations[place[0]]
+            states[place] = one.add(states[place], state) if place in states else state
         groups = dict.fromkeys(group for _, group in states) if self.by else {None: None}
         if self.by:
             self.by.check(len(groups))

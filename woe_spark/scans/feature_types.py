@@ -1,4 +1,4 @@
-"""The one way that each value is written as text, and the way back."""
+"""The types of value that a feature can hold, the one way that each is written as text, and the way back."""
 
 import datetime as dt
 import math
@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .feature_types import EXACT_INTEGERS, MICROS_PER_DAY, TIME_TYPES, FeatureType
+from typing import Literal
+
+FeatureType = Literal["number", "date", "timestamp", "boolean", "text"]
+TIME_TYPES = ("date", "timestamp")
+ORDERED_TYPES = ("number", *TIME_TYPES)
+
+# Dates and timestamps are both measured in days since 1970, so that decimal grids fall on midnights.
+MICROS_PER_DAY = 86_400_000_000
+# Doubles hold every whole number below this, and only some above it.
+EXACT_INTEGERS = 2**53
 
 
 def value_text(value: Any) -> str | None:
@@ -48,14 +57,14 @@ def number_text(number: float, feature_type: FeatureType) -> str:
     return str(value_text(float(number)))
 
 
-def plain(number: float) -> float:
+def int_if_whole(number: float) -> float:
     """A whole number as an int, so that it is written without a decimal point."""
     return int(number) if float(number).is_integer() and abs(number) < EXACT_INTEGERS else float(number)
 
 
 def written_cut(cut: float, feature_type: FeatureType) -> float | str:
     """A cut for JSON or TOML: a number, or text for a date or an infinity. `parse_number` reads it."""
-    return plain(cut) if feature_type == "number" and math.isfinite(cut) else number_text(cut, feature_type)
+    return int_if_whole(cut) if feature_type == "number" and math.isfinite(cut) else number_text(cut, feature_type)
 
 
 def parse_number(value: Any, feature_type: FeatureType) -> float | None:

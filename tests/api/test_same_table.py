@@ -8,7 +8,7 @@ import pytest
 
 import woe_spark as ws
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.scans.hashing import row_hashes
+from woe_spark.scans.samples import row_hashes
 
 ROWS = 1_500
 

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import woe_spark as ws
 from tests.tables import counted, fitted
 from woe_spark.binning.drawing import simplest_cut
-from woe_spark.values.value_text import days, time_text
+from woe_spark.scans.feature_types import days, time_text
 
 
 def outcomes(rng, log_odds):

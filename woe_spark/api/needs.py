@@ -13,8 +13,8 @@ from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.metrics.assess import columns_of
 from woe_spark.metrics.decisions import columns as decided
+from woe_spark.scans.feature_types import FeatureType
 from woe_spark.settings import FitSettings, Settings
-from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.needs import Needs
 
 Names = str | Sequence[str] | None

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 
 from woe_spark.scans.aggregation import Aggregation, KeyedAggregation, KeyedRows, Sum, keyed_sums, sums_by_key
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import levels
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, levels
+from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.scan import Scan
 from woe_spark.values.columns import read_levels, read_numbers, typed
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import FeatureType
 
 from .bins import Bins, bin_column
 from .counts import MAX_LEVELS, FeatureCounts, LabelCounts, most_frequent

@@ -13,8 +13,15 @@ import numpy as np
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.values.feature_types import MICROS_PER_DAY, ORDERED_TYPES, TIME_TYPES, FeatureType
-from woe_spark.values.value_text import level_text, number_text, parse_number
+from woe_spark.scans.feature_types import (
+    MICROS_PER_DAY,
+    ORDERED_TYPES,
+    TIME_TYPES,
+    FeatureType,
+    level_text,
+    number_text,
+    parse_number,
+)
 
 from .bins import UNLIMITED, Bins
 from .counts import FeatureCounts

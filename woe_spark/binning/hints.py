@@ -12,8 +12,7 @@ import numpy as np
 
 from woe_spark.errors import listing
 from woe_spark.scans.arrays import Flags
-from woe_spark.values.feature_types import FeatureType
-from woe_spark.values.value_text import number_text
+from woe_spark.scans.feature_types import FeatureType, number_text
 
 from .histogram import Histogram
 from .kinds import ROWS

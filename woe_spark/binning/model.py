@@ -12,8 +12,7 @@ from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.evidence import class_rows
-from woe_spark.values.feature_types import TIME_TYPES
-from woe_spark.values.value_text import plain, time_text
+from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 
 from .bins import BinKind, Bins
 from .kinds import EVENT, NON_EVENT, Binary, Continuous, Kind, Multiclass, Outcomes
@@ -191,7 +190,14 @@ class Feature:
     def places(self) -> list[BinPlace]:
         """Returns the columns that begin every table of bins."""
         return [
-            (self.name, one.label, one.kind, self._edge(one.lower), self._edge(one.upper), plain(count))
+            (
+                self.name,
+                one.label,
+                one.kind,
+                self._edge(one.lower),
+                self._edge(one.upper),
+                int_if_whole(count),
+            )
             for one, count in zip(self.bins.bins, self.counts.tolist(), strict=True)
         ]
 

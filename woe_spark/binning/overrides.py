@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from woe_spark.errors import SettingsError, listing
+from woe_spark.scans.feature_types import parse_number, written_cut
 from woe_spark.settings import FitSettings, Override, TargetSettings
-from woe_spark.values.value_text import parse_number, written_cut
 
 from .bins import UNLIMITED, Bins
 from .model import BinnedModel, Feature

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from woe_spark.errors import SettingsError, listing
+from woe_spark.scans.feature_types import (
+    ORDERED_TYPES,
+    TIME_TYPES,
+    FeatureType,
+    level_text,
+    parse_number,
+    written_cut,
+)
 from woe_spark.settings import FitSettings, Override, ScorecardSettings, Settings
 from woe_spark.settings.section import Section
 from woe_spark.values.description import BLANKS, Reading
-from woe_spark.values.feature_types import ORDERED_TYPES, TIME_TYPES, FeatureType
-from woe_spark.values.value_text import level_text, parse_number, written_cut
 
 from .bins import Bins
 from .counters import FeaturePlan

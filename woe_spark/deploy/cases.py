@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from woe_spark.binning.bins import Bins
 from woe_spark.scans.arrays import Flags, Integers
+from woe_spark.scans.feature_types import MICROS_PER_DAY, number_text
 from woe_spark.scorecard.terms import Binned
-from woe_spark.values.feature_types import MICROS_PER_DAY
-from woe_spark.values.value_text import number_text
 
 from . import inputs
 from .apply import outputs_of_bins

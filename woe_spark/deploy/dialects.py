@@ -9,11 +9,10 @@ from typing import Literal
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError, suggestion
+from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, int_if_whole, time_text
 from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import BLANKS
-from woe_spark.values.feature_types import EXACT_INTEGERS, TIME_TYPES
 from woe_spark.values.spellings import UNITS
-from woe_spark.values.value_text import plain, time_text
 
 from . import inputs
 from .rules import Value
@@ -407,7 +406,7 @@ class SqlSyntax:
                 text += " 00:00:00"
             return self.dialect.timestamp.format(f"'{text}'")
         # Up to 15 digits, every engine turns a decimal literal into the nearest double.
-        short = number if isinstance(number, int) else plain(number)
+        short = number if isinstance(number, int) else int_if_whole(number)
         return repr(short) if isinstance(short, int) or len(repr(short)) <= 15 else self.literal(number)
 
 

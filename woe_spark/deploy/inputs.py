@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError, listing
+from woe_spark.scans.feature_types import EXACT_INTEGERS, int_if_whole, parse_number
 from woe_spark.scorecard.terms import Binned
-from woe_spark.values.feature_types import EXACT_INTEGERS
-from woe_spark.values.value_text import parse_number, plain
 
 from .rules import Banding, NthReason, Rules
 
@@ -34,7 +33,7 @@ def rule_numbers(rule: Rule, bins: Bins) -> list[float]:
         int(text) if exact and text.lstrip("-").isdecimal() else parse_number(text, bins.type)
         for text in rule.values
     )
-    return [n if isinstance(n, int) else plain(n) for n in numbers if n is not None]
+    return [n if isinstance(n, int) else int_if_whole(n) for n in numbers if n is not None]
 
 
 def levels_of(bins: Bins) -> Levels:

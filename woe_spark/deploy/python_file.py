@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from woe_spark.binning.bins import Bins
 from woe_spark.errors import DataError
+from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.scorecard.terms import Binned
 from woe_spark.settings import ScoreSettings
 from woe_spark.values.description import NULL_WORDS
-from woe_spark.values.feature_types import TIME_TYPES
 
 from . import inputs, python_runtime
 from .apply import apply_rules

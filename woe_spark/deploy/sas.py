@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.errors import SettingsError
+from woe_spark.scans.feature_types import MICROS_PER_DAY, int_if_whole
 from woe_spark.scorecard.terms import Binned
-from woe_spark.values.feature_types import MICROS_PER_DAY
-from woe_spark.values.value_text import plain
 
 from . import inputs
 from .rules import Banding, Lookup, NthReason, Rules, Value, ValueType
@@ -164,7 +163,7 @@ def _literal(value: Value) -> str:
         text = value or " "
         # Single quotes keep the macro processor out.
         return f"'{text.encode().hex()}'x" if re.search(r"[\x00-\x1f]", text) else _quoted(text)
-    if len(digits := repr(plain(value))) <= 15:
+    if len(digits := repr(int_if_whole(value))) <= 15:
         return digits
     # SAS may not read a longer number as the nearest double, so it is given the bits.
     return f"input('{struct.pack('>d', value).hex()}', hex16.) /* {digits} */"

@@ -15,9 +15,9 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.overrides import bins_override, feature_override
 from woe_spark.binning.spec import BinSpec
 from woe_spark.results import Document
+from woe_spark.scans.feature_types import level_text
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
-from woe_spark.values.value_text import level_text
 
 from .origin import Origin
 

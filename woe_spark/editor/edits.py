@@ -10,9 +10,8 @@ from pydantic import FiniteFloat, InstanceOf, NonNegativeInt, validate_call
 
 from woe_spark.binning.bins import Bins
 from woe_spark.errors import SettingsError, listing, suggestion
+from woe_spark.scans.feature_types import ORDERED_TYPES, level_text, parse_number
 from woe_spark.settings.binning import Trend
-from woe_spark.values.feature_types import ORDERED_TYPES
-from woe_spark.values.value_text import level_text, parse_number
 
 from .draft import Draft
 from .scales import ScaleName, exact_cut, scale_of

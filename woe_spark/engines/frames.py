@@ -14,9 +14,9 @@ import pyarrow as pa
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
-from woe_spark.scans.arrow_columns import arrow_feature_type
+from woe_spark.scans.batch import arrow_feature_type
+from woe_spark.scans.feature_types import value_text
 from woe_spark.values.description import BLANKS
-from woe_spark.values.value_text import value_text
 
 # By the first letter of pandas' name for a frequency.
 _PERIOD_LENGTHS = {

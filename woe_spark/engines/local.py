@@ -28,14 +28,12 @@ from woe_spark.deploy.unusual_rows import ThinRows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
-from woe_spark.scans.arrow_columns import arrow_feature_type, is_bytes, is_empty, is_float32
-from woe_spark.scans.batch import Batch, large_batches
-from woe_spark.scans.hashing import hash_texts, hash_words
-from woe_spark.scans.samples import SAMPLE, Folds, Split
+from woe_spark.scans.batch import Batch, arrow_feature_type, is_bytes, is_empty, is_float32, large_batches
+from woe_spark.scans.feature_types import FeatureType
+from woe_spark.scans.samples import SAMPLE, Folds, Split, hash_texts, hash_words
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 from woe_spark.values.columns import holds_text
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import FeatureType
 from woe_spark.values.parser import Parse, Parser
 
 from . import pieces as spooling

@@ -14,13 +14,13 @@ from woe_spark.deploy.columns import require_readable
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Result, Step
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.feature_types import TIME_TYPES, FeatureType
 from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Grouping, Scan
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.scorecard.terms import Binned
 from woe_spark.settings import ScoreSettings, TransformSettings
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import TIME_TYPES, FeatureType
 from woe_spark.values.parser import Parse, Parser
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.scans.arrow_columns import numbers
+from woe_spark.scans.batch import numbers
 from woe_spark.settings import InputSettings
 from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.inference import Inference, is_mostly

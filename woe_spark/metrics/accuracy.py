@@ -16,9 +16,9 @@ from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.target import NULL_TARGET, ZERO_WEIGHT, RowCounts
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.results import Interval, Undefined, plain_data
-from woe_spark.scans.sums import sum_by_code
+from woe_spark.scans.aggregation import sum_by_code
+from woe_spark.scans.feature_types import natural
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums, rank_covariance, totals_of
-from woe_spark.values.value_text import natural
 
 from .assess import FORMAT_VERSION
 from .figures import Figures, settled

@@ -14,8 +14,7 @@ from woe_spark.constants import WeightKind
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, levels, numbers
 
 MAX_CLASSES = 1_000
 MAX_SEGMENTS = 2_000

@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.results import Figure, Undefined
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .figures import Figures, ratio, settled
 from .significance import wald, wilson
@@ -54,7 +54,7 @@ class Confusion:
         of_event, event_intervals = self._of_event(per_class)
         figures = {
             "labels": list(self.classes.labels),
-            "confusion_matrix": [[plain(weight) for weight in row] for row in self.matrix.tolist()],
+            "confusion_matrix": [[int_if_whole(weight) for weight in row] for row in self.matrix.tolist()],
             **({} if np.array_equal(self.matrix, self.squares) else {SQUARES: self.squares.tolist()}),
             "accuracy": min(right / self.total, 1.0),
             "balanced_accuracy": _mean([one["recall"] for one in per_class]),
@@ -116,8 +116,8 @@ class Confusion:
         absent = f"{label!r} neither occurs nor is predicted"
         figures = {
             "label": label,
-            "actual": plain(tp + fn),
-            "predicted": plain(tp + fp),
+            "actual": int_if_whole(tp + fn),
+            "predicted": int_if_whole(tp + fp),
             "precision": ratio(tp, tp + fp, f"{label!r} is never predicted"),
             "recall": ratio(tp, tp + fn, f"{label!r} never occurs"),
             "f1": ratio(2 * tp, 2 * tp + fp + fn, absent),

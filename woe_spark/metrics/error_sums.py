@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.scans.arrow_columns import levels
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, levels
 from woe_spark.scans.scan import Grouping
 
 MAX_SEGMENTS = 200

@@ -10,8 +10,8 @@ import numpy as np
 
 from woe_spark.binning.target import RowCounts, Target, label_key
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.scans.feature_types import natural
 from woe_spark.settings import EvaluateSettings
-from woe_spark.values.value_text import natural
 
 from .assess import FORMAT_VERSION, heading
 from .cells import Segment

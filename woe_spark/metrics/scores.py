@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.results import Figure, Undefined
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .confusion import Classes, Confusion
 from .figures import Figures, ratio, settled
@@ -30,8 +30,8 @@ class Scores:
         interval = wald(auc, auc_se, confidence, lowest=0.0)
         ks = best(self._merits["ks"]) if self._merits else None
         figures = {
-            "events": plain(events),
-            "non_events": plain(non_events),
+            "events": int_if_whole(events),
+            "non_events": int_if_whole(non_events),
             "event_rate": events / (events + non_events),
             "auc": auc,
             "auc_se": auc_se,
@@ -133,7 +133,7 @@ class Scores:
                 "expected_events": expected,
                 "mean_probability": expected / band["count"],
                 "event_rate": band["event_rate"],
-                "effective_rows": plain(rows),
+                "effective_rows": int_if_whole(rows),
             }
             for band, expected, rows in zip(self._gains(), expectations, evidence, strict=True)
         ]
@@ -169,9 +169,9 @@ class Scores:
                     "band": number,
                     "lower": lower,
                     "upper": upper,
-                    "count": plain(events + non_events),
-                    "non_events": plain(non_events),
-                    "events": plain(events),
+                    "count": int_if_whole(events + non_events),
+                    "non_events": int_if_whole(non_events),
+                    "events": int_if_whole(events),
                     "event_rate": rate,
                     "lift": rate * total / all_events if all_events else None,
                     "cumulative_share": share,

@@ -10,7 +10,7 @@ import numpy as np
 from woe_spark.binning.kinds import UNLABELLED
 from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
 from woe_spark.errors import DataError, listing
-from woe_spark.values.value_text import natural
+from woe_spark.scans.feature_types import natural
 
 from .cells import Cell, Columns, Count, Segment
 from .confusion import Classes, Confusion

@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.metrics.figures import Figures
 from woe_spark.metrics.segments import segment_name
 from woe_spark.results import Document
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .formats import interval, show
 
@@ -142,11 +142,13 @@ def best_thresholds(figures: Figures) -> list[Document]:
 
 def threshold_rule(metrics: Figures, chosen_on: str) -> str:
     if metrics.get("threshold_unit") == "points":
-        return f"The event is predicted where the score is at most {plain(metrics['threshold'])} points."
+        return (
+            f"The event is predicted where the score is at most {int_if_whole(metrics['threshold'])} points."
+        )
     side = "at most" if metrics["higher_is_safer"] else "at least"
     criterion = metrics["threshold_criterion"]
     chosen = f", the best threshold by {CRITERIA[criterion]} on {chosen_on}" if criterion else ""
-    return f"The event is predicted where {metrics['score']} is {side} {plain(metrics['threshold'])}{chosen}."
+    return f"The event is predicted where {metrics['score']} is {side} {int_if_whole(metrics['threshold'])}{chosen}."
 
 
 def commonest_mistakes(figures: Figures) -> list[Document]:

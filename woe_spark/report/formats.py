@@ -7,7 +7,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from woe_spark.results import Undefined
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 UNDEFINED = "–"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -25,7 +25,7 @@ def show(value: Any, spec: str = "count") -> str:
     if spec == "p":
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
     # What a person applies, such as a cut-off or points, keeps every digit that it needs to be read back.
-    text = repr(plain(value)) if spec == "exact" else format(value, spec)
+    text = repr(int_if_whole(value)) if spec == "exact" else format(value, spec)
     return text.replace("-", "−", 1) if text.startswith("-") and text.strip("-0.%") else text.lstrip("-")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from woe_spark.binning.model import Feature, WoeModel
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .grade_scale import GradeScale
 from .point_rows import PointRow, point_rows
@@ -222,8 +222,8 @@ class Card:
     def edge_below(self, score: float) -> float:
         """A cut-off or a grade's edge that a row with this score passes, however its points are added."""
         if self.scaling.whole_points:
-            return plain(score)
-        return plain(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
+            return int_if_whole(score)
+        return int_if_whole(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
 
     def point_rows(self) -> list[PointRow]:
         """The card that a person could apply by hand."""

@@ -10,7 +10,7 @@ import numpy as np
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import ratio, weight_of_evidence
 from woe_spark.scans.arrays import Flags, Floats
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .held_values import held_values
 from .terms import Pair
@@ -93,7 +93,7 @@ def _cells(card: "Card", position: int, pair: Pair) -> Iterator[_Counted]:
     when_empty = empty_flag("auto" if card.unseen_log_odds and card.unseen(position).any() else "zero")
     for i, label in enumerate(card.labels[position]):
         flag = FEW_ROWS * bool(pair.thin[i]) if pair.rows[i] else when_empty
-        count = plain(float(pair.counts[i]))
+        count = int_if_whole(float(pair.counts[i]))
         yield (label, "pair", math.nan, math.nan, count, float(rates[i]), float(woe[i]) + 0.0), flag
 
 
@@ -122,7 +122,7 @@ def contributions(card: "Card") -> list[Contribution]:
     ranges, spreads = [], []
     for table, points in zip(card.tables, card.points, strict=True):
         values = np.array(points, float)
-        ranges.append(plain(round(float(np.ptp(values[table.counts > 0])), 6)))
+        ranges.append(int_if_whole(round(float(np.ptp(values[table.counts > 0])), 6)))
         spreads.append(float(np.average(np.abs(_centred(values, table.counts)), weights=table.counts)))
     evidence, total = {name: free.evidence for name, free in card.free.items()}, round(sum(spreads), 9)
     found = (

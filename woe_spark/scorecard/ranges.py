@@ -20,10 +20,9 @@ import pyarrow as pa
 
 from woe_spark.binning.target import Target
 from woe_spark.results import Figure
-from woe_spark.scans.aggregation import KeyedAggregation, KeyedRows, Result, Scannable, State
+from woe_spark.scans.aggregation import KeyedAggregation, KeyedRows, Result, Scannable, State, sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
-from woe_spark.scans.sums import sum_by_code
 
 from .auc import AucSums
 from .distribution import ScoreColumn, ScoredColumns, ScoreSample, ScoreSampler

@@ -27,7 +27,7 @@ from woe_spark.binning.target import RowCounts, Target
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import numbers
+from woe_spark.scans.batch import numbers
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
 

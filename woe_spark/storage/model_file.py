@@ -23,9 +23,8 @@ from woe_spark.binning.model import (
     feature_finding,
 )
 from woe_spark.binning.target import RowCounts, Target
+from woe_spark.scans.feature_types import FeatureType, int_if_whole, parse_number, written_cut
 from woe_spark.values.description import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
-from woe_spark.values.feature_types import FeatureType
-from woe_spark.values.value_text import parse_number, plain, written_cut
 
 VERSION = 3
 _Count = Annotated[int | float, Field(ge=0)]
@@ -223,8 +222,8 @@ class FeatureEntry(BinnedEntry):
 
     @classmethod
     def of(cls, feature: Feature) -> "FeatureEntry":
-        non_events = map(plain, feature.non_events)
-        events = map(plain, feature.events)
+        non_events = map(int_if_whole, feature.non_events)
+        events = map(int_if_whole, feature.events)
         return cls(**cls.fields_of(feature, non_events=non_events, events=events, woe=feature.woe))
 
     def feature(self) -> Feature:
@@ -292,8 +291,8 @@ class ModelEntry(Entry):
         totals = Binary.cast(model.totals)
         return cls(
             woe=_woe_formula(model.flip_sign),
-            non_events=plain(totals.non_events),
-            events=plain(totals.events),
+            non_events=int_if_whole(totals.non_events),
+            events=int_if_whole(totals.events),
             features=tuple(map(FeatureEntry.of, model.features)),
             **_shared_fields(model),
         )

@@ -9,11 +9,11 @@ import scipy  # It loads each of its slow modules on first use.
 from woe_spark.binning.model import Feature
 from woe_spark.metrics.figures import Figures
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.validation.drift.development import PdError
 from woe_spark.validation.drift.sampling import MATERIAL_GAP, SIGNIFICANCE, critical_z
-from woe_spark.values.feature_types import TIME_TYPES
 
 from .results import Finding, SampleResult
 

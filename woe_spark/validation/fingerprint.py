@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.scans.aggregation import Aggregation
-from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
-from woe_spark.scans.batch import Batch
-from woe_spark.scans.hashing import Hashes, hash_texts, hash_words, seeds
-from woe_spark.values.feature_types import ORDERED_TYPES
+from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
+from woe_spark.scans.feature_types import ORDERED_TYPES
+from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
 
 _ODD, _HALF = np.uint64(0x9E3779B185EBCA87), np.uint64(32)
 

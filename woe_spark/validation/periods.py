@@ -13,12 +13,10 @@ from woe_spark.binning.kinds import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import arrow_feature_type, levels
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, arrow_feature_type, levels
 from woe_spark.scans.evidence import effective_rows
+from woe_spark.scans.feature_types import TIME_TYPES, parse_number
 from woe_spark.validation.drift.periods import MAX_PERIODS, NO_PERIOD, days_in, in_order, period_of
-from woe_spark.values.feature_types import TIME_TYPES
-from woe_spark.values.value_text import parse_number
 
 # Over a century of days.
 MAX_VALUES = 40_000

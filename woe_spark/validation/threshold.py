@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from woe_spark.binning.bins import SCORE
 from woe_spark.binning.target import Target
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 
 PREDICTION = "_woe_spark_prediction"
 

@@ -9,14 +9,13 @@ import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import arrow_feature_type, is_float32, levels, numbers
+from woe_spark.scans.batch import arrow_feature_type, is_float32, levels, numbers
+from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType, number_text, value_text
 
 from .description import BLANKS, MAX_CELL_LENGTH, NULL_WORDS, Reading
-from .feature_types import ORDERED_TYPES, FeatureType
 from .float32 import as_decimals
 from .parsing import parse
 from .spellings import matches
-from .value_text import number_text, value_text
 
 
 def too_long(where: str) -> DataError:

@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Flags
-from woe_spark.scans.arrow_columns import is_float32, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, is_float32, numbers
 
 from .columns import trimmed_levels
 from .description import Reading

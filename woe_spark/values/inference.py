@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from woe_spark.scans.feature_types import FeatureType
+
 from . import spellings
 from .description import DateOrder, DecimalMark, Reading
-from .feature_types import FeatureType
 from .parser import Parser
 from .parsing import contradicts, rewrites
 from .spellings import COMMA, DATES, MISSING, MONTH_FIRST, NUMBERS, POINT, WHOLE

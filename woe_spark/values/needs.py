@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from woe_spark.scans.feature_types import FeatureType
+
 from .description import Reading
-from .feature_types import FeatureType
 
 
 @dataclass(frozen=True)

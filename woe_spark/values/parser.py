@@ -7,12 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrow_columns import arrow_feature_type, is_bytes
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, arrow_feature_type, is_bytes
+from woe_spark.scans.feature_types import FeatureType
 
 from .columns import typed
 from .description import BLANKS, NULL_WORDS, Reading
-from .feature_types import FeatureType
 from .spellings import DATE_TRAITS
 
 

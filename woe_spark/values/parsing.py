@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
+from woe_spark.scans.feature_types import TIME_TYPES, FeatureType
 
 from . import spellings
 from .description import Reading
-from .feature_types import TIME_TYPES, FeatureType
 from .spellings import COMMA, EITHER_MARK, MONTHS, PATTERNS, PLAIN_NUMBERS, POINT, by_kind, whole_cell
 
 # A pattern, of any case, and what replaces every match.

@@ -11,6 +11,7 @@ from woe_spark.binning.target import Target
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.scans.aggregation import Nulls, Step
+from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
 from woe_spark.scorecard.design import CardScores
@@ -28,7 +29,6 @@ from woe_spark.validation.drift.other_kinds import OtherStabilityCounter
 from woe_spark.validation.drift.periods import Periods, in_order
 from woe_spark.validation.drift.sampling import SIGNIFICANCE
 from woe_spark.validation.results import Finding
-from woe_spark.values.feature_types import TIME_TYPES
 
 
 def monitor(

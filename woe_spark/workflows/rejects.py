@@ -8,10 +8,10 @@ from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Step
+from woe_spark.scans.feature_types import value_text
 from woe_spark.scans.samples import Split
 from woe_spark.scorecard.rejects.condition import RejectsApart, Unmatched, UnmatchedValues
 from woe_spark.settings import RejectSettings
-from woe_spark.values.value_text import value_text
 
 
 def columns_of(settings: RejectSettings | None) -> list[str]:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.scans.samples import BUCKETS, Split
 from woe_spark.settings import SplitSettings
-from woe_spark.values.feature_types import ORDERED_TYPES
-from woe_spark.values.value_text import parse_number
 
 
 def split_rule(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> Split:

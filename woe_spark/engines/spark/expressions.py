@@ -9,9 +9,8 @@ from pyspark.sql import types as T
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.deploy.rules_sql import bin_branches
+from woe_spark.scans.feature_types import EXACT_INTEGERS, MICROS_PER_DAY, number_text, parse_number
 from woe_spark.values.description import BLANKS
-from woe_spark.values.feature_types import EXACT_INTEGERS, MICROS_PER_DAY
-from woe_spark.values.value_text import number_text, parse_number
 
 from .sql_text import double_literal, quoted, text_literal
 from .text_parsing import TextParser

@@ -18,10 +18,10 @@ from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Cached, Source
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.scans.scan import Scan
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.values.parser import Parser
 
 from .direct_parquet import NotDirect, ParquetFiles

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from woe_spark.values.feature_types import TIME_TYPES
+from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.values.parser import Parser
 from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
 from woe_spark.values.spellings import PATTERNS, PLAIN_NUMBERS, whole_cell

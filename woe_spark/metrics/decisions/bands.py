@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from woe_spark.metrics.ranking import ROUNDING
-from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
-from woe_spark.scans.hashing import hash_words, seeds
-from woe_spark.scans.sums import sum_by_code
+from woe_spark.scans.samples import hash_words, seeds
 
 from . import ordering
 from .scored import OutcomeSums, ScoredColumns

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import Undefined
 from woe_spark.scans.aggregation import Scannable, Step
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings, StrategySettings
 from woe_spark.validation.drift.development import PdError
-from woe_spark.values.value_text import plain
 
 from .assess import Decisions, assess_decisions
 from .bands import DistinctScores, ScoreSample
@@ -39,7 +39,7 @@ class CardDecisions:
         if not (plan.strategy and plan.strategy.rule) and not plan.grades:
             return self
         policy = settle(plan, score_bands(train, plan, sample, None))
-        cutoff = None if isinstance(policy.cutoff, Undefined) else plain(policy.cutoff)
+        cutoff = None if isinstance(policy.cutoff, Undefined) else int_if_whole(policy.cutoff)
         if cutoff is not None and plan.strategy and plan.strategy.cutoff is None:
             cutoff = self.card.edge_below(cutoff)
         scale = policy.scale

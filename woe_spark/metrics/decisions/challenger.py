@@ -9,7 +9,7 @@ from woe_spark.metrics.significance import wald
 from woe_spark.metrics.verdict import p_text
 from woe_spark.results import INTERVAL, Figure, Interval, Undefined, written
 from woe_spark.scans.arrays import Floats
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .paired import PlacementSums
 
@@ -44,12 +44,14 @@ class SwapSet:
         first, second = (float(one.sum() / weights.sum()) for one in approved)
         rate, other_rate = (ratio(one[1], one.sum(), "it approves no row") for one in approved)
         swapped = (*_swapped(weights[0, 1]), *_swapped(weights[1, 0]))
-        return cls(plain(cutoff), plain(challenger_cutoff), first, second, rate, other_rate, *swapped)
+        return cls(
+            int_if_whole(cutoff), int_if_whole(challenger_cutoff), first, second, rate, other_rate, *swapped
+        )
 
 
 def _swapped(by_class: Floats) -> tuple[float, float, Figure]:
     rows, events = float(by_class.sum()), float(by_class[1])
-    return plain(rows), plain(events), ratio(events, rows, "no row is swapped")
+    return int_if_whole(rows), int_if_whole(events), ratio(events, rows, "no row is swapped")
 
 
 @dataclass(frozen=True)

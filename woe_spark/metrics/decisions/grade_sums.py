@@ -6,11 +6,9 @@ import numpy as np
 
 from woe_spark.constants import MAX_GRADES
 from woe_spark.errors import DataError
-from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import levels, numbers
-from woe_spark.scans.batch import Batch
-from woe_spark.scans.sums import sum_by_code
+from woe_spark.scans.batch import Batch, levels, numbers
 from woe_spark.scorecard.grade_scale import GradeScale
 
 from .bands import ScoreSample

@@ -12,11 +12,11 @@ from woe_spark.metrics.figures import ratio
 from woe_spark.results import OPTIONAL, Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
+from woe_spark.scans.feature_types import int_if_whole, natural
 from woe_spark.scorecard.grade_scale import GradeScale
 from woe_spark.settings import GradeSettings
 from woe_spark.validation.drift.development import PdError
 from woe_spark.validation.drift.sampling import MATERIAL_GAP, SIGNIFICANCE
-from woe_spark.values.value_text import natural, plain
 
 from . import backtests
 from .backtests import Concentration
@@ -140,11 +140,11 @@ def grade_tests(
             is_clear = backtests.jeffreys_p(left.rows, left.events, left.as_sampled(allowed)) < level
             too_low = bool(is_clear and events > (1 + MATERIAL_GAP) * pd * size)
         rate, known = ratio(events, size, _EMPTY.reason), tests[0] if math.isnan(pd) else float(pd)
-        return GradeRow(name, plain(size), share, plain(events), rate, known, *tests, too_low)
+        return GradeRow(name, int_if_whole(size), share, int_if_whole(events), rate, known, *tests, too_low)
 
     table = list(map(row, names, weight, sums.events, pd, samples, [level / len(names)] * len(names)))
     if isinstance(scale, GradeScale):
-        ends = [None, *map(plain, scale.cuts), None]
+        ends = [None, *map(int_if_whole, scale.cuts), None]
         places = [scale.names.index(name) for name in names]
         table = [replace(one, lower=ends[i], upper=ends[i + 1]) for one, i in zip(table, places, strict=True)]
     overall: tuple[Figure, Figure, Figure, Figure] = (_NO_PD,) * 4

@@ -8,9 +8,9 @@ import numpy as np
 
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import unit_weights
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.grade_scale import GradeScale
 from woe_spark.settings.evaluate import GradeSettings, default_grade_names
-from woe_spark.values.value_text import plain
 
 from .bands import ScoreBands
 
@@ -39,7 +39,9 @@ def master_scale(settings: GradeSettings, score_of: Callable[[float], float]) ->
 
 def _scale(cuts: list[float], names: tuple[str, ...], settings: GradeSettings) -> GradeScale:
     pd = {name: settings.pd[name] for name in names if name in settings.pd}
-    return GradeScale(tuple(map(plain, cuts)), names, pd, settings.correlation, settings.development_shares)
+    return GradeScale(
+        tuple(map(int_if_whole, cuts)), names, pd, settings.correlation, settings.development_shares
+    )
 
 
 def find_cuts(bands: ScoreBands, count: int, min_share: float) -> list[float]:

@@ -15,10 +15,9 @@ from woe_spark.metrics.significance import wilson
 from woe_spark.results import INTERVAL, Figure, Interval, Undefined
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 from woe_spark.scans.evidence import Binomial
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .scored import OutcomeSums, ScoredColumns
 
@@ -170,7 +169,7 @@ def compare_groups(
             GroupRow(
                 values,
                 own is base,
-                plain(weight),
+                int_if_whole(weight),
                 own.scores.mean,
                 _NO_CUTOFF if asked.cutoff is None else own.approval_rate,
                 *auc,

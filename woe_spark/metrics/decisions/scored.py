@@ -11,8 +11,7 @@ from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.arrow_columns import arrow_feature_type, is_float32, levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, arrow_feature_type, is_float32, levels, numbers
 from woe_spark.values.float32 import as_decimals
 
 

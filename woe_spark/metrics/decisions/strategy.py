@@ -8,8 +8,8 @@ from woe_spark.metrics.figures import ratio
 from woe_spark.metrics.verdict import money, percent
 from woe_spark.results import OPTIONAL, Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.settings import StrategySettings
-from woe_spark.values.value_text import plain
 
 from .bands import ScoreBands, first_reaching
 from .cutoffs import most_profitable, within_event_rate
@@ -148,7 +148,9 @@ def _row(
     profit: Figure = _NO_COSTS
     expected_profit, by_amount = None, scored.amount is not None
     if settings.gain and settings.loss:
-        profit = plain(float(settings.gain * sums.non_event_amount - settings.loss * sums.event_amount))
+        profit = int_if_whole(
+            float(settings.gain * sums.non_event_amount - settings.loss * sums.event_amount)
+        )
         if scored.probability:
             at_stake = (settings.gain + settings.loss) * sums.expected_amount
             expected_profit = float(settings.gain * sums.amount - at_stake)
@@ -157,15 +159,15 @@ def _row(
         return ratio(float(part), float(whole), reason) if by_amount else None
 
     return CutoffRow(
-        cutoff=plain(scored.score.sign * cutoff),
-        approved=plain(float(sums.weight)),
+        cutoff=int_if_whole(scored.score.sign * cutoff),
+        approved=int_if_whole(float(sums.weight)),
         approval_rate=float(sums.weight / everyone.weight),
-        events=plain(float(sums.events)),
+        events=int_if_whole(float(sums.events)),
         event_rate=ratio(float(sums.events), float(sums.weight), _NOBODY),
         marginal_event_rate=ratio(float(margin.events), float(margin.weight), "it approves no further row"),
         profit=profit,
         expected_profit=expected_profit,
-        approved_amount=plain(float(sums.amount)) if by_amount else None,
+        approved_amount=int_if_whole(float(sums.amount)) if by_amount else None,
         approval_rate_by_amount=by_amounts(sums.amount, everyone.amount, "all amounts are 0"),
         event_rate_by_amount=by_amounts(sums.event_amount, sums.amount, "it approves no amount"),
         marginal_event_rate_by_amount=by_amounts(

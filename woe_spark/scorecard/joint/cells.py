@@ -24,11 +24,11 @@ from woe_spark.binning.histogram import Histogram
 from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.binning.model import JOINT, Feature, HandSet, WoeModel
 from woe_spark.binning.spec import BinSpec
+from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.sums import sum_by_code
+from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.scorecard.chance import Unbinned, searched_freedom
 from woe_spark.settings import FitSettings, Override
-from woe_spark.values.feature_types import ORDERED_TYPES
 
 from .packing import PackedFeature, containing_bins
 

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import is_float32, levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, is_float32, levels, numbers
 from woe_spark.scans.samples import SAMPLE
 from woe_spark.values.columns import trimmed_levels
 from woe_spark.values.description import Reading

@@ -7,9 +7,8 @@ import sqlglot
 from sqlglot import exp
 
 from woe_spark.errors import SettingsError
+from woe_spark.scans.feature_types import EXACT_INTEGERS, ORDERED_TYPES, FeatureType, level_text, parse_number
 from woe_spark.values.description import BLANKS
-from woe_spark.values.feature_types import EXACT_INTEGERS, ORDERED_TYPES, FeatureType
-from woe_spark.values.value_text import level_text, parse_number
 
 from .condition import ColumnTest, Combination, Condition
 

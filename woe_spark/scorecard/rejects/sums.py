@@ -6,8 +6,7 @@ from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.target import Labelled
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 from woe_spark.scorecard.design import LikelihoodSums
 from woe_spark.scorecard.regression import Likelihood
 

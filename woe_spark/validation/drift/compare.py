@@ -9,9 +9,9 @@ import numpy as np
 from woe_spark.binning.model import Feature, Totals
 from woe_spark.binning.woe import HALF_ROW, gini_and_ks, information, ratio, weight_of_evidence
 from woe_spark.results import INLINE, OPTIONAL, Figure
+from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import effective_rows
-from woe_spark.scans.sums import sum_by_code
 
 from .counter import Observed, ScoreCounts
 from .sampling import MATERIAL_GAP, SIGNIFICANCE, excess_p, gap_variance, share_rows, shift_p

@@ -12,12 +12,10 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.metrics.placements import weighted_auc
 from woe_spark.results import Figure
-from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 from woe_spark.scans.evidence import class_rows
-from woe_spark.scans.sums import sum_by_code
 
 # With fewer rows of either class, chance alone can reverse a trend or halve a Gini.
 MIN_CLASS_ROWS = 10

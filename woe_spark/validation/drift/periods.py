@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, levels, numbers
+from woe_spark.scans.feature_types import natural, time_text
 from woe_spark.scans.scan import Grouping
-from woe_spark.values.value_text import natural, time_text
 
 MAX_PERIODS = 1_000
 PERIOD, NO_PERIOD = "_woe_spark_period", "(missing)"

@@ -49,9 +49,9 @@ __all__ = [
 
 # Imported on first use: executors import this package with only numpy and pyarrow, and --help must be quick.
 _HOMES = {
-    "counting": ("Counts", "count"),
+    "counting": ("Counts",),
     "evaluation": ("Evaluation", "evaluate", "evaluate_matrix", "sum_evaluations"),
-    "fitting": ("fit", "out_of_fold", "rebin", "refresh", "woe"),
+    "fitting": ("count", "fit", "out_of_fold", "rebin", "refresh", "woe"),
     "loading": ("load",),
     "model": ("Model",),
     "monitoring": ("monitor",),

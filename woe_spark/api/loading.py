@@ -6,7 +6,7 @@ from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.workflows import inputs
+from woe_spark.storage.model_folder import load_fitted
 
 from .model import Model
 from .scorecard import Scorecard
@@ -22,7 +22,7 @@ def load(path: PathLike) -> Model | Scorecard:
     Returns:
         The `Model` or the `Scorecard` that the file holds.
     """
-    loaded = inputs.load(path)
+    loaded = load_fitted(path)
     return Scorecard(loaded) if isinstance(loaded, AnyCard) else Model(loaded)
 
 

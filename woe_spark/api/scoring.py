@@ -8,8 +8,7 @@ from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.continuous.table import AnyCard
 from woe_spark.storage.fitted import hash_of
-from woe_spark.storage.model_folder import bins_of, stored_value
-from woe_spark.workflows.inputs import load
+from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
 
 from .job import Job
 
@@ -29,7 +28,7 @@ class ScoredRows:
 
 
 def score_job(job: Job, model: str) -> ScoredRows:
-    card = load(model)
+    card = load_fitted(model)
     if not isinstance(card, AnyCard):
         raise SettingsError(f"{model} holds bins but no points. Pass the scorecard.json that `run` writes.")
     model_hash = hash_of(card)
@@ -38,7 +37,7 @@ def score_job(job: Job, model: str) -> ScoredRows:
 
 
 def transform_job(job: Job, model: str) -> ScoredRows:
-    loaded = load(model)
+    loaded = load_fitted(model)
     fit = bins_of(loaded)
     scoring = Scoring.of_model(fit.model, fit.levels, job.settings.transform)
     done = f"Encoded {len(fit.model.features):,} features in"

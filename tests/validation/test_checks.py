@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.deploy.unusual_rows import UnknownRows, check_unknown
+from woe_spark.deploy.unusual_rows import ROWS, UnknownRows, check_unknown
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import CheckSettings
 from woe_spark.validation.checks import check_rows
@@ -24,7 +24,7 @@ def unknown_values(tmp_path, rows, **options):
 
 def trips(unknown, count, rows, checks=DEFAULTS):
     try:
-        check_unknown({unknown: count}, rows, checks)
+        check_unknown({"x0": unknown}, {"x0": count, ROWS: rows}, checks, by_period=dict)
     except DataError:
         return True
     return False
@@ -50,7 +50,7 @@ def test_the_limit_is_a_rise_over_training(tmp_path):
     unknown = unknown_values(tmp_path, with_gaps(0.5))
     assert not trips(unknown, 69_000, 100_000)
     with pytest.raises(DataError, match=r"(?s)max_unknown_rise = 0.2.*'x0': 75,000 .*against 50.0% in"):
-        check_unknown({unknown: 75_000}, 100_000, DEFAULTS)
+        check_unknown({"x0": unknown}, {"x0": 75_000, ROWS: 100_000}, DEFAULTS, by_period=dict)
     assert not trips(unknown, 75_000, 100_000, CheckSettings(max_unknown_rise=0.3))
     assert not trips(unknown, 100_000, 100_000, CheckSettings(max_unknown_rise=False))
 

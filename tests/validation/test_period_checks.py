@@ -2,8 +2,7 @@
 
 import pytest
 
-from woe_spark.commands.destination import Period, check_periods
-from woe_spark.deploy.unusual_rows import UnknownValues
+from woe_spark.deploy.unusual_rows import ROWS, UnknownValues, check_unknown
 from woe_spark.errors import DataError
 from woe_spark.settings import CheckSettings
 
@@ -11,24 +10,25 @@ DEBT = UnknownValues("debt", None, (), 0.01, 10_000)
 
 
 def check(missing, **settings):
-    """Checks days of 1,000 rows, and returns the features that took another scan."""
-    scanned = []
+    """Checks days of 1,000 rows, and returns whether that took another scan."""
+    scans = []
 
-    def by_period(features):
-        scanned.extend(features)
-        return [Period(f"day={day}", 1000, {DEBT: count}) for day, count in enumerate(missing, 1)]
+    def by_period():
+        scans.append(1)
+        return {f"day={day}": {"debt": count, ROWS: 1000} for day, count in enumerate(missing, 1)}
 
-    check_periods({DEBT: sum(missing)}, 1000 * len(missing), CheckSettings(**settings), by_period)
-    return scanned
+    sums = {"debt": sum(missing), ROWS: 1000 * len(missing)}
+    check_unknown({"debt": DEBT}, sums, CheckSettings(**settings), by_period)
+    return bool(scans)
 
 
 def test_one_dead_day_in_a_month_fails_and_is_named():
     month = [10] * 29 + [1000]
     with pytest.raises(DataError, match=r":\n  'debt' in day=30: 1,000 of 1,000 rows .*\nNothing"):
         check(month)
-    assert check(month, max_unknown_rise=False) == []
+    assert not check(month, max_unknown_rise=False)
 
 
 def test_a_steady_month_takes_no_scan_and_a_mild_rise_passes():
-    assert check([11] * 30) == []
-    assert check([100] * 30) == [DEBT]
+    assert not check([11] * 30)
+    assert check([100] * 30)

@@ -1,29 +1,32 @@
-"""The scorecard as a Python user holds it, and the way to fit one."""
+"""The scorecard as a Python user holds it, and the way to fit one on given bins."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from woe_spark.api import needs
-from woe_spark.binning.fit import Fit
-from woe_spark.deploy.python_file import RowScorer
-from woe_spark.errors import SettingsError
+from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.fit import Fit, without_dates
+from woe_spark.binning.spec import check_run
+from woe_spark.errors import NoRows, SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.metrics.decisions.columns import carried_columns
 from woe_spark.redaction import redacting
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
-from woe_spark.scorecard.point_rows import contributions
-from woe_spark.settings import ScoreSettings, Settings
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.carried import Sections, carried_over, handed_on
+from woe_spark.scorecard.fitting import Candidates, check_card_settings, fit_card
+from woe_spark.scorecard.reasons import settle_reasons
+from woe_spark.scorecard.tables import coefficient_rows, contributions, point_rows
+from woe_spark.settings import FitSettings, ScoreSettings, Settings
 from woe_spark.storage.files import write_bytes
-from woe_spark.storage.fitted import to_bytes
-from woe_spark.workflows import outputs
-from woe_spark.workflows import scorecard as workflow
-from woe_spark.workflows.carried import Sections, carried_over, handed_on
+from woe_spark.storage.fitted import hash_of, to_bytes
+from woe_spark.validation.samples import validate
+from woe_spark.workflows.evaluate import require_decision_columns
+from woe_spark.workflows.export import ExportFormat, export
+from woe_spark.workflows.one_row import RowScorer
 
-from .export import ExportFormat, export
-from .model import Model, fit_in
-from .needs import Names
-from .sources import Options, source_of
+from . import needs
+from .job import Job, Options
+from .model import Model, Names, fit_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,9 +34,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Scorecard:
-    """Points for each bin of some features. Get one from `fit_scorecard` or `load`."""
+    """Points for each bin of some features. Get one from `run`, `fit_scorecard` or `load`."""
 
-    _card: AnyCard
+    _card: Card
     _row_scorers: dict[str, RowScorer] = field(default_factory=dict, init=False, compare=False)
 
     @property
@@ -41,30 +44,44 @@ class Scorecard:
         """The bins and WOE of the card's features."""
         return Model(Fit(self._card.model))
 
-    def points(self) -> "pd.DataFrame":
-        """The card that a person could apply by hand: one row per bin, and per cell of a pair."""
-        import pandas as pd
-
-        return pd.DataFrame(map(vars, self._card.point_rows()))
-
-    def coefficients(self) -> "pd.DataFrame":
-        """The regression of the log-odds of an event: coefficient, standard error and p-value per term."""
-        import pandas as pd
-
-        return pd.DataFrame(map(vars, self._card.coefficient_rows()))
-
-    def contributions(self) -> "pd.DataFrame":
-        """For each feature and pair: the range of its points, and its share in what moves the score."""
-        import pandas as pd
-
-        if isinstance(self._card, AdditiveTable):
-            raise SettingsError("contributions needs a target of two classes. Use points and coefficients.")
-        return pd.DataFrame(map(vars, contributions(self._card)))
-
     @property
     def dropped(self) -> dict[str, str]:
         """The features that selection left out, with the reason."""
         return {name: why.reason for name, why in self._card.dropped.items()}
+
+    def points(self) -> "pd.DataFrame":
+        """Lists the card as a person could apply it by hand.
+
+        Returns:
+            The table of `scorecard.csv`, with one row for each bin and for each cell of a pair. For a
+            continuous target the intercept comes first.
+
+        >>> fit_scorecard(loans, model).points().columns[:2].tolist()
+        ['feature', 'bin']
+        """
+        return _as_frame(point_rows(self._card))
+
+    def coefficients(self) -> "pd.DataFrame":
+        """Lists the regression behind the points.
+
+        Returns:
+            The coefficient, standard error and p-value of the intercept and of each feature that has one.
+
+        >>> fit_scorecard(loans, model).coefficients().feature[0]
+        '(intercept)'
+        """
+        return _as_frame(coefficient_rows(self._card))
+
+    def contributions(self) -> "pd.DataFrame":
+        """Lists how much each feature and pair moves the score or the prediction.
+
+        Returns:
+            One row for each, the largest first, with the range of its points and its share of the movement.
+
+        >>> round(float(fit_scorecard(loans, model).contributions().contribution.sum()), 3)
+        1.0
+        """
+        return _as_frame(contributions(self._card))
 
     @redacting
     def score(
@@ -78,32 +95,60 @@ class Scorecard:
         model_hash: bool = False,
         input: Options = None,
     ) -> Any:
-        """Adds score, probability and reason_1 ... to a Spark DataFrame or a path, lazily, or in memory.
+        """Adds `score`, `probability` and `reason_1` onwards, and the card's `decision` and `grade` if any.
 
-        The table of a continuous target adds `prediction` instead.
-        `points` also adds `<feature>_points`. `prefix` goes before the name of every added column.
-        `keys` drops every input column but those named. `model_hash` adds a column that identifies the card.
-        Given one row as a dict, with None for a missing value, it returns a dict of the added columns.
+        The card of a continuous target adds `prediction` and its reasons.
+
+        Args:
+            df: A table or a path. One row can be given as a dict, with None for a missing value.
+            points: Whether to add `<feature>_points` too.
+            reasons: How many reasons to add.
+            prefix: What goes before the name of every added column.
+            keys: The only input columns to keep. By default all are kept.
+            model_hash: Whether to add a column that identifies the card.
+            input: The `[input]` settings, which say how to read a path or a table's text.
+
+        Returns:
+            A table of the kind that was given, which on Spark is lazy. One row gives a dict of the added
+            columns.
+
+        >>> fit_scorecard(loans, model).score(loans, reasons=1, keys=[]).columns
+        ['score', 'probability', 'reason_1']
         """
         asked = {"points": points, "reasons": reasons, "prefix": prefix, "model_hash": model_hash}
         if not isinstance(df, Mapping):
-            settings = ScoreSettings.parse(asked | {"keys": keys}, "score")
-            source = source_of(df, needs.to_apply(self._card.model), input)
-            return source.score(self._card, settings, outputs.hash_of(self._card) if model_hash else "")
+            job = Job.of(df, score=asked | {"keys": keys}, input=input)
+            source = job.source(needs.to_apply(self._card.model))
+            return source.score(self._card, job.settings.score, hash_of(self._card) if model_hash else "")
         if input:
             raise SettingsError("input= says how to read a path or a table. Leave it out for one row.")
         if keys is not None:
             raise SettingsError("One row gives only the added columns. Leave keys= out.")
         # Checking the settings takes longer than scoring a row, so it is done once.
-        if (key := repr(asked)) not in self._row_scorers:
+        key = repr(asked)
+        if key not in self._row_scorers:
             settings = ScoreSettings.parse(asked, "score")
-            self._row_scorers[key] = RowScorer(self._card, settings, outputs.hash_of(self._card))
+            self._row_scorers[key] = RowScorer(self._card, settings, hash_of(self._card))
         return self._row_scorers[key](df)
 
     def to_sql(
         self, dialect: str, table: str, *, points: bool = False, reasons: int = 4, prefix: str = ""
     ) -> str:
-        """One SELECT with the columns of `score`, in a dialect such as duckdb or postgres."""
+        """Writes the card as SQL.
+
+        Args:
+            dialect: The database, such as "duckdb" or "postgres".
+            table: The table that holds the features.
+            points: Whether to add `<feature>_points` too.
+            reasons: How many reasons to add.
+            prefix: What goes before the name of every added column.
+
+        Returns:
+            One SELECT that adds the columns of `score`.
+
+        >>> "SELECT" in fit_scorecard(loans, model).to_sql("duckdb", "applications")
+        True
+        """
         return self.export("sql", dialect=dialect, table=table, points=points, reasons=reasons, prefix=prefix)
 
     @redacting
@@ -116,10 +161,17 @@ class Scorecard:
         table: str | None = None,
         **score: Any,
     ) -> Any:
-        """The card for another engine: as text, but as bytes for onnx and as an Arrow table for cases.
+        """Writes the card for another engine.
 
-        `to` is sql, python, pmml, onnx, sas or cases. The result is also written to `path`, if given.
-        Further keywords are those of `score`.
+        Args:
+            to: One of "sql", "python", "pmml", "onnx", "sas" and "cases".
+            path: A file to write the result to as well.
+            dialect: For SQL, the database.
+            table: For SQL, the table that holds the features.
+            **score: The keywords of `score` that choose and name the added columns.
+
+        Returns:
+            Text, except that ONNX is bytes and the cases are an Arrow table.
 
         >>> "def score(row" in fit_scorecard(loans, model).export("python")
         True
@@ -128,27 +180,36 @@ class Scorecard:
 
     @redacting
     def save(self, path: PathLike) -> None:
-        """Writes the card, with its bins, as one JSON file."""
+        """Writes the card, with its bins, as one JSON file that `load` opens.
+
+        Args:
+            path: The file to write, on disk or at a URI. An earlier file is replaced.
+        """
         write_bytes(path, to_bytes(self._card))
 
     @redacting
-    def save_report(self, path: PathLike) -> None:
-        """Writes the points, the regression and the bins as one HTML file, without validation."""
+    def save_report(self, path: PathLike) -> None:  # TEMPORARY
         from woe_spark.report.html import card_report
 
-        write_bytes(path, card_report(self._card, outputs.hash_of(self._card)).encode())
+        write_bytes(path, card_report(self._card, hash_of(self._card)).encode())
 
-    def __repr__(self) -> str:
-        return f"Scorecard(target={self._card.model.target.column!r}, features={len(self._card.estimates)})"
-
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str:  # TEMPORARY
         from woe_spark.report.notebook import card_html
 
         return card_html(self._card)
 
+    def __repr__(self) -> str:
+        return f"Scorecard(target={self._card.model.target.column!r}, features={len(self._card.estimates)})"
 
-def fitted_in(fitted: Model | Scorecard) -> Fit | AnyCard:
-    """What the workflows take."""
+
+def _as_frame(rows: Iterable[object]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(map(vars, rows))
+
+
+def fitted_in(fitted: Model | Scorecard) -> Fit | Card:
+    """Returns what the layers below take of a user's model or card."""
     if not isinstance(fitted, Model | Scorecard):
         remedy = "Pass its card." if hasattr(type(fitted), "card") else "Open a path with load."
         raise SettingsError(f"Expected a model or a scorecard, not {type(fitted).__name__}. {remedy}")
@@ -156,8 +217,10 @@ def fitted_in(fitted: Model | Scorecard) -> Fit | AnyCard:
 
 
 def card_settings_in(fitted: Model | Scorecard) -> Sections:
-    """What a card that is built on its bins takes over."""
-    return handed_on(fitted._card) if isinstance(fitted, Scorecard) else fitted._card_settings
+    """Returns the settings that a card on the bins of this model or card takes over."""
+    if isinstance(fitted, Scorecard):
+        return handed_on(fitted._card)
+    return getattr(fitted, "_card_settings", None) or handed_on(fit_in(fitted).model)  # TEMPORARY
 
 
 @redacting
@@ -172,14 +235,23 @@ def fit_scorecard(
     input: Options = None,
     **scaling: Any,
 ) -> Scorecard:
-    """Regresses the model's target on its WOE, over all rows, and scales the result to points.
+    """Regresses a model's target on its bins, over all rows and in one scan, and scales the result to points.
 
-    All the model's features are used, unless `selection` is True or holds `[selection]` settings. A calendar
-    date is used only if it was asked for by name. The `[scorecard]` settings can be given as a mapping or one
-    by one. With `method="joint"`, each of the model's bins gets points of its own. For a continuous target,
-    the result is an additive table. `strategy` and `grades` take the settings of those sections, and give the
-    card a cut-off and grades. A model that was refreshed from a card brings that card's settings, unless they
-    are replaced.
+    A model that was refreshed from a card brings that card's settings, unless they are replaced.
+
+    Args:
+        df: A table or a path.
+        model: The bins, from `fit`, `refresh` or `load`. Its target has two classes or is continuous.
+        selection: True to select among the features, or the `[selection]` settings to do so with. By default
+            every feature is used, except a calendar date that was not asked for by name.
+        scorecard: The `[scorecard]` settings. With `method="joint"`, each bin gets points of its own.
+        strategy: The `[strategy]` settings, which give the card a cut-off.
+        grades: The `[grades]` settings, which give it grades.
+        input: The `[input]` settings, which say how to read a path or a table's text.
+        **scaling: The `[scorecard]` settings one by one, such as `base_score=600`.
+
+    Returns:
+        The card.
 
     >>> fit_scorecard(loans, model, selection={"max_features": 2}, base_score=600, points_to_double=20)
     Scorecard(target='bad', features=2)
@@ -188,10 +260,37 @@ def fit_scorecard(
         raise SettingsError(f"Expected a model from fit or load, not {type(model).__name__}.")
     if twice := sorted(scaling.keys() & dict(scorecard or {})):
         raise SettingsError(f"{twice[0]} is given both as a keyword and in scorecard=. Keep one.")
+    job = Job.of(
+        df,
+        selection=None if isinstance(selection, bool) else selection,
+        scorecard={**(scorecard or {}), **scaling},
+        strategy=strategy,
+        grades=grades,
+        input=input,
+    )
     selects = selection is not False and selection is not None
-    sections = {"scorecard": {**(scorecard or {}), **scaling}, "strategy": strategy, "grades": grades}
-    sections["selection"] = None if isinstance(selection, bool) else selection
-    fit = fit_in(model)
-    settings = carried_over(card_settings_in(model), Settings.parse(sections), fit.model)
-    wanted = needs.to_apply(fit.model, fit.model.target, carried_columns(settings))
-    return Scorecard(workflow.fit_scorecard(source_of(df, wanted, input).table, fit, settings, selects))
+    return Scorecard(_fit_on_bins(job, model, selects))
+
+
+def _fit_on_bins(job: Job, model: Model, selects: bool) -> Card:
+    settings = carried_over(card_settings_in(model), job.settings, fit_in(model).model)
+    fit = without_dates(fit_in(model), settings.selection.keep)
+    target = fit.model.target
+    check_run(target, settings)
+    check_card_settings(settings, [*fit.model.names, *fit.model.skipped])
+    candidates = Candidates.of(fit.model, settings.scorecard, fit.settings or FitSettings())
+    features = candidates.shortlist(settings, selects, psi={}).model.features
+
+    table = job.read(needs.to_apply(fit_in(model).model, target, carried_columns(settings)))
+    table.require_target(target)
+    table.require_features(features)
+    require_decision_columns(table, target, settings)
+    columns = [*target.columns, *bin_columns(features), *carried_columns(settings)]
+    with table.by_class(target).derive(BinNumbers.of(features)).cached(columns) as packed:
+        if not packed:
+            raise NoRows
+        rows = packed[None]
+        card = fit_card(candidates, rows, settings, selects=selects).card
+        if (settings.strategy and settings.strategy.rule) or settings.grades:
+            card, _ = validate({"train": rows}, card, {}, settings)  # TEMPORARY
+        return settle_reasons(card, [rows])

@@ -1,1 +1,1 @@
-"""From WOE to a scorecard: selection, regression and points."""
+"""From bins to a card: selection, the two fitters, points, reasons and reject inference."""

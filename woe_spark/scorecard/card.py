@@ -1,27 +1,38 @@
-"""A fitted scorecard: a frozen value that needs only numpy to be applied."""
+"""A fitted card: a frozen value that needs only numpy to be applied."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.model import Feature, WoeModel
+from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.findings import Finding
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.feature_types import int_if_whole
+from woe_spark.values.value_text import plain
 
-from .grade_scale import GradeScale
-from .point_rows import PointRow, point_rows
 from .terms import Pair, ReasonRules, Term, Wording
 
+Link = Literal["identity", "logistic"]
+# A value for each entry of a term. A row in an entry that has None fails the job.
+ByEntry = tuple[float | None, ...]
+
 _EDGE_STEPS = 1_000_000
-PerBin = tuple[tuple[float | None, ...], ...]
+
+
+def logistic(log_odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def logit(rate: float) -> float:
+    return math.log(rate / (1 - rate))
 
 
 class Estimate(NamedTuple):
-    """A coefficient of the log-odds of an event. One that was not estimated has no error or p-value."""
+    """A coefficient of a regression. One that was not estimated has no error or p-value."""
 
     coefficient: float
     standard_error: float | None
@@ -29,11 +40,11 @@ class Estimate(NamedTuple):
 
 
 class FreeLogOdds(NamedTuple):
-    """A term's log-odds where each bin or cell was fitted on its own, not as a coefficient times its WOE."""
+    """A term's log-odds where each entry was fitted on its own, not as a coefficient times its WOE."""
 
-    values: tuple[float | None, ...]
+    values: ByEntry
     # Their standard errors, where they were estimated.
-    errors: tuple[float | None, ...]
+    errors: ByEntry
     # Twice the log of the Bayes factor for having the term, given the others.
     evidence: float
 
@@ -44,32 +55,34 @@ class Dropped(NamedTuple):
     step: str
     figure: float | None
     reason: str
+    # The stronger feature that it correlates with, if that was the reason. A file does not keep it.
+    displaced_by: str | None = None
 
 
 @dataclass(frozen=True)
-class HandSet:
-    """A bin's WOE or points as set by hand, beside the card that is refitted without this one value."""
+class HandSetValue:
+    """A bin's WOE or points as set by hand, beside the card that is refitted without this one value.
+
+    Attributes:
+        feature: The feature's name.
+        setting: "woe" or "points".
+        bin: The bin's label.
+        value: What was set.
+        otherwise: What the refitted card gives the bin.
+        gini_cost: The refitted card's Gini less this card's, on the training rows.
+    """
 
     feature: str
     setting: str
     bin: str
     value: float
     otherwise: float | None
-    # On the training rows.
     gini_cost: float | None
 
 
 @dataclass(frozen=True)
-class CoefficientRow:
-    feature: str
-    coefficient: float
-    standard_error: float | None
-    p_value: float | None
-
-
-@dataclass(frozen=True)
 class Scaling:
-    """`base_score` stands for `base_odds` non-events per event."""
+    """How log-odds become points. `base_score` stands for `base_odds` non-events per event."""
 
     base_score: float
     base_odds: float
@@ -82,157 +95,271 @@ class Scaling:
         return self.points_to_double / math.log(2)
 
     def neutral(self, intercept: float, terms: int) -> float:
-        """The points of a bin that leaves the odds as they are."""
+        """Returns the points of an entry that leaves the odds as they are."""
         return (self.base_score - self.factor * (math.log(self.base_odds) + intercept)) / terms
 
     def score_at(self, event_rate: float) -> float:
         return self.base_score + self.points_to_double * math.log2((1 / event_rate - 1) / self.base_odds)
 
-    def points(self, intercept: float, log_odds: PerBin) -> PerBin:
-        """Each bin's points. The intercept is spread evenly, so a score is simply their sum."""
-        factor, share = self.factor, self.neutral(intercept, len(log_odds))
+    def points(self, intercept: float, log_odds: Sequence[ByEntry]) -> tuple[ByEntry, ...]:
+        """Returns each term's points. The intercept is spread evenly, so that a score is simply their sum."""
+        neutral = self.neutral(intercept, len(log_odds))
         finish = round if self.whole_points else float
         return tuple(
-            tuple(None if part is None else finish(share - factor * part) for part in parts)
+            tuple(None if part is None else finish(neutral - self.factor * part) for part in parts)
             for parts in log_odds
         )
 
 
-def _times(estimate: Estimate, woe: Sequence[float | None]) -> tuple[float | None, ...]:
-    return tuple(None if one is None else estimate.coefficient * one + 0.0 for one in woe)
+@dataclass(frozen=True)
+class GradeScale:
+    """Grades as bands of a score, from the lowest score up. A score on a cut is in the grade above it.
+
+    Attributes:
+        cuts: The edges. There are none where no two grades could be told apart.
+        names: One for each grade.
+        pd: The master scale. A grade that it leaves out is tested at its rows' mean probability.
+        correlation: The correlation of defaults that the tests of grades allow for.
+        shares: Each grade's share of the development rows, where those are known.
+    """
+
+    cuts: tuple[int | float, ...]
+    names: tuple[str, ...]
+    pd: dict[str, float] = field(default_factory=dict)
+    correlation: float = 0.12
+    shares: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        rising = all(low <= high for low, high in pairwise((-math.inf, *self.cuts, math.inf)))
+        if not rising or not len(self.names) == len(set(self.names)) == len(self.cuts) + 1:
+            raise ValueError("its grades need rising cuts, and a name of their own each")
+        if not all(0 < pd < 1 for pd in self.pd.values()) or not 0 <= self.correlation < 1:
+            raise ValueError("its grades' PDs and correlation must be between 0 and 1")
+        if not all(share >= 0 for share in self.shares.values()):
+            raise ValueError("its grades' shares must not be negative")
 
 
 @dataclass(frozen=True)
 class Card:
-    """Its terms are its features, then its pairs. `points`, `reasons` and `baselines` are by term."""
+    """An additive model: a row's prediction is the intercept plus an effect from each term, through a link.
 
-    # Holds only the card's features.
-    model: WoeModel
-    # Includes `correction`, the shift from the sample's event rate to the population's.
+    The terms are the features, and then the pairs. A card for two classes scales its effects, which are
+    log-odds, into points whose sum is a score. A card for a continuous target has no scaling, and its points
+    are the effects themselves.
+
+    Attributes:
+        model: The bins of the card's features, and of no others.
+        link: What turns the sum of the effects into the prediction.
+        scaling: How log-odds become points, or None if the card has no score.
+        intercept: On the scale of the link. It includes `correction`.
+        estimates: By feature, the coefficient on its WOE or its means. None if its log-odds are `free`.
+        points: By term and entry.
+        correction: The shift in log-odds from the sample's event rate to the population's.
+        pairs: The terms over two features.
+        free: By name, the log-odds of every pair and of every feature that was fitted jointly.
+        unseen_log_odds: By term, what its `unseen` entries are given. Without them those are neutral.
+        standard_errors: "robust" if they are the sandwich's.
+        reasons: By term, the text of its reason.
+        baselines: By term, the points that its reasons are measured from. Without them it gives no reasons.
+        reason_rules: The rest of how reasons are worded and ranked.
+        cutoff: The lowest score that is approved.
+        grades: The bands of the score.
+        dropped: By feature, why selection left it out.
+        overrides: The values that were set by hand, each with its cost.
+        findings: What a validator should be told of the fit. A file keeps only their texts.
+        notes: How the card treats what training barely saw.
+        settings: What it was built with, by section and ready for JSON.
+        score_bands: The training scores, or without a score the predictions, in deciles. Monitoring compares
+            later rows with these and with the figures below.
+        training_gini: On the training rows, with its standard error in `training_gini_se`.
+        holdout_gini: On the holdout of `run`, with its standard error in `holdout_gini_se`.
+        approval_rate: The share of the training population that reaches the cut-off.
+    """
+
+    model: BinnedModel
+    link: Link
+    scaling: Scaling | None
     intercept: Estimate
-    correction: float
-    # By feature, the coefficient on its WOE; None for one whose log-odds are `free`.
     estimates: tuple[Estimate | None, ...]
-    scaling: Scaling
-    points: PerBin
-    reasons: tuple[str, ...]
-    dropped: dict[str, Dropped]
-    warnings: tuple[str, ...] = ()
-    # The training scores in bands, which is what monitoring compares new scores with.
-    score_bands: Feature | None = None
-    training_gini: float | None = None
-    # The points that each feature's reasons are measured against.
+    points: tuple[ByEntry, ...] = ()
+    correction: float = 0.0
+    pairs: tuple[Pair, ...] = ()
+    free: Mapping[str, FreeLogOdds] = field(default_factory=dict)
+    unseen_log_odds: tuple[float, ...] = ()
+    standard_errors: Literal["model", "robust"] = "model"
+
+    reasons: tuple[str, ...] = ()
     baselines: tuple[float, ...] = ()
-    # How it treats what training barely saw.
-    notes: tuple[str, ...] = ()
-    # DeLong's standard error of the AUC behind `training_gini`.
-    training_auc_se: float | None = None
-    # The lowest score that is approved.
+    reason_rules: ReasonRules = field(default_factory=ReasonRules)
     cutoff: float | None = None
     grades: GradeScale | None = None
-    pairs: tuple[Pair, ...] = ()
-    # By the name of the term: every pair, and every feature that was fitted jointly.
-    free: Mapping[str, FreeLogOdds] = field(default_factory=dict)
-    standard_errors: Literal["model", "robust"] = "model"
-    reason_rules: ReasonRules = field(default_factory=ReasonRules)
-    overrides: tuple[HandSet, ...] = ()
-    # By term, what the `unseen` bins or cells are given. Formats 1 and 2 leave those neutral.
-    unseen_log_odds: tuple[float, ...] = ()
-    # Of the holdout of `run`, which is what monitoring compares later rows with.
-    holdout_gini: float | None = field(default=None, compare=False)
-    holdout_auc_se: float | None = field(default=None, compare=False)
-    # What it was built with, by section and ready for JSON. Formats 1 and 2 have none.
+
+    dropped: Mapping[str, Dropped] = field(default_factory=dict, compare=False)
+    overrides: tuple[HandSetValue, ...] = ()
+    findings: tuple[Finding, ...] = field(default=(), compare=False)
+    notes: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    score_bands: Feature | None = None
+    training_gini: float | None = None
+    training_gini_se: float | None = None
+    holdout_gini: float | None = field(default=None, compare=False)
+    holdout_gini_se: float | None = field(default=None, compare=False)
+    approval_rate: float | None = field(default=None, compare=False)
+
+    @property
+    def has_score(self) -> bool:
+        """Whether its points add up to a score, which a cut-off and grades can divide."""
+        return self.scaling is not None
+
+    @property
+    def scale(self) -> Scaling:
+        """The scaling, for code that only a card with a score reaches."""
+        assert self.scaling is not None
+        return self.scaling
+
+    @property
+    def has_reasons(self) -> bool:
+        return bool(self.baselines)
 
     @property
     def method(self) -> str:
+        """How it was fitted, as a reader is told."""
+        if not self.has_score:
+            return "linear regression" if self.link == "identity" else "fractional logit"
         return "joint" if self.free.keys() & set(self.model.names) else "woe"
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        singles = (Term.single(*numbered) for numbered in enumerate(self.model.features))
+        singles = (Term.single(position, feature) for position, feature in enumerate(self.model.features))
         return (*singles, *(pair.term for pair in self.pairs))
 
     @property
     def tables(self) -> tuple[Feature | Pair, ...]:
-        """For each term, its name and the training rows by bin or cell."""
+        """For each term, its name and the training rows of each entry."""
         return (*self.model.features, *self.pairs)
 
     @cached_property
     def labels(self) -> tuple[list[str], ...]:
-        """For each term, the label of each bin or cell."""
+        """For each term, the label of each entry."""
         of_features = ([one.label for one in feature.bins.bins] for feature in self.model.features)
         return (*of_features, *(pair.labels(self.model.features) for pair in self.pairs))
 
+    def features_of(self, term: Term) -> list[str]:
+        return [self.model.features[axis.feature].name for axis in term.axes]
+
     @cached_property
-    def log_odds(self) -> PerBin:
-        """Each bin's or cell's part in the log-odds of an event. Hand-set points decide their own."""
-        neutral, parts = self.scaling.neutral(self.intercept.coefficient, len(self.terms)), []
-        for feature, estimate in zip(self.model.features, self.estimates, strict=True):
-            woe = self.model.applied_woe(feature)
-            fitted = self.free[feature.name].values if estimate is None else _times(estimate, woe)
-            by_hand = {i: (neutral - p) / self.scaling.factor for i, p in feature.hand_set_points.items()}
-            parts.append(tuple(by_hand.get(*numbered) for numbered in enumerate(fitted)))
-        parts += [self.free[pair.name].values for pair in self.pairs]
-        for position, riskiest in enumerate(self.unseen_log_odds[: len(parts)]):
-            cells = zip(parts[position], self.unseen(position), strict=False)
-            parts[position] = tuple(riskiest if unseen else value for value, unseen in cells)
-        return tuple(parts)
+    def effects(self) -> tuple[ByEntry, ...]:
+        """For each term, what each entry adds to the intercept, on the scale of the link."""
+        if not self.has_score:
+            return self.points
+        effects = list(map(self._log_odds, self.model.features, self.estimates))
+        effects += [self.free[pair.name].values for pair in self.pairs]
+        for position, riskiest in enumerate(self.unseen_log_odds[: len(effects)]):
+            entries = zip(effects[position], self.unseen(position), strict=False)
+            effects[position] = tuple(riskiest if unseen else value for value, unseen in entries)
+        return tuple(effects)
+
+    def _log_odds(self, feature: Feature, estimate: Estimate | None) -> ByEntry:
+        """Returns the fitted log-odds of each bin, except that hand-set points decide their own."""
+        if estimate is None:
+            log_odds = list(self.free[feature.name].values)
+        else:
+            applied = self.model.applied(feature)
+            log_odds = [None if woe is None else estimate.coefficient * woe + 0.0 for woe in applied]
+        for index, points in feature.hand_set_points.items():
+            log_odds[index] = (self.neutral_points - points) / self.scale.factor
+        return tuple(log_odds)
+
+    @property
+    def neutral_points(self) -> float:
+        """The points of an entry that leaves the odds as they are."""
+        return self.scale.neutral(self.intercept.coefficient, len(self.terms))
 
     def unseen(self, position: int) -> Flags:
-        """A term's bins or cells that have no training rows, and no value that the user chose."""
+        """Flags the entries of a term that have no training rows, and no value that the user chose."""
         table = self.tables[position]
         empty = np.array(table.rows) == 0
         if isinstance(table, Pair):
-            return empty & any(
-                self.model.features[one.feature].empty_bin != "zero" for one in table.term.axes
-            )
+            sides = [self.model.features[axis.feature] for axis in table.term.axes]
+            return empty & any(feature.empty_bin != "zero" for feature in sides)
         empty[[*table.hand_set_woe, *table.hand_set_points]] = False
         return empty & (table.empty_bin == "auto")
 
     @cached_property
-    def costs(self) -> PerBin:
-        """What each bin loses against its feature's baseline."""
-        pairs = zip(self.baselines, self.points, strict=True)
+    def costs(self) -> tuple[ByEntry, ...]:
+        """For each term, how far each entry's points raise the prediction above that of its baseline."""
+        return tuple(
+            tuple(None if points is None else self._cost(points, baseline) for points in by_entry)
+            for by_entry, baseline in zip(self.points, self.baselines, strict=True)
+        )
+
+    def _cost(self, points: float, baseline: float) -> float:
+        if not self.has_score:
+            return points - baseline
+        if self.reason_rules.baseline == "best":
+            return baseline - points
         # Means are inexact, and that must not break a tie.
-        settle = (lambda cost: cost) if self.reason_rules.baseline == "best" else partial(round, ndigits=9)
-        return tuple(tuple(None if p is None else settle(best - p) for p in points) for best, points in pairs)
+        return round(baseline - points, 9)
 
     @cached_property
     def wordings(self) -> tuple[list[Wording | None], ...]:
-        """The reason for each bin or cell, or None where it is never given."""
+        """For each term, the reason of each entry, or None where it is never given."""
+        if not self.has_reasons:
+            return tuple([None] * term.size for term in self.terms)
         return tuple(
             [self.reason_rules.wording(term.name, text, label) for label in labels]
             for term, text, labels in zip(self.terms, self.reasons, self.labels, strict=True)
         )
 
     def scores(self, bins: Sequence[Integers]) -> Floats:
-        """From each feature's bin per row."""
-        return self._sum(self.points, bins)
+        """Returns each row's sum of points, given each feature's bin per row."""
+        return self._sum(0.0, self.points, bins)
 
-    def probabilities(self, bins: Sequence[Integers]) -> Floats:
-        return logistic(self.intercept.coefficient + self._sum(self.log_odds, bins))
+    def predictions(self, bins: Sequence[Integers]) -> Floats:
+        """Returns each row's probability of an event, or its predicted amount."""
+        total = self._sum(self.intercept.coefficient, self.effects, bins)
+        return logistic(total) if self.link == "logistic" else total
 
-    def _sum(self, values: PerBin, bins: Sequence[Integers]) -> Floats:
-        """NaN for a row in a bin that fails the job."""
-        terms = zip(self.terms, values, strict=True)
-        parts = (np.array(per_cell, np.float64).take(term.cells(bins)) for term, per_cell in terms)
-        return sum(parts, np.zeros(len(bins[0])))
+    def _sum(self, start: float, values: Sequence[ByEntry], bins: Sequence[Integers]) -> Floats:
+        """Adds from left to right, as every export does. A row in an entry that fails the job gets NaN."""
+        total = np.full(len(bins[0]), start, np.float64)
+        for term, by_entry in zip(self.terms, values, strict=True):
+            total += np.array(by_entry, np.float64).take(term.entries(bins))
+        return total
 
     def edge_below(self, score: float) -> float:
-        """A cut-off or a grade's edge that a row with this score passes, however its points are added."""
-        if self.scaling.whole_points:
-            return int_if_whole(score)
-        return int_if_whole(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
-
-    def point_rows(self) -> list[PointRow]:
-        """The card that a person could apply by hand."""
-        return list(point_rows(self))
-
-    def coefficient_rows(self) -> list[CoefficientRow]:
-        terms = zip(("(intercept)", *self.model.names), (self.intercept, *self.estimates), strict=True)
-        return [CoefficientRow(name, *estimate) for name, estimate in terms if estimate]
+        """Returns a cut-off or a grade's edge that this score passes, however its points are added."""
+        if self.scale.whole_points:
+            return plain(score)
+        return plain(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
 
 
-def logistic(log_odds: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -log_odds))
+# TEMPORARY: everything below keeps the old names working until their users have moved.
+class _Old(type):
+    def __instancecheck__(cls, one):
+        return isinstance(one, Card) and not one.has_score
+
+
+def _tables():
+    from . import tables
+
+    return tables
+
+
+def _old_init(self, *args, holdout_auc_se=None, **given):
+    if holdout_auc_se is not None:
+        given["holdout_gini_se"] = 2 * holdout_auc_se
+    _init(self, *args, **given)
+
+
+AdditiveTable = _Old("AdditiveTable", (), {})
+_init = Card.__init__
+Card.__init__ = _old_init
+Card.log_odds = property(lambda self: self.effects)
+Card.bands = property(lambda self: self.score_bands)
+Card.warnings = property(lambda self: tuple(map(str, self.findings)))
+Card.holdout_auc_se = property(lambda self: self.holdout_gini_se and self.holdout_gini_se / 2)
+Card.training_auc_se = property(lambda self: self.training_gini_se and self.training_gini_se / 2)
+Card.point_rows = lambda self: _tables().point_rows(self)
+Card.coefficient_rows = lambda self: _tables().coefficient_rows(self)

@@ -1,15 +1,15 @@
 """Whether a feature tells more than noise would seem to, once its bins are chosen to fit the target."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counts import Counts
-from woe_spark.binning.kinds import Continuous, Kind
-from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.kinds import Kind
+from woe_spark.scans.sums import sum_by_code
+from woe_spark.binning.model import Feature, BinnedModel
 from woe_spark.binning.woe import ratio
-from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Flags, Floats, Integers
 
 # The search tries about this many cuts, or one between each two values if those are fewer.
@@ -31,8 +31,8 @@ class Unbinned(NamedTuple):
     within_groups: float = 0
 
 
-def unbinned_of(model: BinnedModel[Any, Any], counts: Counts) -> dict[str, Unbinned]:
-    """For the features that are binned into ranges or into groups of levels."""
+def unbinned_of(model: BinnedModel, counts: Counts) -> dict[str, Unbinned]:
+    """Reads it off the counts, for the features that are binned into ranges or into groups of levels."""
     by_name = {one.name: one for one in counts.features}
     found = {}
     for feature in model.features:
@@ -49,30 +49,21 @@ def unbinned_of(model: BinnedModel[Any, Any], counts: Counts) -> dict[str, Unbin
     return found
 
 
-def _spreads(tallies: Floats, totals: Kind) -> Floats:
-    """Each tally's sum of (weight x distance from the mean of them all) squared."""
-    mean = totals.sums_of(tallies)[:, 1].sum() / totals.weights(tallies).sum()
-    squares = totals.squares_of(tallies)
-    if isinstance(totals, Continuous):
-        return totals.squared_spreads(squares.T, totals.layout.centre + mean)
-    return squares @ [mean**2, (1 - mean) ** 2]
-
-
 def _within_groups(tallies: Floats, groups: Integers, totals: Kind) -> float:
-    """Pearson's chi-squared of the levels about the means of their groups."""
+    """Returns Pearson's chi-squared of the levels about the means of their groups."""
     weights = totals.weights(tallies)
-    outcomes = totals.sums_of(tallies)[:, 1]
+    outcomes = totals.outcome_sums(tallies)
     by_group = sum_by_code(groups, np.column_stack([outcomes, weights]), groups.max() + 1)
     means = ratio(by_group[:, 0], by_group[:, 1])[groups]
-    variances = _spreads(tallies, totals).sum() * weights / weights.sum()
+    variances = totals.spreads(tallies).sum() * weights / weights.sum()
     return round(float(np.nansum(ratio((outcomes - weights * means) ** 2, variances))), 6)
 
 
 def _trend_test(tallies: Floats, totals: Kind) -> float:
-    """The score test on the values' ranks, with the variance of `Likelihood.score_tests`."""
+    """Returns the score test on the values' ranks, with the variance of `Likelihood.score_tests`."""
     weights = totals.weights(tallies)
-    outcomes = totals.sums_of(tallies)[:, 1]
-    spreads = _spreads(tallies, totals)
+    outcomes = totals.outcome_sums(tallies)
+    spreads = totals.spreads(tallies)
     shares = weights / weights.sum()
     ranks = np.cumsum(shares) - shares / 2 - 0.5
     variance = max(spreads @ ranks**2, spreads.sum() * shares @ ranks**2)
@@ -80,7 +71,7 @@ def _trend_test(tallies: Floats, totals: Kind) -> float:
 
 
 def searched_freedom(feature: Feature, unbinned: Unbinned) -> float:
-    """The degrees of freedom that went into choosing the bins.
+    """Returns the degrees of freedom that went into choosing the bins.
 
     It ignores who chose them, since bins that are set by hand were usually drawn from the same outcomes.
     """
@@ -95,7 +86,7 @@ def searched_freedom(feature: Feature, unbinned: Unbinned) -> float:
 
 
 def _grouping_freedom(grouped: int, within_groups: float) -> float:
-    """One for each level that was grouped, unless the groups were plainly chosen on other rows."""
+    """Charges one for each level that was grouped, unless the groups were plainly chosen on other rows."""
     if grouped < _LEVELS_TO_TELL:
         return grouped
     # Noise adds about 1 to the chi-squared for each level. A search on these rows moves it between groups.
@@ -104,7 +95,7 @@ def _grouping_freedom(grouped: int, within_groups: float) -> float:
 
 
 def chance_of(feature: Feature, chi_squared: float, unbinned: Unbinned) -> float:
-    """The p-value of the bins' `chi_squared` or of the trend, whichever is less, allowing for both."""
+    """Returns the p-value of the bins' `chi_squared` or of the trend, whichever is less, allowing for both."""
     from scipy.special import chdtrc
 
     freedom = np.count_nonzero(feature.rows) - 1 + searched_freedom(feature, unbinned)
@@ -115,7 +106,7 @@ def chance_of(feature: Feature, chi_squared: float, unbinned: Unbinned) -> float
 
 
 def discoveries(p_values: Floats, tried: int, false_share: float) -> Flags:
-    """Those that pass, of which at most `false_share` is expected to be noise.
+    """Flags the p-values that pass, of which at most `false_share` is expected to be noise.
 
     This is the step-down of Gavrilov, Benjamini and Sarkar. The best has to stand out among all that were
     tried, and the bar eases as more pass it.

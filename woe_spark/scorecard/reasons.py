@@ -1,29 +1,38 @@
-"""Gives a fitted card its reasons: their wording, and the points that shortfalls are measured from."""
+"""A card's reasons: their wording, the points that they are measured from, and the fallback of a decline.
+
+A reason is a term that raises a row's prediction above that of its baseline. With a score, the prediction is
+the chance of an event, so a reason is a term on which the row loses points.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from woe_spark.binning.model import Feature
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.arrays import Flags, Floats
 
-from .card import Card
-from .design import CellWeights
-from .fallback import OTHER_FACTORS, fallbacks
-from .terms import Pair, ReasonRules, Wording, pair_name
+from .card import ByEntry, Card
+from .passes import CardScores, EntryWeights
+from .terms import Pair, ReasonRules, Shortfalls, Term, Wording, pair_name
 
 if TYPE_CHECKING:
     from woe_spark.settings import ScorecardSettings
     from woe_spark.settings.scorecard import Reason
 
+# For a row that loses points only on features that are never given.
+OTHER_FACTORS = Wording("Other factors")
+
 
 def check_reasons(settings: ScorecardSettings, columns: Collection[str], has_cutoff: bool) -> None:
-    """The mistakes that show before any row is read."""
+    """Refuses the mistakes that show before any row is read."""
     for setting in ("reasons", "no_reason"):
         if absent := [name for name in getattr(settings, setting) if not _is_term(name, columns)]:
             hint = suggestion(absent[0], columns) or " Remove it."
@@ -39,109 +48,179 @@ def _is_term(name: str, columns: Collection[str]) -> bool:
     return name in columns or any(first in columns and second in columns for first, second in sides)
 
 
-def with_reasons(
-    card: Card, settings: ScorecardSettings, applicants: Sequence[Scannable], counted: bool = False
-) -> Card:
-    """`applicants` are packed rows, with or without an outcome. Only a mean baseline reads them.
+def spellings(card: Card, term: Term) -> list[str]:
+    """Returns the names that settings may give a term. Which of a pair comes first is up to the search."""
+    features = card.features_of(term)
+    return [term.name] if len(features) == 1 else [term.name, pair_name(features[1], features[0])]
 
-    `counted` says that validation has left the means of the first of them in `card.baselines`.
-    """
-    features = {term.name: [card.model.names[axis.feature] for axis in term.axes] for term in card.terms}
-    # Which of a pair's features comes first is up to the search.
-    spellings = {
-        name: [name, pair_name(*own[::-1])] if len(own) == 2 else [name] for name, own in features.items()
-    }
-    given = {
-        name: settings.reason_for(next((one for one in own if one in settings.reasons), name))
-        for name, own in spellings.items()
-    }
-    by_bin = {
-        name: _for_empty_bins(card, position, one.code) | _by_bin(name, one, card.labels[position])
-        for position, (name, one) in enumerate(given.items())
-    }
-    rules = ReasonRules(
-        codes={name: one.code for name, one in given.items() if one.code is not None},
-        bins={name: own for name, own in by_bin.items() if own},
+
+# Wording
+
+
+def with_wording(card: Card, settings: ScorecardSettings) -> Card:
+    """Words each term's reason. A pair does not take its features' wording, which may be untrue of an entry."""
+    texts = []
+    codes = {}
+    by_entry = {}
+    never_given = []
+    for term, table, labels in zip(card.terms, card.tables, card.labels, strict=True):
+        names = spellings(card, term)
+        reason = settings.reason_for(next((name for name in names if name in settings.reasons), term.name))
+        texts.append(reason.text or term.name)
+        if reason.code is not None:
+            codes[term.name] = reason.code
+        if own := _for_empty_entries(table, labels, reason.code) | _given_by_bin(term.name, reason, labels):
+            by_entry[term.name] = own
         # A pair would give its features away.
-        never_given=tuple(
-            name for name in given if not {*spellings[name], *features[name]}.isdisjoint(settings.no_reason)
-        ),
-        baseline=settings.reason_baseline,
-        band=settings.band,
-        summed=True,
-        fallback=True,
+        if {*names, *card.features_of(term)} & set(settings.no_reason):
+            never_given.append(term.name)
+    rules = ReasonRules(
+        codes, by_entry, tuple(never_given), settings.reason_baseline, settings.band, summed=True, fallback=True
     )
-    # A pair does not take its features' wording: "Income is low" may be untrue of the cell that falls short.
-    texts = tuple(one.text or name for name, one in given.items())
-    card = replace(card, reasons=texts, reason_rules=rules)
-    has_means = counted and len(applicants) == 1
-    if rules.baseline == "cutoff" or (rules.baseline == "mean" and not has_means):
-        card = with_mean_baselines(card, _weights(card, applicants))
-    return replace(card, warnings=(*card.warnings, *_warnings(card)))
+    return replace(card, reasons=tuple(texts), reason_rules=rules)
 
 
-def _for_empty_bins(card: Card, position: int, code: str | None) -> dict[str, Wording]:
-    """The term's own wording, such as "Income is low", may be untrue of what training never saw."""
-    table = card.tables[position]
+def _for_empty_entries(table: Feature | Pair, labels: Sequence[str], code: str | None) -> dict[str, Wording]:
+    """Words what training never saw, of which the term's own text, such as "Income is low", may be untrue."""
     found = {}
     for index in np.flatnonzero(np.array(table.rows) == 0):
-        is_missing = not isinstance(table, Pair) and index == table.bins.missing
+        is_missing = isinstance(table, Feature) and index == table.bins.missing
         what = "is missing, which was" if is_missing else "has a value that was"
-        found[card.labels[position][index]] = Wording(f"{table.name} {what} not seen in training", code)
+        found[labels[index]] = Wording(f"{table.name} {what} not seen in training", code)
     return found
 
 
-def _by_bin(name: str, reason: Reason, labels: list[str]) -> dict[str, Wording]:
-    from woe_spark.settings.scorecard import BinReason
-
+def _given_by_bin(name: str, reason: Reason, labels: Sequence[str]) -> dict[str, Wording]:
     if absent := [label for label in reason.bins if label not in labels]:
         raise SettingsError(
             f"scorecard.reasons.{name}.bins names {listing(absent)}, but the bins are {listing(labels, 20)}. "
             "Name one of them, or fix the bins with cuts or groups."
         )
-    own = {label: BinReason(text=one) if isinstance(one, str) else one for label, one in reason.bins.items()}
-    return {label: Wording(one.text, one.code or reason.code) for label, one in own.items()}
+    found = {}
+    for label, given in reason.bins.items():
+        if isinstance(given, str):
+            found[label] = Wording(given, reason.code)
+        else:
+            found[label] = Wording(given.text, given.code or reason.code)
+    return found
 
 
-def _weights(card: Card, applicants: Sequence[Scannable]) -> Floats:
-    """The weight in each cell of the rows that the baseline is the mean of."""
-    lowest, highest = -np.inf, np.inf
-    if card.reason_rules.band is not None:
-        if card.cutoff is None:
-            raise DataError(
-                'No cut-off was chosen, and reason_baseline = "cutoff" needs one. Check [strategy].'
-            )
-        lowest, highest = card.cutoff, card.cutoff + card.reason_rules.band
-    counter = CellWeights(card, lowest, highest)
-    weights = sum((rows.result_of(counter) for rows in applicants), counter.empty())
-    if not weights.any():
+# Baselines
+
+
+def with_best_baselines(card: Card) -> Card:
+    """Measures each term's reasons from its best well-filled range or level."""
+    best = max if card.has_score else min
+    baselines = []
+    for table, points in zip(card.tables, card.points, strict=True):
+        ordinary = [points[index] for index in np.flatnonzero(_ordinary(table))]
+        baselines.append(best(one for one in ordinary if one is not None))
+    return replace(card, baselines=tuple(baselines))
+
+
+def _ordinary(table: Feature | Pair) -> Flags:
+    """Flags the well-filled ranges or levels; failing those any well-filled entry, or any with rows."""
+    filled = np.array(table.rows) > 0
+    well_filled = filled & ~table.thin
+    regular = well_filled.copy()
+    if isinstance(table, Feature):
+        regular[table.bins.regular :] = False
+    return next(entries for entries in (regular, well_filled, filled) if entries.any())
+
+
+def with_mean_baselines(card: Card, weights: Sequence[Floats]) -> Card:
+    """Measures each term's reasons from its mean points, under these `EntryWeights`."""
+
+    def mean(points: ByEntry, weights: Floats) -> float:
+        values = np.array(points, float)[weights > 0]
+        # From the lowest, so that rows which all have the same points have exactly that mean.
+        above = np.average(values - values.min(), weights=weights[weights > 0])
+        return float(values.min() + (round(above, 10) if card.has_score else above))
+
+    return replace(card, baselines=tuple(map(mean, card.points, weights)))
+
+
+def _with_cutoff_baselines(card: Card, applicants: Sequence[Scannable]) -> Card:
+    """Measures reasons from the mean points of the packed rows that score just above the cut-off."""
+    if card.cutoff is None:
+        raise DataError('No cut-off was chosen, and reason_baseline = "cutoff" needs one. Check [strategy].')
+    counter = EntryWeights(card, card.cutoff, card.cutoff + (card.reason_rules.band or 0))
+    weights = reduce(counter.add, [rows.derive(CardScores(card)).result_of(counter) for rows in applicants])
+    if not weights[0].any():
         raise DataError(
-            f"No training row scores from {lowest:g} to {highest:g}. Widen scorecard.reason_band."
+            f"No training row scores from {counter.lowest:g} to {counter.highest:g}. "
+            "Widen scorecard.reason_band."
         )
-    return weights
+    return with_mean_baselines(card, weights)
 
 
-def with_mean_baselines(card: Card, weights: Floats) -> Card:
-    """`weights` are the result of CellWeights."""
-    return replace(card, baselines=tuple(map(_mean, card.points, CellWeights(card).by_term(weights))))
+# What is ranked
 
 
-def _mean(points: Sequence[float | None], weights: Floats) -> float:
-    values = np.array(points, float)[weights > 0]
-    # From the lowest, so that rows which all have the same points have exactly that mean.
-    return float(values.min() + round(np.average(values - values.min(), weights=weights[weights > 0]), 10))
+def shortfalls(card: Card) -> list[Shortfalls]:
+    """Returns by term what each entry loses against the baseline. A card without reasons has none."""
+    if not card.has_reasons:
+        return []
+    return list(map(Shortfalls, card.terms, card.costs, card.wordings))
 
 
-def _warnings(card: Card) -> Iterator[str]:
-    given = {
-        term.name: [one for cost, one in zip(costs, wordings, strict=True) if one and (cost or 0) > 0]
-        for term, costs, wordings in zip(card.terms, card.costs, card.wordings, strict=True)
-    }
-    uncoded = [name for name, own in given.items() if any(one.code is None for one in own)]
-    if uncoded and any(one.code is not None for own in given.values() for one in own):
-        yield f"The reasons of {listing(uncoded)} have no code, though others do. Set scorecard.reasons."
+def fallbacks(card: Card) -> list[Shortfalls]:
+    """Returns by term the reasons of a declined row that falls short of no baseline.
+
+    Such a row is told the term on which it is furthest below that term's highest points.
+    """
+    if card.cutoff is None or not card.reason_rules.fallback:
+        return []
+    points = [np.array(own, float) for own in card.points]
+    losses = [np.nanmax(own) - own for own in points]
+    worded = [np.array([one is not None for one in own]) for own in card.wordings]
+    silent = [~(own & (np.array(costs, float) > 0)) for own, costs in zip(worded, card.costs, strict=True)]
+    exposed = _in_a_silent_decline(points, silent, card.cutoff)
+    named = [entries & own & (lost > 0) for entries, own, lost in zip(exposed, worded, losses, strict=True)]
+    still_silent = [entries & ~own for entries, own in zip(silent, named, strict=True)]
+    still_exposed = _in_a_silent_decline(points, still_silent, card.cutoff)
+    found = []
+    for position, term in enumerate(card.terms):
+        reasons: list[Wording | None] = [None] * term.size
+        for entry in np.flatnonzero(named[position]):
+            reasons[entry] = card.wordings[position][entry]
+        for entry in np.flatnonzero(still_exposed[position] & ~worded[position]):
+            reasons[entry] = OTHER_FACTORS
+        found.append(Shortfalls(term, np.where(named[position], losses[position], 0).tolist(), reasons))
+    return found
+
+
+def _in_a_silent_decline(points: Sequence[Floats], silent: Sequence[Flags], cutoff: float) -> list[Flags]:
+    """Flags the entries in which a row can be declined while all its entries are `silent`."""
+    possible = [entries & ~np.isnan(own) for own, entries in zip(points, silent, strict=True)]
+    if not all(entries.any() for entries in possible):
+        return [np.zeros_like(entries) for entries in possible]
+    lowest = [own[entries].min() for own, entries in zip(points, possible, strict=True)]
+    room = cutoff - sum(lowest)
+    if not all(float(one).is_integer() for one in lowest):
+        # Fractional points are added in another order here, which must not hide a row just below the cut-off.
+        room += 1e-9
+    return [entries & (own - low < room) for own, entries, low in zip(points, possible, lowest, strict=True)]
+
+
+def _findings(card: Card) -> Iterator[Finding]:
+    given = [
+        (term.name, wording)
+        for term, costs, wordings in shortfalls(card)
+        for cost, wording in zip(costs, wordings, strict=True)
+        if wording and cost and cost > 0
+    ]
+    uncoded = list(dict.fromkeys(name for name, wording in given if wording.code is None))
+    if uncoded and any(wording.code is not None for _, wording in given):
+        text = f"The reasons of {listing(uncoded)} have no code, though others do."
+        yield Finding("reason_without_code", Severity.WARNING, text, action="Set scorecard.reasons.")
     if hidden := [one.term.name for one in fallbacks(card) if OTHER_FACTORS in one.reasons]:
-        yield (
-            f"A row can be declined on {listing(hidden)} alone, so its reason is {OTHER_FACTORS.text!r}. "
-            "Check scorecard.no_reason."
-        )
+        text = f"A row can be declined on {listing(hidden)} alone, so its reason is {OTHER_FACTORS.text!r}."
+        yield Finding("decline_without_reason", Severity.WARNING, text, action="Check scorecard.no_reason.")
+
+
+def settle_reasons(card: Card, applicants: Sequence[Scannable]) -> Card:
+    """Adds what has to wait for the cut-off. `applicants` are the packed training rows, rejects included."""
+    if card.reason_rules.baseline == "cutoff":
+        card = _with_cutoff_baselines(card, applicants)
+    return replace(card, findings=(*card.findings, *_findings(card)))

@@ -1,4 +1,4 @@
-"""Logistic regression by Newton's method, on sums that the cluster computes."""
+"""Regression on one value per bin by Newton's method, from sums that the executors compute."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,15 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from woe_spark.binning.counting.outcomes import Outcomes, used_rows
+from woe_spark.binning.counting.packed import bin_column
+from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, listing
+from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Batch
 
-from .card import Estimate
+from .card import Estimate, logistic
+from .caution import TOLERANCE, overreach, supported_slope, woe_of
 
 MAX_PASSES = 25
 _CONVERGED = 1e-8
 _COLLINEAR = 1e-9
 _GROWING = 0.01
+# Small enough for a block's values to stay in the processor's cache.
+_BLOCK_VALUES = 250_000
+# Keeps a perfect fit from having errors of exactly 0, which no test could divide by.
+_LEAST_RESIDUAL = 1e-12
 
 
 class Separation(DataError):
@@ -39,11 +50,18 @@ class Separation(DataError):
 
 
 class RowWeights(NamedTuple):
-    """The rows that some stand for, and for each its whole weight and the sum of its rows' squared ones."""
+    """The rows that a batch stands for, and for each of its own the weight and the sum of squared weights."""
 
     rows: int
     each: Floats
     squares: Floats
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "RowWeights":
+        if outcomes.weights is None or outcomes.squared_weights is None:
+            ones = np.ones(outcomes.rows)
+            return cls(outcomes.rows, ones, ones)
+        return cls(outcomes.rows, outcomes.weights, outcomes.squared_weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +84,7 @@ class Likelihood:
 
     @classmethod
     def of(cls, x: Floats, y: Floats, log_odds: Floats, weights: RowWeights, robust: bool) -> "Likelihood":
-        """`x` has a row for each coefficient, and is overwritten. `y` may be any fraction from 0 to 1."""
+        """Sums a logistic one. `x` has a row for each coefficient, and is overwritten. `y` is from 0 to 1."""
         rows, each, squares = weights
         log_total = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
         chance = np.exp(log_odds - log_total)
@@ -95,6 +113,7 @@ class Likelihood:
         )
 
     def only(self, terms: Sequence[int]) -> "Likelihood":
+        """Returns the sums for some of the coefficients, which holds where the others are 0."""
         both, variance = np.ix_(terms, terms), self.gradient_variance
         return replace(
             self,
@@ -123,9 +142,141 @@ class Likelihood:
 
     @property
     def feature_covariance(self) -> Floats:
-        """The covariance of the WOE columns, when every row has the same fitted probability."""
+        """The covariance of the features' values, when every row has the same fitted probability."""
         second = self.information / self.information[0, 0]
         return second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodSums(Aggregation[Likelihood, Likelihood]):
+    """One pass of a logistic regression, at `coefficients`: the intercept's, then one for each of `values`."""
+
+    target: Target
+    # By packed column, what each bin number stands for in the regression.
+    values: Mapping[str, Floats]
+    coefficients: Floats
+    robust: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, *self.values]
+
+    def empty(self) -> Likelihood:
+        return Likelihood.empty(len(self.coefficients), self.robust)
+
+    def observations(self, batch: Batch) -> tuple[Batch, Outcomes, Floats]:
+        """Returns the rows to fit, their weights, and the outcome of each."""
+        rows, outcomes = used_rows(batch, self.target)
+        return rows, outcomes, self.outcome(np.asarray(outcomes.values, np.float64))
+
+    def outcome(self, values: Floats) -> Floats:
+        if len(outside := values[(values < 0) | (values > 1)]):
+            raise DataError(
+                f"The model's target lay between 0 and 1, but these rows hold {outside[0]:g}. Fit the bins "
+                "on them, or cap the target."
+            )
+        return values
+
+    def summarise(self, batch: Batch) -> Likelihood:
+        rows, outcomes, y = self.observations(batch)
+        bins = [rows[name].to_numpy() for name in self.values]
+        step = max(_BLOCK_VALUES // len(self.coefficients), 1_000)
+        total = self.empty()
+        for start in range(0, rows.size, step):
+            block = slice(start, start + step)
+            x = np.empty((len(self.coefficients), len(y[block])))
+            x[0] = 1
+            for row, values, numbers in zip(x[1:], self.values.values(), bins, strict=True):
+                values.take(numbers[block], out=row, mode="clip")
+            total += self.likelihood(x, y[block], RowWeights.of(outcomes.only(block)))
+        return total
+
+    def likelihood(self, x: Floats, y: Floats, weights: RowWeights) -> Likelihood:
+        return Likelihood.of(x, y, self.coefficients @ x, weights, self.robust)
+
+    def finish(self, state: Likelihood) -> Likelihood:
+        if not state.rows:
+            raise DataError("No row has one of the model's target labels. Check the table and its filter.")
+        return state.with_mean_weight_one()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearSums(LikelihoodSums):
+    """One pass of least squares, for an outcome in standard deviations from a mean. It is always robust."""
+
+    mean: float
+    spread: float
+
+    def outcome(self, values: Floats) -> Floats:
+        return (values - self.mean) / self.spread
+
+    def likelihood(self, x: Floats, y: Floats, weights: RowWeights) -> Likelihood:
+        rows, each, squares = weights
+        residuals = y - self.coefficients @ x
+        parts = x * (np.sqrt(squares) * np.maximum(np.abs(residuals), _LEAST_RESIDUAL))
+        value = -0.5 * float(each @ residuals**2)
+        gradient = x @ (each * residuals)
+        x *= np.sqrt(each)
+        return Likelihood(
+            rows, float(each.sum()), value, gradient, x @ x.T, float(squares.sum()), parts @ parts.T
+        )
+
+
+def packed_woe(model: BinnedModel, names: Sequence[str]) -> dict[str, Floats]:
+    """Returns the `values` of a regression on these features' WOE."""
+    features = {feature.name: feature for feature in model.features}
+    return {bin_column(name): woe_of(model, features[name])[features[name].bins.bin_of_part] for name in names}
+
+
+def supported_slopes(*parts: tuple[Scannable, LikelihoodSums]) -> dict[int, float]:
+    """Returns by term the coefficients that have to be held back, from the rows of all parts of one fit.
+
+    It takes a pass only if some might.
+    """
+    fit = parts[0][1]
+    terms = list(zip(fit.coefficients[1:].tolist(), fit.values.values(), strict=True))
+    if all((abs(slope) - 1) * np.abs(values).max() <= TOLERANCE for slope, values in terms):
+        return {}
+    sums = np.sum([rows.result_of(_ClassSums(one)) for rows, one in parts], axis=0)
+    by_feature = np.split(sums, np.cumsum([len(values) for _, values in terms])[:-1], axis=1)
+    slopes = {}
+    for term, ((slope, values), by_bin) in enumerate(zip(terms, by_feature, strict=True), 1):
+        # Values that were merged into one bin share its WOE, and its rows.
+        values, merged = np.unique(values, return_inverse=True)
+        found, expected, counted = np.split(by_bin @ np.eye(len(values))[merged], 3)
+        row_weights = found.sum(axis=1) / counted.sum(axis=1)
+        beyond = overreach(slope * values, values, found, expected, row_weights)
+        if beyond.max() > TOLERANCE:
+            slopes[term] = supported_slope(slope, values, beyond)
+    return slopes
+
+
+@dataclass(frozen=True, eq=False)
+class _ClassSums(Sum[Floats]):
+    """By bin, feature after feature: each class's weight as found, as expected, and in rows."""
+
+    fit: LikelihoodSums
+
+    @property
+    def columns(self) -> list[str]:
+        return self.fit.columns
+
+    def empty(self) -> Floats:
+        return np.zeros((6, sum(map(len, self.fit.values.values()))))
+
+    def summarise(self, batch: Batch) -> Floats:
+        rows, outcomes, y = self.fit.observations(batch)
+        bins = [(rows[name].to_numpy(), values) for name, values in self.fit.values.items()]
+        log_odds = np.full(rows.size, self.fit.coefficients[0])
+        for slope, (numbers, values) in zip(self.fit.coefficients[1:], bins, strict=True):
+            log_odds += slope * values[numbers]
+        weights = 1 if outcomes.weights is None else outcomes.weights
+        repeats = 1 if outcomes.repeats is None else outcomes.repeats
+        parts = [weights * share for share in (1 - y, y, logistic(-log_odds), logistic(log_odds))]
+        parts += [repeats * (1 - y), repeats * y]
+        return np.hstack(
+            [[np.bincount(numbers, one, len(values)) for one in parts] for numbers, values in bins]
+        )
 
 
 # One pass over the rows, for the named features at the given coefficients.
@@ -136,6 +287,8 @@ Support = Callable[[Sequence[str], Floats], Mapping[int, float]]
 
 @dataclass(frozen=True)
 class Regression:
+    """The coefficients of a fit, the intercept first, and how certain they are."""
+
     names: tuple[str, ...]
     coefficients: Floats
     # The inverse of the information matrix.
@@ -155,23 +308,24 @@ class Regression:
         return self.coefficients / self.errors
 
     def estimates(self) -> list[Estimate]:
-        """The intercept's first. Rounded, so that the order in which tasks were summed does not show."""
+        """Returns them rounded, so that the order in which tasks were summed does not show."""
         terms = zip(self.coefficients, self.errors, map(p_value, self.z), strict=True)
         return [
             Estimate(round(float(b), 10) + 0.0, round(float(e), 10), float(f"{p:.7g}")) for b, e, p in terms
         ]
 
     def slopes(self, names: Sequence[str]) -> tuple[Estimate, ...]:
-        """0 for a feature that is not in the fit."""
+        """Returns these features' estimates, with 0 for one that is not in the fit."""
         fitted = dict(zip(self.names, self.estimates()[1:], strict=True))
         return tuple(fitted.get(name, Estimate(0.0, None, None)) for name in names)
 
     def without(self, name: str) -> "Regression":
-        """The fit without a feature, to second order, from the information matrix alone."""
+        """Returns the fit without a feature, to second order, from the information matrix alone."""
         term = 1 + self.names.index(name)
         pull = self.covariance[term] / self.covariance[term, term]
         covariance = self.covariance - np.outer(pull, self.covariance[term])
-        others = np.ix_(*[np.arange(len(pull)) != term] * 2)
+        is_other = np.arange(len(pull)) != term
+        others = np.ix_(is_other, is_other)
         return Regression(
             tuple(other for other in self.names if other != name),
             np.delete(self.coefficients - pull * self.coefficients[term], term),
@@ -193,13 +347,13 @@ def regress(
     names: Sequence[str],
     start: Floats,
     one_pass: Pass,
+    support: Support,
     at_start: Likelihood | None = None,
-    support: Support | None = None,
 ) -> Regression:
-    """Maximum likelihood, but for the coefficients that `support` holds back."""
+    """Finds the maximum likelihood, except for the coefficients that `support` holds back."""
     fit = _maximise(names, start, one_pass, at_start)
     held: dict[int, float] = {}
-    while support and (more := support(names, fit.coefficients)):
+    while more := support(names, fit.coefficients):
         held |= more
         again = fit.coefficients.copy()
         again[list(held)] = list(held.values())
@@ -227,7 +381,10 @@ def _maximise(
         if trial.log_likelihood < sums.log_likelihood - 1e-9 * abs(sums.log_likelihood):
             step = step / 2
         else:
-            coefficients, sums, last_step, step = coefficients + step, trial, step, _newton_step(trial, held)
+            coefficients = coefficients + step
+            sums = trial
+            last_step = step
+            step = _newton_step(trial, held)
     # The other coefficients have settled, however large they are.
     growth = np.nan_to_num(np.abs(last_step[1:]) * spreads)
     raise Separation(

@@ -1,21 +1,27 @@
 """Which features enter the card, and the step and figure that dropped each of the others."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from woe_spark.binning.model import BinnedModel, WoeModel
+from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.findings import Finding, Severity
 from woe_spark.scans.arrays import Floats
-from woe_spark.settings import SelectionSettings
 
 from .card import Dropped
 from .chance import Unbinned, chance_of, discoveries
 from .regression import Regression, p_value
 
+if TYPE_CHECKING:
+    from woe_spark.settings import SelectionSettings
+
+MIN_VARIANCE_EXPLAINED = 0.001
 MAX_CANDIDATES = 1_000
 # The share of the features that may be expected to be noise, as a multiple of `max_p_value`.
 _FALSE_SHARE = 2
@@ -45,13 +51,13 @@ STEPS = (
 class Selection(ABC):
     """Applies the steps in turn. A feature in `keep` passes them all."""
 
-    model: BinnedModel[Any, Any]
+    model: BinnedModel
     limits: SelectionSettings
     # Each feature's PSI from train to holdout, where there is a holdout.
     psi: Mapping[str, float]
-    unbinned: Mapping[str, Unbinned] = field(default_factory=dict, kw_only=True)
+    unbinned: Mapping[str, Unbinned]
     dropped: dict[str, Dropped] = field(default_factory=dict, init=False)
-    warnings: list[str] = field(default_factory=list, init=False)
+    findings: list[Finding] = field(default_factory=list, init=False)
 
     # What the coefficients multiply, and what a feature does whose coefficient has no finite estimate.
     regressor: ClassVar[str]
@@ -60,22 +66,20 @@ class Selection(ABC):
     @property
     @abstractmethod
     def expected_sign(self) -> int:
-        """Of a coefficient that points the way that its feature does alone."""
+        """The sign of a coefficient that points the way that its feature does alone."""
 
     @abstractmethod
+    def weakness(self, feature: Feature) -> Dropped | None:
+        """Says why the feature tells too little on its own, if it does."""
+
     def strength(self, name: str) -> float:
-        """How much the feature tells on its own."""
-
-    @abstractmethod
-    def weakness(self, name: str) -> Dropped | None:
-        """Why that is too little, if it is."""
+        return self.model.strength(self.model.feature(name))
 
     def __post_init__(self) -> None:
-        keep, names = self.limits.keep, self.model.names
-        for setting, known in (("keep", names), ("drop", [*names, *self.model.skipped])):
-            if absent := [name for name in getattr(self.limits, setting) if name not in known]:
-                hint = suggestion(absent[0], known) or " Remove it."
-                raise SettingsError(f"selection.{setting} names {listing(absent)}, not a feature.{hint}")
+        keep = self.limits.keep
+        if absent := [name for name in keep if name not in self.model.names]:
+            hint = suggestion(absent[0], self.model.names) or " Remove it."
+            raise SettingsError(f"selection.keep names {listing(absent)}, not a feature.{hint}")
         if both := sorted(set(keep) & set(self.limits.drop)):
             raise SettingsError(f"{listing(both)} is in selection.keep and selection.drop. Keep one.")
         if len(keep) > (self.limits.max_features or len(keep)):
@@ -83,7 +87,7 @@ class Selection(ABC):
 
     @property
     def tried(self) -> int:
-        """The features that had a chance, however early they were dropped."""
+        """How many features had a chance, however early they were dropped."""
         return max(len(set(self.model.names) - set(self.limits.drop)), 1)
 
     def remaining(self, names: Sequence[str]) -> list[str]:
@@ -96,28 +100,29 @@ class Selection(ABC):
             )
         return left
 
-    def drop(self, name: str, step: str, figure: float | None, reason: str) -> None:
+    def drop(self, name: str, step: str, figure: float | None, reason: str, by: str | None = None) -> None:
+        """Notes the first step that drops a feature, unless it has to be kept."""
         if name not in self.limits.keep:
-            self.dropped.setdefault(name, Dropped(step, figure and float(f"{figure:.7g}"), reason))
+            self.dropped.setdefault(name, Dropped(step, figure and float(f"{figure:.7g}"), reason, by))
 
     def one_by_one(self) -> None:
-        limits, psi = self.limits, self.psi
+        """Takes the steps that judge each feature alone, and so need no pass over the rows."""
+        limits = self.limits
         for feature in self.model.features:
-            name, missing = feature.name, feature.missing_share
+            name = feature.name
+            missing = feature.missing_share
+            psi = self.psi.get(name, 0)
             if name in limits.drop:
                 self.drop(name, "drop", None, "listed in selection.drop")
             if feature.stored:
                 self.drop(name, "levels", feature.bins.stored_levels, "too many levels for a card")
-            if why := self.weakness(name):
+            if why := self.weakness(feature):
                 self.drop(name, *why)
             if missing > limits.max_missing_share:
-                self.drop(
-                    name, "missing", missing, f"{missing:.1%} missing, over {limits.max_missing_share:.0%}"
-                )
-            if psi.get(name, 0) > limits.max_psi:
-                self.drop(
-                    name, "psi", psi[name], f"PSI {psi[name]:.3f} on the holdout, over {limits.max_psi:g}"
-                )
+                reason = f"{missing:.1%} missing, over {limits.max_missing_share:.0%}"
+                self.drop(name, "missing", missing, reason)
+            if psi > limits.max_psi:
+                self.drop(name, "psi", psi, f"PSI {psi:.3f} on the holdout, over {limits.max_psi:g}")
         standing = [name for name in self.model.names if name not in self.dropped]
         standing.sort(key=lambda name: (name not in limits.keep, -self.strength(name)))
         for name in standing[MAX_CANDIDATES:]:
@@ -141,16 +146,18 @@ class Selection(ABC):
             self.drop(names[i], "chance", p_values[i], reason)
 
     def overlapping(self, names: Sequence[str], correlation: Floats) -> None:
-        """Of two correlated features the weaker goes; then the highest VIF goes until all are low."""
+        """Drops the weaker of two correlated features, and then the highest VIF until all are low."""
         strengths = list(map(self.strength, names))
         correlation = correlation.round(10)
         standing: list[int] = []
-        for i in sorted(
+        order = sorted(
             range(len(names)), key=lambda i: (names[i] not in self.limits.keep, -strengths[i], names[i])
-        ):
+        )
+        for i in order:
             twin = max(standing, key=lambda j: abs(correlation[i, j]), default=None)
-            if twin is not None and abs(figure := correlation[i, twin]) > self.limits.max_correlation:
-                self.drop(names[i], "correlation", figure, f"correlation {figure:.2f} with {names[twin]!r}")
+            if twin is not None and abs(correlation[i, twin]) > self.limits.max_correlation:
+                reason = f"correlation {correlation[i, twin]:.2f} with {names[twin]!r}"
+                self.drop(names[i], "correlation", correlation[i, twin], reason, by=names[twin])
             if names[i] not in self.dropped:
                 standing.append(i)
         while standing:
@@ -165,7 +172,7 @@ class Selection(ABC):
             self.drop(names[standing.pop(worst)], "vif", vifs[worst], reason)
 
     def separating(self, names: Sequence[str]) -> str | None:
-        """Drops the weakest of the features that separate together. None if they all have to be kept."""
+        """Drops and names the weakest of the features that separate together, unless all have to be kept."""
         free = [name for name in names if name not in self.limits.keep]
         if not free:
             return None
@@ -174,15 +181,19 @@ class Selection(ABC):
         subject = f"with {listing(others, 3)}, it" if others else "it"
         reason = f"{subject} {self.separates}"
         self.drop(name, "separation", None, reason)
-        advice = "" if others else " Check for leakage."
-        self.warnings.append(f"Left out {name!r}: {reason}.{advice}")
+        action = None if others else "Check for leakage."
+        text = f"Left out {name!r}: {reason}."
+        self.findings.append(Finding("feature_separates", Severity.WARNING, text, action=action))
         return name
 
     def backward(self, fit: Regression, tried: int, one_at_a_time: bool = False) -> Regression:
         """Drops the weakest of `tried` features in turn, updating the fit from its information matrix."""
-        smaller, before = fit, dict(self.dropped)
-        while (smaller is fit or not one_at_a_time) and (name := self._drop_weakest(smaller, tried)):
+        before = dict(self.dropped)
+        smaller = fit
+        while name := self._drop_weakest(smaller, tried):
             smaller = smaller.without(name)
+            if one_at_a_time:
+                break
         if smaller.names or one_at_a_time:
             return smaller
         # Near separation the update is too rough to be trusted so far.
@@ -211,10 +222,11 @@ class Selection(ABC):
 
 @dataclass
 class WoeSelection(Selection):
-    model: WoeModel
+    """Judges a feature by its information value."""
+
     # The features whose IV is not as counted, since their thin bins were made cautious.
     cautious: Collection[str] = ()
-    # A feature with one plain bin may still add something to a joint card.
+    # A feature that has one bin on its own may still add something to a joint card.
     needs_iv: bool = True
 
     regressor = "WOE"
@@ -229,15 +241,45 @@ class WoeSelection(Selection):
     def expected_sign(self) -> int:
         return -self.model.sign
 
-    def strength(self, name: str) -> float:
-        return self.model.iv(self.model.feature(name))
-
-    def weakness(self, name: str) -> Dropped | None:
-        iv, least = self.strength(name), self.limits.min_iv
+    def weakness(self, feature: Feature) -> Dropped | None:
+        iv = self.model.strength(feature)
         lacks_iv = iv == 0 and self.needs_iv
-        if iv >= least and not lacks_iv:
+        if iv >= self.limits.min_iv and not lacks_iv:
             return None
-        if self.model.feature(name).is_uncut:
+        if feature.is_uncut:
             return Dropped("iv", iv, "no cut was accepted, as none beats chance within the limits on bins")
-        reason = "its IV is 0" if lacks_iv else f"IV {iv:.4f} is below {least:g}"
-        return Dropped("iv", iv, reason + ", once bins of few rows are discounted" * (name in self.cautious))
+        reason = "its IV is 0" if lacks_iv else f"IV {iv:.4f} is below {self.limits.min_iv:g}"
+        if feature.name in self.cautious:
+            reason += ", once bins of few rows are discounted"
+        return Dropped("iv", iv, reason)
+
+
+@dataclass
+class MeanSelection(Selection):
+    """Judges a feature by the variance of a continuous target that it explains."""
+
+    regressor = "means"
+    separates = "predicts some targets of 0 or 1 perfectly"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "min_iv" in self.limits.model_fields_set:
+            raise SettingsError(
+                "selection.min_iv does not apply to a continuous target. "
+                "Use selection.min_variance_explained."
+            )
+
+    @property
+    def expected_sign(self) -> int:
+        return 1
+
+    def weakness(self, feature: Feature) -> Dropped | None:
+        share = round(self.model.strength(feature), 10)
+        least = self.limits.min_variance_explained
+        if least is None:
+            least = MIN_VARIANCE_EXPLAINED
+        if not share:
+            return Dropped("variance", share, "it explains none of the variance")
+        if share < least:
+            return Dropped("variance", share, f"it explains {share:.2%} of the variance, below {least:.2%}")
+        return None

@@ -5,26 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.bins import Bins
+from woe_spark.binning.bins import Binned
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import thin_among
 from woe_spark.scans.arrays import Flags, Floats, Integers
 
 Baseline = Literal["best", "mean", "cutoff"]
-
-
-class Binned(Protocol):
-    """All that the rules need of a feature."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def bins(self) -> Bins: ...
 
 
 class Axis(NamedTuple):

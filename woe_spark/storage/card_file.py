@@ -1,21 +1,26 @@
-"""`scorecard.json`, format version 3. It holds the model of the card's features, so it stands alone."""
+"""`scorecard.json`, which holds the model of the card's features and so stands alone.
 
-from typing import Any, Literal
+A card with a score has the format `scorecard`, and that of a continuous target the format `additive_table`.
+Each is written in the oldest version that holds all its fields, so a loaded file saves to the same bytes.
+"""
 
+from collections.abc import Iterable
+from typing import Any, ClassVar, Literal
+
+import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from woe_spark.binning.model import WoeModel
+from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
-from woe_spark.scorecard.card import Card, Dropped, Estimate, FreeLogOdds, HandSet, Scaling
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.findings import Finding, Severity
+from woe_spark.scorecard.card import Card, Dropped, Estimate, FreeLogOdds, GradeScale, HandSetValue, Link, Scaling
+from woe_spark.scorecard.caution import points_of_means
 from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
-from .model_file import Entry, FeatureEntry, ModelEntry
-
-VERSION = 3
+from .model_file import Entry, FeatureEntry, MeanFeatureEntry, MeanModelEntry, ModelEntry
 
 
-class EstimateEntry(Entry):
+class _EstimateEntry(Entry):
     coefficient: float
     standard_error: float | None
     p_value: float | None
@@ -24,7 +29,7 @@ class EstimateEntry(Entry):
         return Estimate(self.coefficient, self.standard_error, self.p_value)
 
 
-class _TermEntry(EstimateEntry):
+class _TermEntry(_EstimateEntry):
     feature: str
     reason: str
     # One for each of the feature's bins in `model`.
@@ -53,7 +58,7 @@ class _JointEntry(_FreeEntry):
 
 
 class _PairEntry(_FreeEntry):
-    """Its points, log-odds and counts are by cell, row by row."""
+    """Its points, log-odds and counts are by entry, row by row."""
 
     features: tuple[str, str]
     # For each of the two, the row or column of each of its bins.
@@ -74,7 +79,7 @@ class _PairEntry(_FreeEntry):
             **cls.fields_of(card, card.terms.index(pair.term)),
         )
 
-    def pair(self, model: WoeModel) -> Pair:
+    def pair(self, model: BinnedModel) -> Pair:
         name, axes = pair_name(*self.features), []
         for feature, groups in zip(self.features, self.groups, strict=True):
             if feature not in model.names or len(groups) != len(model.feature(feature).bins):
@@ -95,7 +100,7 @@ def _term_entry(card: Card, position: int) -> _TermEntry | _JointEntry:
     )
 
 
-class DroppedEntry(Entry):
+class _DroppedEntry(Entry):
     step: str
     figure: float | None
     reason: str
@@ -115,6 +120,11 @@ class _ReasonsEntry(Entry):
     summed: bool = False
     fallback: bool = False
 
+    @property
+    def stores_settings(self) -> bool:
+        """Whether the card was fitted for format 3 or later, which began both to sum and to store settings."""
+        return self.summed
+
     @classmethod
     def of(cls, rules: ReasonRules) -> "_ReasonsEntry":
         bins = {
@@ -133,13 +143,17 @@ class _ReasonsEntry(Entry):
 
 
 class CardEntry(Entry):
+    """The card of two classes."""
+
+    FORMAT: ClassVar[str] = "scorecard"
+
     scaling: Scaling
-    intercept: EstimateEntry
+    intercept: _EstimateEntry
     correction: float
     standard_errors: Literal["model", "robust"] = "model"
     terms: tuple[_TermEntry | _JointEntry, ...]
     pairs: tuple[_PairEntry, ...] = ()
-    dropped: dict[str, DroppedEntry]
+    dropped: dict[str, _DroppedEntry]
     warnings: tuple[str, ...]
     score_bands: FeatureEntry
     training_gini: float | None = None
@@ -149,86 +163,198 @@ class CardEntry(Entry):
     training_auc_se: float | None = None
     cutoff: int | float | None = None
     grades: GradeScale | None = None
-    overrides: tuple[HandSet, ...] = ()
+    overrides: tuple[HandSetValue, ...] = ()
     unseen_log_odds: tuple[float, ...] = ()
     holdout_gini: float | None = None
     holdout_auc_se: float | None = None
+    approval_rate: float | None = Field(default=None, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
     model: ModelEntry
+
+    @property
+    def version(self) -> int:
+        return 3 if self.approval_rate is None else 4
 
     @classmethod
     def of(cls, card: Card) -> "CardEntry":
         assert card.score_bands is not None
+        reasons = _ReasonsEntry.of(card.reason_rules)
         return cls(
-            scaling=card.scaling,
-            intercept=EstimateEntry(**card.intercept._asdict()),
+            **_shared_entries(card),
+            scaling=card.scale,
             correction=card.correction,
             standard_errors=card.standard_errors,
             terms=tuple(_term_entry(card, position) for position in range(len(card.estimates))),
             pairs=tuple(_PairEntry.of(card, pair) for pair in card.pairs),
-            dropped={name: DroppedEntry(**why._asdict()) for name, why in card.dropped.items()},
-            warnings=card.warnings,
             score_bands=FeatureEntry.of(card.score_bands),
-            training_gini=card.training_gini,
-            baselines=card.baselines,
-            reasons=_ReasonsEntry.of(card.reason_rules),
+            reasons=reasons,
             notes=card.notes,
-            training_auc_se=card.training_auc_se,
+            training_auc_se=_times(card.training_gini_se, 0.5),
             cutoff=card.cutoff,
             grades=card.grades,
             overrides=card.overrides,
             unseen_log_odds=card.unseen_log_odds,
-            holdout_gini=card.holdout_gini,
-            holdout_auc_se=card.holdout_auc_se,
-            settings=dict(card.settings),
+            holdout_auc_se=_times(card.holdout_gini_se, 0.5),
+            approval_rate=card.approval_rate,
+            # An older card's are read off it again when it is loaded.
+            settings=dict(card.settings) if reasons.stores_settings else {},
             model=ModelEntry.of(card.model),
         )
 
     def card(self) -> Card:
         model = self.model.model()
-        named = [term.feature for term in self.terms]
-        if named != model.names:
-            odd = listing(sorted(set(named) ^ set(model.names))) or "their order"
-            raise ValueError(f"its terms and its bins differ in {odd}")
-        pairs, terms = tuple(entry.pair(model) for entry in self.pairs), (*self.terms, *self.pairs)
-        by_name = zip([*named, *(pair.name for pair in pairs)], terms, strict=True)
+        _require_same_features([term.feature for term in self.terms], model)
+        pairs = tuple(entry.pair(model) for entry in self.pairs)
+        terms = (*self.terms, *self.pairs)
+        by_name = zip([*model.names, *(pair.name for pair in pairs)], terms, strict=True)
         card = Card(
-            model,
-            self.intercept.estimate(),
-            self.correction,
-            tuple(term.estimate() if isinstance(term, _TermEntry) else None for term in self.terms),
-            self.scaling,
+            **_shared_fields(self),
+            model=model,
+            link="logistic",
+            scaling=self.scaling,
+            estimates=tuple(term.estimate() if isinstance(term, _TermEntry) else None for term in self.terms),
             points=tuple(term.points for term in terms),
+            correction=self.correction,
+            pairs=pairs,
+            free={name: term.free() for name, term in by_name if isinstance(term, _FreeEntry)},
+            unseen_log_odds=self.unseen_log_odds,
+            standard_errors=self.standard_errors,
             reasons=tuple(term.reason for term in terms),
-            dropped={name: Dropped(why.step, why.figure, why.reason) for name, why in self.dropped.items()},
-            warnings=self.warnings,
-            score_bands=self.score_bands.feature(),
-            training_gini=self.training_gini,
-            baselines=self.baselines,
-            reason_rules=self.reasons.rules(),
-            notes=self.notes,
-            training_auc_se=self.training_auc_se,
             cutoff=self.cutoff,
             grades=self.grades,
             overrides=self.overrides,
-            unseen_log_odds=self.unseen_log_odds,
-            holdout_gini=self.holdout_gini,
-            holdout_auc_se=self.holdout_auc_se,
-            settings=self.settings,
-            pairs=pairs,
-            standard_errors=self.standard_errors,
-            free={name: term.free() for name, term in by_name if isinstance(term, _FreeEntry)},
+            notes=self.notes,
+            score_bands=self.score_bands.feature(),
+            training_gini_se=_times(self.training_auc_se, 2),
+            holdout_gini_se=_times(self.holdout_auc_se, 2),
+            approval_rate=self.approval_rate,
         )
-        _require_consistent(card)
-        _require_known_terms(card)
+        _require_whole_reasons(card)
+        _require_scaled_points(card)
         return card
 
 
-def _require_consistent(card: Card) -> None:
-    """A card that was edited would give scores that disagree with its own probabilities."""
-    if len(card.baselines) != len(card.points):
-        raise ValueError(f"it has {len(card.points)} features, but baselines for {len(card.baselines)}")
-    expected = card.scaling.points(card.intercept.coefficient, card.log_odds)
+class _MeanTermEntry(_EstimateEntry):
+    feature: str
+    reason: str | None = None
+    # One for each of the feature's bins in `model`.
+    points: tuple[float | None, ...]
+
+
+class TableEntry(Entry):
+    """The card of a continuous target. Before version 3 it has no reasons."""
+
+    FORMAT: ClassVar[str] = "additive_table"
+
+    link: Link
+    # Points are centred, so nothing else would show that a feature was cut out of the file.
+    features: tuple[str, ...]
+    intercept: _EstimateEntry
+    terms: tuple[_MeanTermEntry, ...]
+    dropped: dict[str, _DroppedEntry]
+    warnings: tuple[str, ...]
+    prediction_bands: MeanFeatureEntry
+    training_gini: float | None
+    baselines: tuple[float, ...] = ()
+    reasons: _ReasonsEntry = Field(default_factory=_ReasonsEntry)
+    holdout_gini: float | None = None
+    holdout_gini_se: float | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    model: MeanModelEntry
+
+    @property
+    def version(self) -> int:
+        return 3 if self.baselines else 2
+
+    @classmethod
+    def of(cls, card: Card) -> "TableEntry":
+        assert card.score_bands is not None
+        terms = []
+        for position, (name, estimate) in enumerate(zip(card.model.names, card.estimates, strict=True)):
+            assert estimate is not None
+            reason = card.reasons[position] if card.has_reasons else None
+            terms.append(_MeanTermEntry(feature=name, reason=reason, points=card.points[position], **estimate._asdict()))
+        return cls(
+            **_shared_entries(card),
+            link=card.link,
+            features=tuple(card.model.names),
+            terms=tuple(terms),
+            prediction_bands=MeanFeatureEntry.of(card.score_bands),
+            reasons=_ReasonsEntry.of(card.reason_rules),
+            holdout_gini_se=card.holdout_gini_se,
+            settings=dict(card.settings),
+            model=MeanModelEntry.of(card.model),
+        )
+
+    def card(self) -> Card:
+        model = self.model.model()
+        _require_same_features([term.feature for term in self.terms], model)
+        if odd := sorted(set(self.features) ^ set(model.names)):
+            raise ValueError(f"its features and its terms differ in {listing(odd)}")
+        estimates = tuple(term.estimate() for term in self.terms)
+        for term, due in zip(self.terms, points_of_means(model, self.link, estimates), strict=True):
+            found = np.array(term.points, np.float64)
+            if len(found) != len(due) or not np.allclose(found, np.array(due, np.float64), 1e-9, 1e-12, True):
+                raise ValueError(f"the points of {term.feature!r} are not those of its coefficient")
+        card = Card(
+            **_shared_fields(self),
+            model=model,
+            link=self.link,
+            scaling=None,
+            estimates=estimates,
+            points=tuple(term.points for term in self.terms),
+            standard_errors="robust",
+            reasons=tuple(term.reason or term.feature for term in self.terms),
+            score_bands=self.prediction_bands.feature(),
+            holdout_gini_se=self.holdout_gini_se,
+        )
+        if self.baselines or any(term.reason for term in self.terms):
+            _require_whole_reasons(card)
+        return card
+
+
+def _shared_entries(card: Card) -> dict[str, Any]:
+    """Returns the fields that both formats write alike."""
+    return {
+        "intercept": _EstimateEntry(**card.intercept._asdict()),
+        "dropped": {
+            name: _DroppedEntry(step=why.step, figure=why.figure, reason=why.reason)
+            for name, why in card.dropped.items()
+        },
+        "warnings": tuple(f"{one} {one.action}" if one.action else str(one) for one in card.findings),
+        "training_gini": card.training_gini,
+        "baselines": card.baselines,
+        "holdout_gini": card.holdout_gini,
+    }
+
+
+def _shared_fields(entry: CardEntry | TableEntry) -> dict[str, Any]:
+    """Returns the card's fields that both formats read alike."""
+    return {
+        "intercept": entry.intercept.estimate(),
+        "dropped": {name: Dropped(why.step, why.figure, why.reason) for name, why in entry.dropped.items()},
+        "findings": tuple(Finding(UNCODED, Severity.WARNING, text) for text in entry.warnings),
+        "training_gini": entry.training_gini,
+        "baselines": entry.baselines,
+        "reason_rules": entry.reasons.rules(),
+        "holdout_gini": entry.holdout_gini,
+        "settings": entry.settings,
+    }
+
+
+def _times(figure: float | None, factor: float) -> float | None:
+    return None if figure is None else figure * factor
+
+
+def _require_same_features(named: list[str], model: BinnedModel) -> None:
+    if named != model.names:
+        odd = listing(sorted(set(named) ^ set(model.names))) or "their order"
+        raise ValueError(f"its terms and its bins differ in {odd}")
+
+
+def _require_scaled_points(card: Card) -> None:
+    """Refuses a card that was edited, whose scores would disagree with its own probabilities."""
+    expected = card.scale.points(card.intercept.coefficient, card.effects)
     differences = []
     for term, labels, stored, computed in zip(card.terms, card.labels, card.points, expected, strict=True):
         free = card.free.get(term.name)
@@ -247,7 +373,9 @@ def _require_consistent(card: Card) -> None:
         raise ValueError(differences[0])
 
 
-def _require_known_terms(card: Card) -> None:
+def _require_whole_reasons(card: Card) -> None:
+    if len(card.baselines) != len(card.points):
+        raise ValueError(f"it has {len(card.points)} features, but baselines for {len(card.baselines)}")
     rules = card.reason_rules
     labels_of = {term.name: own for term, own in zip(card.terms, card.labels, strict=True)}
     unknown = [name for name in (*rules.codes, *rules.bins, *rules.never_given) if name not in labels_of]

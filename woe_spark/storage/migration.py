@@ -1,7 +1,10 @@
 """Fills in what the files of earlier versions lack, unless a field's default says it already."""
 
+import math
+from dataclasses import asdict, replace
 from typing import Any
 
+from woe_spark.scorecard.card import Card, logistic, logit
 from woe_spark.values.description import BLANKS
 
 Fields = dict[str, Any]
@@ -44,3 +47,39 @@ def _reading(feature: Fields) -> Fields:
 def _best_points(term: Fields, feature: Fields) -> float:
     by_bin = zip(term["points"], feature["bins"], strict=False)
     return max(points for points, one in by_bin if one["rows"] and points is not None)
+
+
+def with_settings_read_off(card: Card) -> Card:
+    """Gives a card of format 1 or 2, which stored no settings, those that it shows."""
+    rules = card.reason_rules
+    scorecard = asdict(card.scale) | {
+        "method": card.method,
+        "pairs": [card.features_of(pair.term) for pair in card.pairs] or 0,
+        "reasons": _wording(card),
+        "no_reason": list(rules.never_given),
+    }
+    if rules.baseline == "cutoff":
+        scorecard |= {"reason_baseline": "cutoff", "reason_band": rules.band}
+    if card.correction:
+        odds = math.exp(logit(card.model.totals.mean) + card.correction)
+        scorecard["population_event_rate"] = round(odds / (1 + odds), 8)
+    sections = {"scorecard": scorecard}
+    if card.cutoff is not None:
+        sections["strategy"] = {"cutoff": card.cutoff}
+    if card.grades and card.grades.cuts:
+        grades = card.grades
+        sections["grades"] = {"names": list(grades.names), "pd": grades.pd, "correlation": grades.correlation}
+        # Two cuts can meet only where a master scale made them, and it does so again.
+        if len(set(grades.cuts)) == len(grades.cuts):
+            sections["grades"]["cuts"] = list(grades.cuts)
+    return replace(card, settings=sections)
+
+
+def _wording(card: Card) -> Fields:
+    rules = card.reason_rules
+    found = {}
+    for term, text in zip(card.terms, card.reasons, strict=True):
+        bins = {label: one._asdict() for label, one in rules.bins.get(term.name, {}).items()}
+        if text != term.name or bins or term.name in rules.codes:
+            found[term.name] = {"text": text, "code": rules.codes.get(term.name), "bins": bins}
+    return found

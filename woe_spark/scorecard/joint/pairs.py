@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woe_spark.errors import SettingsError
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.terms import Axis, Term, pair_name
 
 MAX_GROUPS = 4
-# Charges in units of chi-squared: for a free entry, for the log of the possible groupings, and for a pair.
+# Charges in units of chi-squared. A choice is the log of the number of possible groupings.
 _PER_ENTRY, _PER_CHOICE, _PER_PAIR = 2.0, 1.5, 2.0
 # The winner of a search looks larger than it is: by half at the bar, and by a third this far over it.
 _FADING = 8.0
@@ -22,7 +23,7 @@ class Side(NamedTuple):
 
     name: str
     position: int
-    # The bin of each cell.
+    # The bin of each slice.
     bins: Integers
     # How many of the first bins are in order, so that only neighbours among them may be joined.
     ordered: int
@@ -43,7 +44,7 @@ class PairTable:
 
     @classmethod
     def of(cls, first: Side, second: Side, *sums: Floats) -> "PairTable":
-        """From the residual, the curvature and the residual's variance, by the two features' cells."""
+        """Takes the residual, the curvature and the residual's variance, by the two features' slices."""
         rows, columns = (np.eye(side.bins.max() + 1)[side.bins] for side in (first, second))
         residual, curvature, variance = (rows.T @ one @ columns for one in sums)
         # Rao and Scott's design effect, which makes the gains chi-squared under sampling weights too.
@@ -86,7 +87,7 @@ class PairTable:
         return round(self.gain - _PER_ENTRY * self.freedom - _PER_CHOICE * choices, 6)
 
     def _log_groupings(self, side: int) -> float:
-        """Roughly, the log of the number of ways to put the side's bins into this many groups."""
+        """Returns roughly the log of the number of ways to put the side's bins into this many groups."""
         ordered, groups, in_order = self.sides[side].ordered, self.residual.shape[side], self._ordered(side)
         cuts = math.comb(ordered - 1, in_order - 1) if ordered else 1
         loose = max(self.sides[side].filled - ordered - (groups - in_order), 0)
@@ -105,15 +106,28 @@ class PairTable:
         table = self
         while True:
             shape = table.residual.shape
-            sides = [side for side in (0, 1) if not table.curvature.sum(1 - side).all()]
-            needed = sides or [side for side in (0, 1) if shape[side] > MAX_GROUPS]
-            joins = [table._cheapest_join(side) for side in needed or (0, 1) if needed or shape[side] > 2]
-            if not joins or (not needed and min(joins)[0] > _PER_ENTRY):
+            with_empty = [side for side in (0, 1) if not table.curvature.sum(1 - side).all()]
+            needed = with_empty or [side for side in (0, 1) if shape[side] > MAX_GROUPS]
+            sides = needed or [side for side in (0, 1) if shape[side] > 2]
+            if not sides:
                 return table
-            table = table._joined(*min(joins)[1:])
+            loss, side, one, other = min(map(table._cheapest_join, sides))
+            if not needed and loss > _PER_ENTRY:
+                return table
+            table = table._joined(side, one, other)
+
+    def grouped_as_named(self) -> "PairTable":
+        """Groups a pair that the settings name, which needs two bins with rows on each side."""
+        for side, sizes in zip(self.sides, (self.curvature.sum(1), self.curvature.sum(0)), strict=True):
+            if np.count_nonzero(sizes) < 2:
+                raise SettingsError(
+                    f"scorecard.pairs names {side.name!r}, which has only one bin with rows. "
+                    f"Give it cuts, groups or min_bins under [overrides.{side.name}]."
+                )
+        return self.grouped()
 
     def _cheapest_join(self, side: int) -> tuple[float, int, int, int]:
-        """Its loss per degree of freedom, the side, and the two groups."""
+        """Returns the join that loses least: its loss per degree of freedom, the side and the two groups."""
         residual, curvature = (part.swapaxes(0, side) for part in (self.residual, self.curvature))
         sizes = curvature.sum(axis=1)
         if not sizes.all():
@@ -131,12 +145,13 @@ class PairTable:
         return float(loss[one, other]), side, one, other
 
     def _ordered(self, side: int) -> int:
-        """How many of the side's groups hold ordered bins. They come first."""
+        """Returns how many of the side's groups hold ordered bins. They come first."""
         return int(self.groups[side][: self.sides[side].ordered].max(initial=-1)) + 1
 
     def _joined(self, side: int, one: int, other: int) -> "PairTable":
         into = np.arange(self.residual.shape[side])
-        into[other], into[other + 1 :] = one, into[other + 1 :] - 1
+        into[other] = one
+        into[other + 1 :] -= 1
         join = np.eye(len(into) - 1)[into]
         if side:
             groups = self.groups[0], into[self.groups[1]]
@@ -146,12 +161,12 @@ class PairTable:
 
 
 def _gains(residual: Floats, curvature: Floats) -> Floats:
-    """The 1 keeps an entry with a handful of rows from looking convincing."""
+    """Returns each entry's chi-squared. The 1 keeps a handful of rows from looking convincing."""
     return residual**2 / (curvature + 1)
 
 
 def best_pairs(tables: Sequence[PairTable], most: int, charge: float) -> list[PairTable]:
-    """Those whose gain is more than a search through this many tables would find in noise."""
+    """Returns those whose gain is more than a search through this many tables would find in noise."""
     promising = sorted((one for one in tables if one.freedom), key=lambda one: -one.promise)[: 3 * most + 20]
     bar = charge + _PER_PAIR + 2 * math.log(len(tables))
     passing = [one for one in map(PairTable.grouped, promising) if one.worth > bar]

@@ -4,14 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from woe_spark.binning.kinds import ROWS
-from woe_spark.binning.model import Totals
-from woe_spark.binning.search import OrderedCells, Partition, Search, allowed_bins, best_feasible
-from woe_spark.binning.woe import THIN_ROWS, ratio
+from woe_spark.binning.cells import OrderedCells
+from woe_spark.binning.counting.outcomes import ROWS
+from woe_spark.binning.model import THIN_ROWS
+from woe_spark.binning.optimal import allowed_bins, best_feasible
+from woe_spark.binning.search import Partition, Search
+from woe_spark.binning.woe import ratio
 from woe_spark.scans.arrays import Flags, Floats, Integers
 from woe_spark.settings.binning import MAX_BINS, Override
 
-from .cells import FeatureCells
+from woe_spark.scorecard.slices import Slices
+from woe_spark.findings import Finding
+from woe_spark.binning.kinds import Binary
 
 # In units of chi-squared. They are small, since the curve has already been shrunk.
 _PER_BIN, _PER_TURN = 0.25, 1.0
@@ -20,22 +24,27 @@ _SMALLEST_HALF = 0.03
 _RARER_ROWS, _AMPLE_SHARE = 5, 0.05
 
 
+def group_means(groups: Integers, values: Floats, weights: Floats) -> Floats:
+    weights = weights + 1e-6
+    return np.bincount(groups, weights * values) / np.bincount(groups, weights).clip(1e-300)
+
+
 def best_groups(
-    feature: FeatureCells, curve: Floats, curvature: Floats, totals: Totals
-) -> tuple[Integers, list[str]]:
-    """A group for each cell, such that the groups' means lose least of the curve. Also returns warnings."""
+    feature: Slices, curve: Floats, curvature: Floats, totals: Binary
+) -> tuple[Integers, list[Finding]]:
+    """Groups the slices so that the groups' means lose least of the curve, and says what limits gave way."""
     regular, groups = feature.bins.regular, np.arange(len(curve))
-    if feature.recipe is None:
-        return feature.plain_bins, []
+    if feature.spec is None:
+        return feature.own_bins, []
     if not feature.weights[:regular].any():
         return groups, []
-    ordered = feature.plain.ordered
+    ordered = feature.alone.ordered
     order = np.arange(regular) if ordered else np.argsort(curve[:regular].round(9), kind="stable")
-    kept = np.searchsorted(feature.bins.cuts or (), feature.recipe.kept_cuts, "right").tolist()
+    kept = np.searchsorted(feature.bins.cuts or (), feature.spec.kept_cuts, "right").tolist()
     cells = OrderedCells(feature.tallies[order], totals, np.arange(1, regular), kept, not ordered)
-    best, warnings = best_feasible(cells, feature.rules, partial(_solve, curve[order], curvature[order]))
+    best, findings = best_feasible(cells, feature.rules, partial(_solve, curve[order], curvature[order]))
     groups[order] = np.searchsorted(best.boundaries, np.arange(regular), "right")
-    return groups, warnings
+    return groups, findings
 
 
 def _solve(curve: Floats, curvature: Floats, cells: OrderedCells, rules: Override) -> Partition | None:
@@ -43,7 +52,7 @@ def _solve(curve: Floats, curvature: Floats, cells: OrderedCells, rules: Overrid
     gains[~allowed_bins(cells, cells.spans(cells.rows), cells.event_rows, rules)] = -np.inf
     gains[~_well_filled(cells, rules)] = -np.inf
     # The gap between event rates, as log-odds at the overall rate.
-    rate = cells.totals.events / (cells.totals.events + cells.totals.non_events)
+    rate = cells.totals.mean
     search = Search(gains, means, rules.max_bins, rules.min_rate_gap / (rate * (1 - rate)))
     bins = np.arange(1, rules.max_bins + 1)
     charges = np.where(bins < rules.min_bins, np.inf, rules.noise_guard * _PER_BIN * bins)
@@ -51,7 +60,7 @@ def _solve(curve: Floats, curvature: Floats, cells: OrderedCells, rules: Overrid
 
 
 def _well_filled(cells: OrderedCells, rules: Override) -> Flags:
-    """Unless `min_bin_share` is set, the bins that have enough rows not to be thin."""
+    """Flags the bins that have enough rows not to be thin, or any with rows if `min_bin_share` is set."""
     rows, totals = cells.spans(cells.tallies[:, ROWS]), cells.totals
     if rules.min_bin_share is not None:
         return rows > 0
@@ -61,7 +70,7 @@ def _well_filled(cells: OrderedCells, rules: Override) -> Flags:
 
 
 def shaped(log_odds: Floats, curvature: Floats, trend: str) -> Floats:
-    """The nearest log-odds of ordered bins that follow the trend. Bins that break it share their mean."""
+    """Returns the nearest log-odds that follow the trend. Ordered bins that break it share their mean."""
     if trend == "none" or len(log_odds) < 2:
         return log_odds
     gains, means = _spans(log_odds, curvature)
@@ -73,10 +82,12 @@ def shaped(log_odds: Floats, curvature: Floats, trend: str) -> Floats:
 
 
 def _spans(curve: Floats, curvature: Floats) -> tuple[Floats, Floats]:
-    """For the cells between each two boundaries: the chi-squared that their mean keeps, and that mean."""
+    """Returns for the slices between each two edges the chi-squared that their mean keeps, and the mean."""
     curvature = curvature + 1e-6
-    weight, total = (np.append(0, np.cumsum(part)) for part in (curvature, curvature * curve))
-    weight, total = weight[None, :] - weight[:, None], total[None, :] - total[:, None]
+    weights = np.append(0, np.cumsum(curvature))
+    totals = np.append(0, np.cumsum(curvature * curve))
+    weight = weights[None, :] - weights[:, None]
+    total = totals[None, :] - totals[:, None]
     means = ratio(total, weight)
     return np.where(weight > 0, total * means, -np.inf), means
 
@@ -87,7 +98,7 @@ def _best(search: Search, trend: str, charges: Floats) -> Partition | None:
     return max(filter(None, found), key=lambda best: round(best.gain, 7), default=None)
 
 
-def split_further(feature: FeatureCells, groups: Integers, totals: Totals) -> Integers:
+def split_further(feature: Slices, groups: Integers, totals: Binary) -> Integers:
     """Halves the largest groups, up to `max_bins`, to give pairs more cuts to choose from."""
     rules, regular = feature.rules, feature.bins.regular
     order = np.argsort(groups[:regular], kind="stable")

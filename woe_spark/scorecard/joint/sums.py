@@ -1,16 +1,26 @@
-"""What one pass over the rows sums, for a model that adds up tables of log-odds."""
+"""The passes over the rows, for a model that adds up tables of log-odds. They run on the executors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from woe_spark.binning.bins import Binned, Bins
+from woe_spark.binning.counting.labels import LabelCounter
+from woe_spark.binning.counting.outcomes import used_rows
+from woe_spark.binning.counting.packed import bin_columns, packed_bins
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.target import Target
+from woe_spark.errors import DataError
+from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
 from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.card import logistic
-from woe_spark.scorecard.terms import Term
+from woe_spark.scorecard.regression import are_unequal
+from woe_spark.scorecard.terms import Pair, Term
 
 # What is also summed for every two entries of different tables. The variance is the sandwich's middle: it
 # takes the place of the curvature, and its weights are squared ones.
@@ -19,6 +29,13 @@ Crossed = Literal["curvature", "residual", "variance"] | None
 # Each row's part is rounded to a multiple of this. Such numbers add exactly, and so in any order.
 _GRAIN = 2.0**-26
 _ROWS_IN_CACHE = 16_384
+
+
+class PackedFeature(NamedTuple):
+    """All that a pass needs of a feature's slices."""
+
+    name: str
+    bins: Bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +54,7 @@ class TableLayout:
         return self.spans[-1].stop
 
     def matrix(self, crossed: Floats, diagonal: Floats) -> Floats:
-        """The symmetric matrix over all entries, from its blocks above the diagonal."""
+        """Returns the symmetric matrix over all entries, from its blocks above the diagonal."""
         upper, start = np.zeros((self.size, self.size)), 0
         for i, one in enumerate(self.spans):
             for other in self.spans[i + 1 :]:
@@ -57,13 +74,6 @@ class EntrySums:
     curvature: Floats
     crossed: Floats
 
-    def __add__(self, other: "EntrySums") -> "EntrySums":
-        return EntrySums(
-            self.residual + other.residual,
-            self.curvature + other.curvature,
-            self.crossed + other.crossed,
-        )
-
 
 class Pass(Protocol):
     """Sums over all training rows at these log-odds, with weights that count as rows of evidence."""
@@ -71,35 +81,94 @@ class Pass(Protocol):
     def __call__(self, layout: TableLayout, log_odds: Floats, crossed: Crossed) -> EntrySums: ...
 
 
-def sum_entries(
-    layout: TableLayout,
-    log_odds: Floats,
-    crossed: Crossed,
-    bins: Sequence[Integers],
-    classes: Integers,
-    weights: Floats | float,
-) -> EntrySums:
-    """The sums of a batch, given each feature's bin per row."""
-    sizes, weights = [term.size for term in layout.terms], np.broadcast_to(weights, classes.shape)
-    crossings = (layout.size**2 - sum(size**2 for size in sizes)) // 2 if crossed else 0
-    sums = EntrySums(np.zeros(layout.size), np.zeros(layout.size), np.zeros(crossings))
-    for first in range(0, len(classes), _ROWS_IN_CACHE):
-        rows = slice(first, first + _ROWS_IN_CACHE)
-        # numpy would otherwise widen the numbers at every use.
-        wide = [one[rows].astype(np.intp) for one in bins]
-        entries, fitted = [term.cells(wide) for term in layout.terms], np.zeros(len(wide[0]))
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The packed training rows, and how much evidence their weights carry."""
+
+    rows: Scannable
+    target: Target
+    event_rate: float
+    # The rows of evidence that a unit of weight is worth.
+    worth: float
+    # Whether errors and evidence come from the sandwich.
+    robust: bool
+    # What a row of each class typically counts for in the sums.
+    row_weights: Floats
+
+    @classmethod
+    def of(cls, rows: Scannable, target: Target, robust: bool) -> "TrainingRows":
+        """Takes one pass. Unequal weights are scaled until the gradient's variance matches the information.
+
+        One factor does so only on average, which is enough for a penalty. So they also make the fit `robust`.
+        """
+        totals = Binary.cast(rows.result_of(LabelCounter(target)).totals)
+        if not (totals.events and totals.non_events and totals.squares):
+            raise DataError("The table lacks one of the model's two classes. A regression needs both.")
+        rate = totals.events / (totals.events + totals.non_events)
+        variance = totals.squares[0] * rate**2 + totals.squares[1] * (1 - rate) ** 2
+        worth = float(f"{totals.events * (1 - rate) / variance:.6g}")
+        robust = robust or are_unequal(totals.rows, totals.weight, sum(totals.squares))
+        return cls(rows, target, round(rate, 12), worth, robust, worth * totals.units)
+
+    def sums(
+        self, features: Sequence[Binned], layout: TableLayout, log_odds: Floats, crossed: Crossed
+    ) -> EntrySums:
+        return self.rows.result_of(
+            _EntryCounter(self.target, self.worth, features, layout, log_odds, crossed)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _EntryCounter(Sum[EntrySums]):
+    target: Target
+    worth: float
+    features: Sequence[Binned]
+    layout: TableLayout
+    log_odds: Floats
+    crossed: Crossed
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, *bin_columns(self.features)]
+
+    def empty(self) -> EntrySums:
+        size = self.layout.size
+        crossings = (size**2 - sum(term.size**2 for term in self.layout.terms)) // 2 if self.crossed else 0
+        return EntrySums(np.zeros(size), np.zeros(size), np.zeros(crossings))
+
+    def summarise(self, batch: Batch) -> EntrySums:
+        rows, outcomes = used_rows(batch, self.target)
+        if self.crossed == "variance":
+            scaled = self.worth**2 * (1 if outcomes.squared_weights is None else outcomes.squared_weights)
+        else:
+            scaled = self.worth * (1 if outcomes.weights is None else outcomes.weights)
+        weights = np.broadcast_to(scaled, rows.size)
+        bins = packed_bins(rows, self.features)
+        sums = self.empty()
+        for first in range(0, rows.size, _ROWS_IN_CACHE):
+            block = slice(first, first + _ROWS_IN_CACHE)
+            # numpy would otherwise widen the numbers at every use.
+            wide = [one[block].astype(np.intp) for one in bins]
+            self._add_block(sums, wide, outcomes.classes[block], weights[block])
+        return sums
+
+    def _add_block(self, sums: EntrySums, bins: Sequence[Integers], classes: Integers, weights: Floats) -> None:
+        layout = self.layout
+        sizes = [term.size for term in layout.terms]
+        entries = [term.entries(bins) for term in layout.terms]
+        fitted = np.zeros(len(classes))
         for span, entry in zip(layout.spans, entries, strict=True):
-            fitted += log_odds[span].take(entry, mode="clip")
+            fitted += self.log_odds[span].take(entry, mode="clip")
         chance = logistic(fitted)
-        errors = classes[rows] - chance
-        second = errors**2 if crossed == "variance" else chance * (1 - chance)
-        residual, curvature = (np.rint(weights[rows] * part / _GRAIN) * _GRAIN for part in (errors, second))
+        errors = classes - chance
+        second = errors**2 if self.crossed == "variance" else chance * (1 - chance)
+        residual = np.rint(weights * errors / _GRAIN) * _GRAIN
+        curvature = np.rint(weights * second / _GRAIN) * _GRAIN
         for span, entry, size in zip(layout.spans, entries, sizes, strict=True):
             sums.residual[span] += np.bincount(entry, residual, size)
             sums.curvature[span] += np.bincount(entry, curvature, size)
-        if crossed:
-            _add_crossed(sums.crossed, entries, sizes, residual if crossed == "residual" else curvature)
-    return sums
+        if self.crossed:
+            _add_crossed(sums.crossed, entries, sizes, residual if self.crossed == "residual" else curvature)
 
 
 def _add_crossed(sums: Floats, entries: list[Integers], sizes: list[int], values: Floats) -> None:
@@ -111,3 +180,27 @@ def _add_crossed(sums: Floats, entries: list[Integers], sizes: list[int], values
             np.add(scaled[size], other, out=both)
             sums[start : start + sizes[i] * size] += np.bincount(both, values, sizes[i] * size)
             start += sizes[i] * size
+
+
+@dataclass(frozen=True)
+class PairCounter(Aggregation[Floats, Pair]):
+    """Counts the entries of a pair, on rows packed as the bins of `features`."""
+
+    target: Target
+    features: Sequence[Binned]
+    term: Term
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, *bin_columns(self.features)]
+
+    def empty(self) -> Floats:
+        return np.zeros((self.term.size, 3))
+
+    def summarise(self, batch: Batch) -> Floats:
+        rows, outcomes = used_rows(batch, self.target)
+        return outcomes.tally(self.term.entries(packed_bins(rows, self.features)), self.term.size)
+
+    def finish(self, state: Floats) -> Pair:
+        rows, non_events, events = state.T.tolist()
+        return Pair(self.term, tuple(map(int, rows)), tuple(non_events), tuple(events))

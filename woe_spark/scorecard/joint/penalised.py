@@ -1,4 +1,9 @@
-"""Penalised logistic regression on tables, in which each table learns its own penalty from the rows."""
+"""Penalised logistic regression on tables, in which each table learns its own penalty from the rows.
+
+A table's prior says what its log-odds are made of: columns, each with a variance to be learnt. An ordered
+feature is a slope, a bend and a step between each two slices. Levels, missing values and the entries of a
+pair each depart from zero on their own.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -8,21 +13,85 @@ from functools import cached_property
 import numpy as np
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scorecard.slices import Slices
 
-from .priors import FREE, PAIR, STEP, Prior
 from .sums import Pass, TableLayout
+
+# Columns of one kind in one table share a variance. That of FREE is not learnt: it is too wide to matter.
+FREE, SLOPE, BEND, STEP, LEVEL, APART, PAIR = range(7)
 
 _MAX_PASSES = 60
 _FREE_VARIANCE, _FIRST_VARIANCE, _MAX_VARIANCE, _MIN_VARIANCE = 1e6, 0.05, 25.0, 1e-9
 # A round costs a pass over the rows, and an update only arithmetic.
 _ROUNDS, _UPDATES_PER_ROUND = 3, 4
-# Degrees of freedom: what the other tables count for in a variance, and those of Student's t for a jump.
-_POOLED, _TAILS = 1.0, 2.0
+# The degrees of freedom that the other tables count for in a table's variance.
+_POOLED = 1.0
+# The degrees of freedom of Student's t for a jump.
+_TAILS = 2.0
 # The information matrix is summed again once some entry's curvature has moved by about this share.
 _STALE = 0.2
 # No entry's log-odds move further in one step, which keeps Newton's method from overshooting.
 _MAX_STEP = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A table's columns, which have a row for each entry, and the kind of each."""
+
+    columns: Floats
+    kinds: Integers
+
+    @classmethod
+    def of(cls, shares: Floats, *parts: tuple[int, Floats]) -> "Prior":
+        """Centres the columns on the rows, which leaves the overall rate to the intercept."""
+        columns = np.column_stack([part for _, part in parts])
+        kinds = np.concatenate([np.full(part.shape[1], kind) for kind, part in parts])
+        columns = columns - shares @ columns
+        varies = shares @ columns**2 > 1e-9 * shares[shares > 0].min()
+        return cls(columns[:, varies], kinds[varies])
+
+    @classmethod
+    def nothing(cls, entries: int) -> "Prior":
+        return cls(np.empty((entries, 0)), np.empty(0, np.int64))
+
+    @classmethod
+    def proportional(cls, woe: Floats) -> "Prior":
+        """Returns the prior of one coefficient on the WOE."""
+        return cls(woe[:, None], np.array([FREE]))
+
+
+def feature_prior(feature: Slices) -> Prior:
+    from scipy.special import ndtri
+
+    shares, regular = feature.shares, feature.bins.regular
+    alone = np.eye(len(shares))
+    apart = (APART, alone[:, regular:][:, shares[regular:] > 0])
+    if not feature.alone.ordered or np.count_nonzero(shares[:regular]) < 2:
+        return Prior.of(shares, (LEVEL, alone[:, :regular][:, shares[:regular] > 0]), apart)
+    within = shares[:regular] / shares[:regular].sum()
+    # Normal scores of the ranks: no outlier or change of unit moves them, and the tails get room.
+    ranks = (np.cumsum(within) - within / 2).clip(1e-4, 1 - 1e-4)
+    position = ndtri(ranks)
+    steps = np.tri(regular, regular - 1, -1) * np.sqrt(np.diff(position).clip(0))
+
+    def among_regular(columns: Floats) -> Floats:
+        return alone[:, :regular] @ (columns - within @ columns)
+
+    parts = [(SLOPE, position[:, None])]
+    if regular > 2:
+        parts += [(BEND, position[:, None] ** 2 / 2), (STEP, steps)]
+    return Prior.of(shares, *((kind, among_regular(part)) for kind, part in parts), apart)
+
+
+def pair_prior(weights: Floats) -> Prior:
+    """Returns the prior of what a pair adds to its features, in which no row or column of it moves as a whole."""
+    rows, columns = weights.shape
+    shares = weights.ravel() / weights.sum()
+    margins = np.column_stack([np.repeat(np.eye(rows), columns, 0), np.tile(np.eye(columns), (rows, 1))])
+    root = np.sqrt(shares)[:, None]
+    entries = np.eye(len(shares)) - margins @ np.linalg.pinv(root * margins, 1e-8) * root.T
+    return Prior.of(shares, (PAIR, entries[:, shares > 0] * (shares > 0)[:, None]))
 
 
 @dataclass(eq=False)
@@ -38,7 +107,7 @@ class QuadraticLikelihood:
     information: Floats = field(init=False)
 
     def __post_init__(self) -> None:
-        self._sum(True)
+        self._sum(with_information=True)
 
     def copy(self, keeps_information: bool) -> "QuadraticLikelihood":
         other = copy.copy(self)
@@ -48,9 +117,9 @@ class QuadraticLikelihood:
     def move_towards(self, log_odds: Floats) -> None:
         self.log_odds = self.log_odds + (log_odds - self.log_odds).clip(-_MAX_STEP, _MAX_STEP)
         # The information matrix is the costly sum. An old one leads to the same optimum, in a few more steps.
-        curvature, before = self._sum(False), np.diag(self.information)
+        curvature, before = self._sum(with_information=False), np.diag(self.information)
         if not self.keeps_information and np.abs(np.log((curvature + 1) / (before + 1))).max() > _STALE:
-            self._sum(True)
+            self._sum(with_information=True)
 
     def _sum(self, with_information: bool) -> Floats:
         sums = self.one_pass(self.layout, self.log_odds, "curvature" if with_information else None)
@@ -60,19 +129,19 @@ class QuadraticLikelihood:
         return sums.curvature
 
     def gradient_variance(self) -> Floats:
-        """The middle of the sandwich. It costs a pass, if `robust`."""
+        """Returns the middle of the sandwich. It costs a pass, if `robust`."""
         if not self.robust:
             return self.information
         sums = self.one_pass(self.layout, self.log_odds, "variance")
         return self.layout.matrix(sums.crossed, sums.curvature)
 
     def unexplained(self, table: int, change: Floats) -> Floats:
-        """What the table's entries would have to gain to make up for a change in all log-odds."""
+        """Returns what the table's entries would have to gain to make up for a change in all log-odds."""
         span = self.layout.spans[table]
         return -(self.information[span] @ change) / (np.diag(self.information)[span] + 1e-6)
 
     def distance(self, log_odds: Floats) -> float:
-        """How far these log-odds are, in units of chi-squared."""
+        """Returns how far these log-odds are, in units of chi-squared."""
         step = log_odds - self.log_odds
         return float(step @ self.information @ step)
 
@@ -110,7 +179,7 @@ class PenalisedFit:
         self._solve()
 
     def copy(self) -> "PenalisedFit":
-        """For tables to be removed from, under the same penalties."""
+        """Returns a fit that tables can be removed from, under the same penalties."""
         other = copy.copy(self)
         other.likelihood = copy.copy(self.likelihood)
         return other
@@ -125,16 +194,16 @@ class PenalisedFit:
 
     @property
     def intercept(self) -> tuple[float, float]:
-        """Its estimate and standard error."""
+        """The estimate and its standard error."""
         return float(self._coefficients[0]), float(np.sqrt(self._errors[0, 0]))
 
     def coefficient(self, table: int) -> tuple[float, float]:
-        """The estimate and standard error for a table of one column."""
+        """Returns the estimate and standard error for a table of one column."""
         (at,) = np.flatnonzero(self._tables == table)
         return float(self._coefficients[at]), float(np.sqrt(self._errors[at, at]))
 
     def covariance(self, table: int) -> Floats:
-        """Of the table's entries, apart from the intercept."""
+        """Returns the covariance of the table's entries, apart from the intercept."""
         own = np.flatnonzero(self._tables == table)
         columns = self._columns[:, own][self.likelihood.layout.spans[table]].toarray()
         return columns @ self._errors[np.ix_(own, own)] @ columns.T
@@ -165,7 +234,7 @@ class PenalisedFit:
         return dict(enumerate((actual / assumed).round(6).clip(1e-6).tolist()))
 
     def evidence(self, table: int) -> float:
-        """Twice the log of the Bayes factor for having the table, given all the others."""
+        """Returns twice the log of the Bayes factor for having the table, given all the others."""
         own = np.flatnonzero(self._tables == table)
         # A coefficient without a penalty is judged as if its variance were 1.
         spread = np.sqrt(np.where(self._kinds == FREE, 1, self._shared * self._own)[own])
@@ -183,11 +252,9 @@ class PenalisedFit:
         pull = np.linalg.solve(self._covariance[np.ix_(own, own)], self._covariance[own][:, rest]).T
         self._coefficients = self._coefficients[rest] - pull @ self._coefficients[own]
         self._covariance = self._covariance[rest][:, rest] - pull @ self._covariance[own][:, rest]
-        self._columns, self._kinds, self._tables = (
-            self._columns[:, rest],
-            self._kinds[rest],
-            self._tables[rest],
-        )
+        self._columns = self._columns[:, rest]
+        self._kinds = self._kinds[rest]
+        self._tables = self._tables[rest]
         self._shared, self._own, self._projected = self._shared[rest], self._own[rest], None
         self._sandwich = None
 
@@ -213,7 +280,8 @@ class PenalisedFit:
     def _solve(self) -> None:
         from scipy import linalg
 
-        at, columns = self.likelihood, self._columns
+        at = self.likelihood
+        columns = self._columns
         if self._projected is None or self._projected[0] is not at.information:
             self._projected = at.information, self._project(at.information)
         precision = self._projected[1].copy()
@@ -226,11 +294,11 @@ class PenalisedFit:
         self._sandwich = None
 
     def _project(self, matrix: Floats) -> Floats:
-        """From the tables' entries to the coefficients."""
+        """Turns a matrix over the tables' entries into one over the coefficients."""
         return np.asarray(self._columns.T @ (self._columns.T @ matrix).T)
 
     def _update_variances(self) -> None:
-        """Fellner and Schall's update: a variance is a sum of squares over its degrees of freedom."""
+        """Applies Fellner and Schall's update: a variance is a sum of squares over its degrees of freedom."""
         freedom = (1 - np.diag(self._covariance) / (self._shared * self._own)).clip(0)
         squares = self._coefficients**2
         for kind in set(self._kinds.tolist()) - {FREE}:

@@ -1,1 +1,0 @@
-"""Predicting a continuous target: the additive table, and how good any prediction is."""

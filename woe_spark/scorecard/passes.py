@@ -1,0 +1,148 @@
+"""What a card does to rows that are packed as bin numbers. These steps and sums run on the executors."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from woe_spark.binning.bins import Bins
+from woe_spark.binning.counting.outcomes import Labelled
+from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns, packed_bins
+from woe_spark.binning.target import EVENT, NON_EVENT
+from woe_spark.errors import DataError
+from woe_spark.scans.aggregation import Scannable, Sum
+from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.arrow_columns import numbers
+from woe_spark.scans.batch import Batch
+
+from .card import Card
+from .terms import empty_bin_message
+
+# A card's prediction of two classes is the probability of an event, so one column holds either.
+PREDICTION = PROBABILITY
+OF_WOE_CARD = {SCORE: "_woe_spark_woe_score", PROBABILITY: "_woe_spark_woe_probability"}
+
+
+@dataclass(frozen=True)
+class CardScores:
+    """The step that adds a card's score and prediction. Both are NaN in a bin that the card refuses."""
+
+    card: Card
+    fails_on_refusal: bool = False
+    adds: ClassVar[Mapping[str, str]] = {SCORE: "number", PREDICTION: "number"}
+
+    @property
+    def columns(self) -> list[str]:
+        return bin_columns(self.card.model.features)
+
+    def __call__(self, batch: Batch) -> Batch:
+        card = self.card
+        bins = packed_bins(batch, card.model.features)
+        for feature, points, index in zip(card.model.features, card.points, bins, strict=False):
+            if self.fails_on_refusal and None in points and np.isnan(np.array(points, float)[index]).any():
+                raise DataError(empty_bin_message(feature.name))
+        with np.errstate(invalid="ignore"):
+            added = {SCORE: pa.array(card.scores(bins)), PREDICTION: pa.array(card.predictions(bins))}
+        return batch.with_columns(added)
+
+
+def containing_bins(slices: Bins, bins: Bins) -> Integers:
+    """Returns for each of some narrow bins the wider bin that holds it."""
+    if slices == bins:
+        return np.arange(len(slices))
+    if slices.cuts is None:
+        part_of = {level: part for part, group in enumerate(bins.groups) for level in group}
+        regular = [part_of[group[0]] for group in slices.groups]
+    else:
+        regular = np.searchsorted(bins.cuts or (), [-np.inf, *slices.cuts], "right").tolist()
+    # Both have the same special, missing and other bins, unless `bins` merges them.
+    return np.array([*(bins.bin_of_part[part] for part in regular), *bins.bin_of_part[bins.regular :]])
+
+
+@dataclass(frozen=True, eq=False)
+class SlicesToBins:
+    """The step that turns the numbers of narrow slices into those that `BinNumbers` gives for wider bins."""
+
+    # By packed column, the bin of each slice.
+    bins: Mapping[str, Integers]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.bins)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return dict.fromkeys(self.bins, "number")
+
+    def __call__(self, batch: Batch) -> Batch:
+        def column(name: str) -> pa.Array:
+            if name not in self.bins:
+                return batch[name]
+            slices = batch[name].to_numpy()
+            return pa.array(self.bins[name].astype(slices.dtype).take(slices))
+
+        return Batch(batch.size, column)
+
+    def applied_to(self, rows: Scannable) -> Scannable:
+        return rows.derive(self) if self.bins else rows
+
+
+@dataclass(frozen=True)
+class WoeCardScores:
+    """The step that adds the score and probability of the WOE card that a joint card is tested against."""
+
+    card: Card
+    # Later steps do not see these bin numbers, as the joint card has others.
+    to_bins: SlicesToBins
+
+    @property
+    def columns(self) -> list[str]:
+        return bin_columns(self.card.model.features)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return dict.fromkeys(OF_WOE_CARD.values(), "number")
+
+    def __call__(self, batch: Batch) -> Batch:
+        scored = CardScores(self.card)(self.to_bins(batch))
+        return batch.with_columns({new: scored[old] for old, new in OF_WOE_CARD.items()})
+
+
+@dataclass(frozen=True)
+class EntryWeights(Sum[list[Floats]]):
+    """By term and entry, the weight in the population of the rows that score from `lowest` to `highest`.
+
+    It reads rows that have the card's `CardScores`, and counts those without an outcome too.
+    """
+
+    card: Card
+    lowest: float = -np.inf
+    highest: float = np.inf
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.card.model.target.columns, *bin_columns(self.card.model.features), SCORE]
+
+    def empty(self) -> list[Floats]:
+        return [np.zeros(term.size) for term in self.card.terms]
+
+    def summarise(self, batch: Batch) -> list[Floats]:
+        scores = numbers(batch[SCORE])
+        weights = np.where((scores >= self.lowest) & (scores <= self.highest), self._weights(batch), 0.0)
+        bins = packed_bins(batch, self.card.model.features)
+        return [np.bincount(term.entries(bins), weights, term.size) for term in self.card.terms]
+
+    def _weights(self, batch: Batch) -> Floats | float:
+        """Weights oversampled events back. The rows with an outcome keep their total beside those without."""
+        card = self.card
+        outcomes = Labelled.read(batch, card.model.target).outcomes
+        weights = 1.0 if outcomes.weights is None else outcomes.weights
+        if not card.correction:
+            return weights
+        event = math.exp(card.correction)
+        mean = 1 + card.model.totals.mean * (event - 1)
+        classes = [outcomes.classes == EVENT, outcomes.classes == NON_EVENT]
+        return weights * np.select(classes, [event / mean, 1 / mean], 1.0)

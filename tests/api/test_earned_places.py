@@ -9,7 +9,7 @@ import woe_spark as ws
 from benchmarks.joint import fit_card
 from benchmarks.simulated import expected_gini
 from woe_spark.scorecard import selection
-from woe_spark.scorecard.joint import candidates
+from woe_spark.scorecard.joint import curves
 
 REAL = [f"x{i}" for i in range(8)]
 KINDS = {
@@ -96,7 +96,7 @@ def test_beyond_the_regressions_limit_the_weakest_features_give_way(kind, monkey
 
 
 def test_noise_that_its_groups_flatter_takes_no_real_features_place_in_the_joint_fit(monkeypatch):
-    monkeypatch.setattr(candidates, "MAX_FEATURES", 10)
+    monkeypatch.setattr(curves, "MAX_FEATURES", 10)
     table, y, _ = book(3000, 0)
     rng = np.random.default_rng(3)
     codes = {f"n{i}": [f"p{code}" for code in rng.integers(60, size=3000)] for i in range(10)}

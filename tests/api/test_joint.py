@@ -11,7 +11,7 @@ import woe_spark as ws
 from woe_spark.binning.woe import trend_of
 from woe_spark.errors import SettingsError
 from woe_spark.report.terminal import table as memory
-from woe_spark.scorecard.joint import candidates
+from woe_spark.scorecard.joint import curves
 
 from .loans import in_pandas
 
@@ -178,7 +178,7 @@ def test_a_population_rate_shifts_every_rows_log_odds_alike(result):
 
 
 def test_beyond_the_limit_features_are_screened_or_refused(monkeypatch):
-    monkeypatch.setattr(candidates, "MAX_FEATURES", 3)
+    monkeypatch.setattr(curves, "MAX_FEATURES", 3)
     rows = book().assign(twin=lambda rows: rows.debt)
     dropped = run(rows).card.dropped
     assert {"twin", "noise"} <= {name for name, why in dropped.items() if "among the features fitted" in why}

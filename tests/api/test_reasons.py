@@ -12,8 +12,8 @@ from tests.api.loans import in_pandas, loans
 from woe_spark.binning.bins import BinNumbers
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
-from woe_spark.scorecard.reasons import with_reasons
-from woe_spark.scorecard.thin_bins import best_ordinary_points
+from woe_spark.scorecard.reasons import settle_reasons, with_best_baselines, with_mean_baselines, with_wording
+from woe_spark.scorecard.passes import CardScores, EntryWeights
 from woe_spark.settings import ScorecardSettings
 
 # Each value is its own points.
@@ -27,10 +27,12 @@ def five_applicants(cutoff=80, **settings):
     model = ws.fit(FIVE, "y", binning={"method": "levels"})._fit.model
     points = tuple(tuple(int(one.label) if one.values else 0 for one in f.bins.bins) for f in model.features)
     shell = ws.fit_scorecard(ROWS, ws.fit(ROWS, "y", exclude="id"))._card
-    best = tuple(map(best_ordinary_points, model.features, points))
-    card = replace(shell, model=model, points=points, baselines=best, cutoff=cutoff)
+    card = replace(shell, model=model, points=points, cutoff=cutoff)
+    card = with_best_baselines(with_wording(card, ScorecardSettings.parse(settings)))
     packed = FrameTable(FIVE).derive(BinNumbers.of(model.features))
-    return with_reasons(card, ScorecardSettings.parse(settings), [packed])
+    if "reason_baseline" not in settings:
+        card = with_mean_baselines(card, packed.derive(CardScores(card)).result_of(EntryWeights(card)))
+    return settle_reasons(card, [packed])
 
 
 @pytest.mark.parametrize(
@@ -52,9 +54,9 @@ def test_the_worked_example(settings, shortfalls, reasons):
 
 
 def test_a_decline_on_a_feature_that_is_never_given_is_warned_of():
-    assert not five_applicants(141).warnings
-    assert not five_applicants(90, no_reason="A").warnings
-    assert "declined on 'A' alone" in five_applicants(91, no_reason="A").warnings[0]
+    assert not five_applicants(141).findings
+    assert not five_applicants(90, no_reason="A").findings
+    assert "declined on 'A' alone" in five_applicants(91, no_reason="A").findings[0].text
 
 
 def test_an_empty_band_is_refused():

@@ -16,7 +16,7 @@ from woe_spark.binning.target import RowCounts
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
 from woe_spark.scans.batch import Batch
-from woe_spark.scorecard.rejects.parsing import parse_filter
+from woe_spark.scorecard.reject_filter import RejectFilter
 from woe_spark.settings import Settings
 from woe_spark.workflows.run import run
 
@@ -136,11 +136,10 @@ def test_a_filter_means_what_it_does_in_sql(condition):
         [["a", "b", None], [-1, 1, 2, None], [True, False, None], days], names=list("tnbd")
     )
     table = pa.Table.from_pandas(grid.to_frame(index=False))
-    truth = parse_filter(condition, FrameTable(table).feature_type).truth(
-        Batch.of(table.to_batches()[0], "tnbd")
-    )
+    step = RejectFilter(condition).step(FrameTable(table), "train")
+    matched = step.condition.holds(Batch.of(table.to_batches()[0], "tnbd"))
     expected = duckdb.from_arrow(table).project(f"coalesce({condition}, false)").fetchall()
-    assert (truth == 1).tolist() == [row[0] for row in expected]
+    assert matched.tolist() == [row[0] for row in expected]
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_card_agrees_with_statsmodels_with_no_setting(engine, weighted, tmp_pa
     woe = sm.add_constant(model.transform(weighted).filter(like="_woe"))
     truth = sm.GLM(weighted.y, woe, sm.families.Binomial(), var_weights=weighted.w).fit(cov_type="HC0")
     assert card.coefficients().standard_error.tolist() == approx(truth.bse.tolist(), rel=1e-5)
-    assert card._card.standard_errors == "robust" and not card._card.warnings
+    assert card._card.standard_errors == "robust" and not card._card.findings
 
 
 def test_frequency_weights_are_rows_and_raise_no_warning():
@@ -64,7 +64,7 @@ def test_frequency_weights_are_rows_and_raise_no_warning():
     models = ws.fit(ACCEPTS, "y", weight_kind="frequency", **levels), ws.fit(rows, "y", **levels)
     errors = []
     for table, model in zip((ACCEPTS, rows), models, strict=True):
-        assert not ws.fit_scorecard(table, model)._card.warnings
+        assert not ws.fit_scorecard(table, model)._card.findings
         errors.append(ws.fit_scorecard(table, model, standard_errors="robust").coefficients().standard_error)
     assert errors[0].tolist() == approx(errors[1].tolist())
 

@@ -7,7 +7,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import woe_spark as ws
 from tests.tables import counted, fitted, fitted_card
-from woe_spark.scorecard.design import LikelihoodSums
+from woe_spark.scorecard.regression import LikelihoodSums
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_separation_and_collinearity_are_explained(table):
     stray = table.assign(flag=np.where((table.y == 0) & (table.index < 30), np.nan, 1.0))
     card = fitted_card(stray, fitted(stray))
     assert card.coefficients().coefficient.iloc[-1] == 0
-    assert "'flag' is constant, or differs only in a few rows" in card._card.warnings[0]
+    assert "'flag' is constant, or differs only in a few rows" in card._card.findings[0].text
     doubled = table.assign(copy=table.b)
     with pytest.raises(ws.DataError, match="'b', 'copy' are collinear"):
         fitted_card(doubled, fitted(doubled))

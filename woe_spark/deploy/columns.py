@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from woe_spark.binning.bins import Binned
 from woe_spark.binning.model import BinnedModel
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
-from woe_spark.scorecard.fallback import fallbacks
-from woe_spark.scorecard.terms import Binned, Shortfalls, Term
+from woe_spark.scorecard.reasons import fallbacks, shortfalls
+from woe_spark.scorecard.terms import Term
 
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 PREFIX_REMEDY = "Rename it, or set score.prefix."
 
 
-def rules_of(fitted: BinnedModel | AnyCard, settings: "Settings", model_hash: str | None = None) -> Rules:
+def rules_of(fitted: BinnedModel | Card, settings: "Settings", model_hash: str | None = None) -> Rules:
     """The rules of `score` for a card, and those of `transform` for a model.
 
     Given a `model_hash`, a card's rules also have that column if the settings ask for it.
     """
-    if not isinstance(fitted, AnyCard):
+    if not isinstance(fitted, Card):
         return model_rules(fitted, settings.transform)
     rules = card_rules(fitted, settings.score)
     return rules if model_hash is None else with_model_hash(rules, settings.score, model_hash)
@@ -36,7 +36,7 @@ def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
     for position, feature in enumerate(model.features):
         term = Term.single(position, feature)
         stored = feature.stored is not None
-        for suffix, values in model.encodings(position).items():
+        for suffix, values in model.encodings(feature).items():
             outputs.append(
                 (f"{feature.name}_{suffix}", Lookup(term, tuple(values), "woe" if stored else None))
             )
@@ -47,33 +47,25 @@ def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
     return Rules(model.features, dict(outputs))
 
 
-def _table_rules(table: AdditiveTable, settings: "ScoreSettings") -> Rules:
-    if settings.reasons not in (0, 4):
-        raise SettingsError("score.reasons does not apply to a continuous target. Remove it.")
-    terms = (Term.single(*numbered) for numbered in enumerate(table.model.features))
-    points = tuple(map(Lookup, terms, table.points))
-    outputs: dict[str, Output] = {"prediction": Total(points, table.intercept.coefficient, table.link)}
-    outputs |= {f"{part.term.name}_points": part for part in points if settings.points}
-    outputs = {settings.prefix + name: output for name, output in outputs.items()}
-    require_free(outputs, table.model.names, PREFIX_REMEDY)
-    return Rules(table.model.features, outputs)
-
-
-def card_rules(card: AnyCard, settings: "ScoreSettings") -> Rules:
-    if isinstance(card, AdditiveTable):
-        return _table_rules(card, settings)
-    terms = card.terms
-    points = tuple(map(Lookup, terms, card.points))
-    log_odds = tuple(map(Lookup, terms, card.log_odds))
-    shortfalls = list(map(Shortfalls, terms, card.costs, card.wordings))
-    ranking = Ranking.of(shortfalls, card.reason_rules.summed, fallbacks(card))
-    outputs: list[tuple[str, Output]] = [
-        ("score", Total(points)),
-        ("probability", Total(log_odds, card.intercept.coefficient, "logistic")),
-        *_bandings(card, settings.prefix + "score"),
-        *((f"{part.term.name}_points", part) for part in points if settings.points),
-        *_reasons(ranking, settings.reasons),
-    ]
+def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
+    points = tuple(map(Lookup, card.terms, card.points))
+    prediction = Total(tuple(map(Lookup, card.terms, card.effects)), card.intercept.coefficient, card.link)
+    outputs: list[tuple[str, Output]]
+    if card.has_score:
+        outputs = [("score", Total(points)), ("probability", prediction)]
+    else:
+        outputs = [("prediction", prediction)]
+    outputs += _bandings(card, settings.prefix + "score")
+    if settings.points:
+        outputs += [(f"{part.term.name}_points", part) for part in points]
+    ranking = Ranking.of(shortfalls(card), card.reason_rules.summed, fallbacks(card))
+    if card.has_reasons:
+        outputs += _reasons(ranking, settings.reasons)
+    elif settings.reasons not in (0, type(settings)().reasons):
+        raise SettingsError(
+            "This card was saved before those of a continuous target had reasons. "
+            "Fit it again, or remove score.reasons."
+        )
     outputs = [(settings.prefix + name, output) for name, output in outputs]
     require_free((name for name, _ in outputs), card.model.names, PREFIX_REMEDY)
     return Rules(card.model.features, dict(outputs), ranking)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import Outcomes, used_rows
-from woe_spark.binning.counting.packed import bin_column
+from woe_spark.binning.bins import bin_column
+from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.model import BinnedModel
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
 from woe_spark.scans.arrays import Floats
@@ -225,7 +225,9 @@ class LinearSums(LikelihoodSums):
 def packed_woe(model: BinnedModel, names: Sequence[str]) -> dict[str, Floats]:
     """Returns the `values` of a regression on these features' WOE."""
     features = {feature.name: feature for feature in model.features}
-    return {bin_column(name): woe_of(model, features[name])[features[name].bins.bin_of_part] for name in names}
+    return {
+        bin_column(name): woe_of(model, features[name])[features[name].bins.bin_of_part] for name in names
+    }
 
 
 def supported_slopes(*parts: tuple[Scannable, LikelihoodSums]) -> dict[int, float]:
@@ -347,13 +349,13 @@ def regress(
     names: Sequence[str],
     start: Floats,
     one_pass: Pass,
-    support: Support,
+    support: Support | None = None,
     at_start: Likelihood | None = None,
 ) -> Regression:
     """Finds the maximum likelihood, except for the coefficients that `support` holds back."""
     fit = _maximise(names, start, one_pass, at_start)
     held: dict[int, float] = {}
-    while more := support(names, fit.coefficients):
+    while support and (more := support(names, fit.coefficients)):
         held |= more
         again = fit.coefficients.copy()
         again[list(held)] = list(held.values())

@@ -116,7 +116,7 @@ def score_rows(card: Card) -> list[PointRow]:
 
 def _bin_rows(card: Card, position: int, feature: Feature) -> Iterator[PointRow]:
     against = runs_against(card, position)
-    held = _held_values(feature.bins)
+    held = held_values(feature.bins)
     rates = feature.event_rates.tolist()
     for index, place in enumerate(feature.places()):
         reason, code = _reason(card, position, index)
@@ -146,7 +146,7 @@ def _mean_rows(card: Card) -> Iterator[MeanPointRow]:
     intercept = card.intercept.coefficient
     yield MeanPointRow(INTERCEPT, "", "", math.nan, math.nan, totals.weight, totals.mean, intercept, "")
     for position, feature in enumerate(card.model.features):
-        held = _held_values(feature.bins)
+        held = held_values(feature.bins)
         means = feature.observed_means.tolist()
         for index, place in enumerate(feature.places()):
             points = card.points[position][index]
@@ -173,7 +173,7 @@ def _empty_flag(empty_bin: str) -> str:
     return f"no training rows: {WHEN_EMPTY[empty_bin]}"
 
 
-def _held_values(bins: Bins) -> list[str]:
+def held_values(bins: Bins) -> list[str]:
     """Returns by bin the values of a named special group, and those that the settings count as missing."""
 
     def as_label(values: tuple[str, ...]) -> str:

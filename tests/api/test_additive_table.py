@@ -14,24 +14,23 @@ from tests.tables import partitioned
 from woe_spark.binning.target import Target
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.scorecard.continuous.sums import FractionSums
-from woe_spark.scorecard.design import LikelihoodSums
-from woe_spark.scorecard.regression import regress
+from woe_spark.scorecard.regression import LikelihoodSums, regress
 
 OPTIONS = {"kind": "continuous", "exclude": ["tier"], "split": {"keys": ["id"]}}
 
 
 def on_x(rows, target, sums, robust=False):
     """The regression on x itself, which is 0, 1 or 2."""
-    table, values = FrameTable(rows).by_class(target), {"x": np.arange(3.0)}
+    table = FrameTable(rows).by_class(target)
+    values = {"x": np.arange(3.0)}
     return regress(["x"], np.zeros(2), lambda _, at: table.result_of(sums(target, values, at, robust)))
 
 
 def test_published_values_of_a_fractional_logit():
     target = Target("y", kind="continuous")
-    fit = on_x(LGD, target, FractionSums, robust=True)
+    fit = on_x(LGD, target, LikelihoodSums, robust=True)
     assert [*fit.coefficients, *fit.errors] == approx([-1.52867, 1.47765, 0.588962, 0.481321], rel=1e-5)
-    assert on_x(LGD, target, FractionSums).errors == approx([1.21719, 1.08818], rel=1e-5)
+    assert on_x(LGD, target, LikelihoodSums).errors == approx([1.21719, 1.08818], rel=1e-5)
 
 
 def test_published_errors_of_events_and_trials():
@@ -46,7 +45,8 @@ def test_published_errors_of_events_and_trials():
 def test_a_linear_table_is_weighted_least_squares_with_robust_errors():
     rows = accounts().assign(w=lambda rows: 1 + rows.id % 3)
     model = ws.fit(rows, "amount", kind="continuous", weight="w", include=["x", "job"])
-    table, overall = ws.fit_scorecard(rows, model), np.average(rows.amount, weights=rows.w)
+    table = ws.fit_scorecard(rows, model)
+    overall = np.average(rows.amount, weights=rows.w)
     design = sm.add_constant(model.transform(rows, keys=[]) - overall)
     truth = sm.WLS(rows.amount, design, rows.w).fit(cov_type="HC0")
     assert table.coefficients().coefficient.tolist() == approx(truth.params.tolist())
@@ -58,7 +58,8 @@ def test_a_target_within_0_and_1_gets_a_fractional_logit_and_one_beyond_a_warnin
     rows = accounts().assign(lgd=lambda rows: ((rows.amount - 420) / 160).clip(0, 1))
     options = {"kind": "continuous", "include": ["x", "job"]}
     table = ws.fit_scorecard(rows, ws.fit(rows, "lgd", **options))
-    scored, ours = table.score(rows, points=True), table.coefficients()
+    scored = table.score(rows, points=True)
+    ours = table.coefficients()
     design = sm.add_constant(scored[["x_points", "job_points"]] / ours.coefficient[1:].to_numpy())
     truth = sm.GLM(rows.lgd, design, sm.families.Binomial()).fit(cov_type="HC0")
     assert [*ours.coefficient, *ours.standard_error] == approx([*truth.params, *truth.bse], rel=1e-6)

@@ -23,7 +23,8 @@ def book(rows=4000, seed=0):
     """`masked` lowers the risk, but follows `debt` closely enough to look as if it raised it."""
     rng = np.random.default_rng(seed)
     debt, age, noise, own = rng.normal(size=(4, rows))
-    masked, job = 0.8 * debt + 0.6 * own, rng.choice(list("abcd"), rows)
+    masked = 0.8 * debt + 0.6 * own
+    job = rng.choice(list("abcd"), rows)
     gaps = rng.random(rows) < 0.1
     log_odds = 1.6 * debt - 0.7 * masked + np.where(gaps, 1.5, 0.8 * np.abs(age)) + 0.8 * (job == "b") - 2
     columns = {"debt": debt, "masked": masked, "age": np.where(gaps, np.nan, 40 + 10 * age), "noise": noise}
@@ -110,7 +111,9 @@ def test_it_obeys_the_limits_on_bins_and_features():
     }
     limits = {"binning": {"max_bins": 4, "min_bin_share": 0.15}, "selection": {"keep": ["noise", "age"]}}
     card = run(rows, overrides=overrides, **limits).card
-    debt, age, labels = ranges(card, "debt"), ranges(card, "age"), card.points().groupby("feature").bin
+    debt = ranges(card, "debt")
+    age = ranges(card, "age")
+    labels = card.points().groupby("feature").bin
     assert len(debt) == 4 and debt["count"].min() >= 0.15 * debt["count"].sum()
     assert 41.5 in set(age.lower) and age.points.is_monotonic_increasing
     assert list(labels.get_group("age"))[-2:] == ["-9", "missing"] and "noise" in labels.groups
@@ -161,7 +164,8 @@ def test_a_leak_and_twins_end_in_a_finite_card_and_a_warning():
 @pytest.mark.parametrize("treatment", ["zero", "worst", "error"])
 def test_a_bin_without_training_rows_follows_empty_bin(treatment):
     card = run(book(1500), include=["debt", "job"], binning={"empty_bin": treatment}).card
-    bins, missing = ranges(card, "debt"), card.points().query("feature == 'debt'").points.iloc[-1]
+    bins = ranges(card, "debt")
+    missing = card.points().query("feature == 'debt'").points.iloc[-1]
     expected = {
         "zero": np.average(bins.points, weights=bins["count"]),
         "worst": bins.points.min(),

@@ -12,8 +12,8 @@ from tests.api.loans import in_pandas, loans
 from woe_spark.binning.bins import BinNumbers
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
-from woe_spark.scorecard.reasons import settle_reasons, with_best_baselines, with_mean_baselines, with_wording
 from woe_spark.scorecard.passes import CardScores, EntryWeights
+from woe_spark.scorecard.reasons import settle_reasons, with_best_baselines, with_mean_baselines, with_wording
 from woe_spark.settings import ScorecardSettings
 
 # Each value is its own points.

@@ -89,7 +89,8 @@ def test_only_the_coefficients_see_the_rejects(engine, applicants):
     assert result.metrics["rows"] == plain.metrics["rows"] | {"read": 3000, "left_out": left_out}
 
     train = ws.split(applicants, keys="id")[0]
-    declined, train = train.decision == "declined", train.drop(columns="decision")
+    declined = train.decision == "declined"
+    train = train.drop(columns="decision")
     chance = plain.card.score(train).probability
     y = train.y.where(~declined, 2 * chance / (1 + chance))
     woe = sm.add_constant(plain.card.model.transform(train).filter(like="_woe"))
@@ -187,6 +188,7 @@ def test_the_report_says_which_rows_its_baselines_and_costs_rest_on(tmp_path):
         scorecard={"reason_baseline": "cutoff"},
     )
     result.save_report(path := tmp_path / "report.html")
-    text, cutoff = path.read_text(), result.metrics["train"]["strategy"]["chosen"]["cutoff"]
+    text = path.read_text()
+    cutoff = result.metrics["train"]["strategy"]["chosen"]["cutoff"]
     assert f"training rows that score from {cutoff} to {cutoff + 10}, rejects included." in text
     assert "less this card's. Both are fitted without the rejects." in text

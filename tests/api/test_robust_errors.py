@@ -43,7 +43,9 @@ def weighted():
 
 
 def test_dropping_a_useless_term_updates_the_sandwich(weighted):
-    x, y, w = weighted[["x0", "x1"]].to_numpy().T, weighted.y.to_numpy(), weighted.w.to_numpy()
+    x = weighted[["x0", "x1"]].to_numpy().T
+    y = weighted.y.to_numpy()
+    w = weighted.w.to_numpy()
     updated = regression([*x, np.arange(3000) % 2], y, w).without("3")
     assert updated.errors == approx(regression(x, y, w).errors, rel=0.02)
 

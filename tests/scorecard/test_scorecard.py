@@ -52,7 +52,8 @@ def test_published_points():
 
 def test_the_score_is_the_sum_of_the_card_and_reasons_are_the_largest_losses(table):
     card = fitted_card(table, fitted(table), reasons={"a": "A is high"}, reason_baseline="best")
-    scored, points = card.score(table[:300], points=True), card.points()
+    scored = card.score(table[:300], points=True)
+    points = card.points()
     labels = card.model.transform(table[:300], labels=True)
     by_hand = pd.DataFrame(
         {f: labels[f"{f}_bin"].map(p.set_index("bin").points) for f, p in points.groupby("feature")}
@@ -116,7 +117,8 @@ def test_vif_sign_cap_and_keep(table):
 
 def test_dropping_many_features_needs_few_passes(table, monkeypatch):
     rows = table.assign(**{f"n{i}": noise(10 + i) for i in range(40)})
-    passes, finish = [], LikelihoodSums.finish
+    passes = []
+    finish = LikelihoodSums.finish
     monkeypatch.setattr(LikelihoodSums, "finish", lambda *given: passes.append(1) or finish(*given))
     card = fitted_card(rows, fitted(rows, binning={"method": "quantile"}), {"min_iv": 0})
     assert len(card.dropped) >= 15

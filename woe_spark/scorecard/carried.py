@@ -41,7 +41,7 @@ def handed_on(fitted: BinnedModel | Card) -> Sections:
 
 
 def carried_over(earlier: Sections, settings: Settings, bins: BinnedModel) -> Settings:
-    """Lays `settings` over an earlier card's key by key, but a given strategy or grades replaces the whole."""
+    """Lays `settings` over an earlier card's key by key. A given strategy or grades replaces the whole."""
     if not earlier:
         return settings
     features = chosen_bins(bins, settings).names

@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from woe_spark.binning.kinds import Binary
-from woe_spark.binning.model import HAND_SET, JOINT, THIN_ROWS, BinnedModel, Feature
-from woe_spark.binning.woe import HALF_ROW, weight_of_evidence
+from woe_spark.binning.model import HAND_SET, JOINT, BinnedModel, Feature
+from woe_spark.binning.woe import HALF_ROW, THIN_ROWS, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.arrays import Flags, Floats
@@ -87,7 +87,7 @@ def _within_own_rows(totals: Binary, feature: Feature, safety: Floats) -> Floats
 
 
 def cautious_log_odds(feature: Feature, log_odds: Floats) -> Floats:
-    """Bounds free log-odds as WOE is bounded, since a penalty learnt from the rows does not hold such bins."""
+    """Bounds free log-odds as WOE is bounded, since a learnt penalty does not hold such bins."""
     log_odds = _credible_log_odds(feature, log_odds)
     untested = untested_free_bins(feature)
     trusted = ~untested & (feature.counts > 0)
@@ -173,7 +173,7 @@ def _credible_log_odds(feature: Feature, log_odds: Floats) -> Floats:
 
 
 def credible_slopes(features: Sequence[Feature], coefficients: Floats) -> dict[int, float]:
-    """Returns by term the coefficients to hold at 1, as the rows that chose groups would undo the discount."""
+    """Returns by term the slopes to hold at 1, as the rows that chose groups would undo the discount."""
     return {
         term: math.copysign(1, coefficients[term])
         for term, feature in enumerate(features, 1)
@@ -185,7 +185,7 @@ def credible_slopes(features: Sequence[Feature], coefficients: Floats) -> dict[i
 
 
 def overreach(log_odds: Floats, own: Floats, found: Floats, expected: Floats, row_weights: Floats) -> Floats:
-    """Returns by bin how far `log_odds` go beyond both its `own` and what the other features leave to explain.
+    """Returns by bin how far `log_odds` go beyond both its `own` and what other features leave to explain.
 
     `found` and `expected` have a row for the non-events and one for the events. As in a WOE, half a row
     stands in for a class that a bin lacks.
@@ -208,8 +208,8 @@ def supported_slope(slope: float, values: Floats, beyond: Floats) -> float:
 def held_findings(held: Collection[str]) -> Iterator[Finding]:
     if held:
         text = (
-            f"The coefficient of {listing(held)} is held back, as the best fit would give a bin far more than "
-            "its own rows support."
+            f"The coefficient of {listing(held)} is held back, as the best fit would give a bin far more "
+            "than its own rows support."
         )
         yield Finding("coefficient_held_back", Severity.WARNING, text, action="Check its smallest bins.")
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.counts import Counts
 from woe_spark.binning.kinds import Kind
-from woe_spark.scans.sums import sum_by_code
-from woe_spark.binning.model import Feature, BinnedModel
+from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.woe import ratio
 from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.sums import sum_by_code
 
 # The search tries about this many cuts, or one between each two values if those are fewer.
 _MOST_CUTS = 64
@@ -95,7 +95,7 @@ def _grouping_freedom(grouped: int, within_groups: float) -> float:
 
 
 def chance_of(feature: Feature, chi_squared: float, unbinned: Unbinned) -> float:
-    """Returns the p-value of the bins' `chi_squared` or of the trend, whichever is less, allowing for both."""
+    """Returns the lesser p-value of the bins' `chi_squared` and of the trend, allowing for trying both."""
     from scipy.special import chdtrc
 
     freedom = np.count_nonzero(feature.rows) - 1 + searched_freedom(feature, unbinned)

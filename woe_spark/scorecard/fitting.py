@@ -9,11 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.binning.bins import Bins
-from woe_spark.binning.counting.counts import Counts, FeatureCounts
-from woe_spark.binning.counting.histogram import EXACT, Histogram
-from woe_spark.binning.counting.packed import BinNumbers, bin_columns
+from woe_spark.binning.bins import BinNumbers, Bins, bin_columns
+from woe_spark.binning.counts import Counts, FeatureCounts
 from woe_spark.binning.feature import deciles
+from woe_spark.binning.histogram import EXACT, Histogram
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
 from woe_spark.binning.woe import gini_and_ks
@@ -128,7 +127,9 @@ class Candidates:
         model = with_cautious_woe(self.binned) if has_woe and not self.is_given else self.binned
         selection = None
         if selects:
-            cautious = [one.name for one, was in zip(model.features, self.binned.features, strict=True) if one != was]
+            cautious = [
+                one.name for one, was in zip(model.features, self.binned.features, strict=True) if one != was
+            ]
             selection = fitter.selection(model, self._limits(settings), psi, self.unbinned, cautious)
             selection.one_by_one()
             model = model.only(selection.remaining(model.names))
@@ -139,7 +140,7 @@ class Candidates:
         return Shortlist(model, model if self.is_given else self.binned, slices, self.bin_settings, selection)
 
     def _limits(self, settings: Settings) -> SelectionSettings:
-        """Also keeps the features that are named in a pair or have hand-set values, unless they are dropped."""
+        """Also keeps the features that are in a named pair or have hand-set values, unless dropped."""
         limits = settings.selection
         fitter = _FITTERS[settings.scorecard.method]
         wanted = [name for name, hand_set in self.hand_set.items() if fitter.keeps(hand_set)]
@@ -211,7 +212,9 @@ class CardFit:
     def on_bins(self, rows: Scannable) -> Scannable:
         """Returns packed rows as the bins of `model`, which is how the card and validation read them."""
         if self._woe_card is not None:
-            rows = rows.derive(WoeCardScores(self._woe_card, to_bins(self._slices, self._woe_card.model.features)))
+            rows = rows.derive(
+                WoeCardScores(self._woe_card, to_bins(self._slices, self._woe_card.model.features))
+            )
         return to_bins(self._slices, self.model.features).applied_to(rows)
 
     def comparison(self, holdout: Scannable) -> Comparison:
@@ -343,8 +346,11 @@ def _score_deciles(distribution: ScoreDistribution) -> Feature:
     is_scored = ~np.isnan(distribution.scores)
     scores = distribution.scores[is_scored]
     histogram = Histogram(EXACT, scores, scores, tallies[is_scored])
+    layout = Binary(sampled=True)
     missing = tallies[~is_scored].sum(axis=0)
-    counts = FeatureCounts("score", "number", histogram, missing=missing, tail=0 * missing, layout=totals.layout)
+    counts = FeatureCounts(
+        "score", "number", histogram, missing=missing, tail=0 * missing, layout=layout
+    )
     return deciles("score", counts, totals)
 
 

@@ -58,7 +58,7 @@ def spellings(card: Card, term: Term) -> list[str]:
 
 
 def with_wording(card: Card, settings: ScorecardSettings) -> Card:
-    """Words each term's reason. A pair does not take its features' wording, which may be untrue of an entry."""
+    """Words each term's reason. A pair does not take its features' wording, which may not hold for it."""
     texts = []
     codes = {}
     by_entry = {}
@@ -75,7 +75,13 @@ def with_wording(card: Card, settings: ScorecardSettings) -> Card:
         if {*names, *card.features_of(term)} & set(settings.no_reason):
             never_given.append(term.name)
     rules = ReasonRules(
-        codes, by_entry, tuple(never_given), settings.reason_baseline, settings.band, summed=True, fallback=True
+        codes,
+        by_entry,
+        tuple(never_given),
+        settings.reason_baseline,
+        settings.band,
+        summed=True,
+        fallback=True,
     )
     return replace(card, reasons=tuple(texts), reason_rules=rules)
 

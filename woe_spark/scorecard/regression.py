@@ -88,7 +88,9 @@ class Likelihood:
         rows, each, squares = weights
         log_total = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
         chance = np.exp(log_odds - log_total)
-        value, gradient, variance = each @ (y * log_odds - log_total), x @ (each * (y - chance)), None
+        value = each @ (y * log_odds - log_total)
+        gradient = x @ (each * (y - chance))
+        variance = None
         if robust:
             parts = x * (np.sqrt(squares) * (y - chance))
             variance = parts @ parts.T
@@ -101,7 +103,8 @@ class Likelihood:
         return Likelihood(*sums)
 
     def with_mean_weight_one(self) -> "Likelihood":
-        scale, variance = self.rows / self.weight, self.gradient_variance
+        scale = self.rows / self.weight
+        variance = self.gradient_variance
         return Likelihood(
             self.rows,
             self.rows,
@@ -114,7 +117,8 @@ class Likelihood:
 
     def only(self, terms: Sequence[int]) -> "Likelihood":
         """Returns the sums for some of the coefficients, which holds where the others are 0."""
-        both, variance = np.ix_(terms, terms), self.gradient_variance
+        both = np.ix_(terms, terms)
+        variance = self.gradient_variance
         return replace(
             self,
             gradient=self.gradient[terms],
@@ -149,7 +153,7 @@ class Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodSums(Aggregation[Likelihood, Likelihood]):
-    """One pass of a logistic regression, at `coefficients`: the intercept's, then one for each of `values`."""
+    """One pass of a logistic regression at `coefficients`: the intercept's, then one for each `values`."""
 
     target: Target
     # By packed column, what each bin number stands for in the regression.
@@ -302,7 +306,8 @@ class Regression:
 
     @property
     def errors(self) -> Floats:
-        covariance, variance = self.covariance, self.gradient_variance
+        covariance = self.covariance
+        variance = self.gradient_variance
         return np.sqrt(np.diag(covariance if variance is None else covariance @ variance @ covariance))
 
     @property
@@ -370,7 +375,8 @@ def _maximise(
     at_start: Likelihood | None = None,
     held: Sequence[int] = (),
 ) -> Regression:
-    coefficients, sums = start, at_start or one_pass(names, start)
+    coefficients = start
+    sums = at_start or one_pass(names, start)
     step = last_step = _newton_step(sums, held)
     spreads = np.sqrt(np.maximum(np.diag(sums.feature_covariance), 0))
     for _ in range(MAX_PASSES):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrow_columns import levels
@@ -21,7 +21,7 @@ from woe_spark.values.value_text import value_text
 if TYPE_CHECKING:
     from collections.abc import Collection
 
-    from woe_spark.binning.counting.labels import LabelCounts
+    from woe_spark.binning.counts import LabelCounts
     from woe_spark.settings import RejectSettings
     from woe_spark.values.feature_types import FeatureType
 
@@ -98,7 +98,7 @@ class _TypedTable(Protocol):
 
 @dataclass(frozen=True)
 class RejectFilter:
-    """The SQL condition that matches the declined applicants. sqlglot is slow to load, so it waits for one."""
+    """The SQL condition that matches the declined applicants. sqlglot is slow, so it is loaded late."""
 
     text: str
 

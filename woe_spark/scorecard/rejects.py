@@ -1,4 +1,4 @@
-"""Reject inference refits a card's coefficients for all applicants. Bins, WOE and features stay as they are."""
+"""Reject inference refits a card's coefficients for all applicants. Its bins, WOE and features stay."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import Labelled, Outcomes, UsedRows
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE
+from woe_spark.binning.bins import PROBABILITY, SCORE
+from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.target import Labelled, UsedRows
 from woe_spark.binning.woe import gini_and_ks
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
@@ -382,7 +383,11 @@ def _findings(
 ) -> Iterator[Finding]:
     share = bands.rejects_below / rejects.sums.weights.sum()
     if share > _MANY_REJECTS:
-        fate = "Re-weighting leaves them out" if settings.method == "reweighting" else "Their risk is extrapolated"
+        fate = (
+            "Re-weighting leaves them out"
+            if settings.method == "reweighting"
+            else "Their risk is extrapolated"
+        )
         text = f"{share:.0%} of the rejects score below every accept, so no outcome speaks for them. {fate}."
         action = "Do not rely on the probabilities of the lowest scores."
         yield Finding("rejects_below_accepts", Severity.WARNING, text, action=action)

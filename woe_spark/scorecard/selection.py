@@ -206,7 +206,9 @@ class Selection(ABC):
         if not free:
             return None
         i = min(free, key=lambda i: support[i])
-        name, p, limits = fit.names[i], p_value(support[i]), self.limits
+        name = fit.names[i]
+        p = p_value(support[i])
+        limits = self.limits
         # Benjamini and Hochberg's bar again, for when few of many features add anything to the others.
         bar = limits.max_p_value * min(_FEW_ADD * len(fit.names) / tried, 1)
         if support[i] < 0:

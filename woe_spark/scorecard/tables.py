@@ -108,9 +108,13 @@ def score_rows(card: Card) -> list[PointRow]:
     """Returns the `point_rows` of a card that has a score."""
     rows: list[PointRow] = []
     for position, table in enumerate(card.tables):
-        own = _pair_rows(card, position, table) if isinstance(table, Pair) else _bin_rows(card, position, table)
+        own = (
+            _pair_rows(card, position, table) if isinstance(table, Pair) else _bin_rows(card, position, table)
+        )
         for index, row in enumerate(own):
-            rows.append(FreePointRow(*vars(row).values(), *_interval(card, position, index)) if card.free else row)
+            rows.append(
+                FreePointRow(*vars(row).values(), *_interval(card, position, index)) if card.free else row
+            )
     return rows
 
 
@@ -151,7 +155,9 @@ def _mean_rows(card: Card) -> Iterator[MeanPointRow]:
         for index, place in enumerate(feature.places()):
             points = card.points[position][index]
             flag = _bin_flag(card, feature, index)
-            yield MeanPointRow(*place, means[index], points, flag, held[index], *_reason(card, position, index))
+            yield MeanPointRow(
+                *place, means[index], points, flag, held[index], *_reason(card, position, index)
+            )
 
 
 def _reason(card: Card, position: int, index: int) -> tuple[str, str]:
@@ -193,7 +199,7 @@ def held_values(bins: Bins) -> list[str]:
 
 
 def _interval(card: Card, position: int, index: int) -> tuple[float, float]:
-    """Returns the 95% interval of an entry's points, if they are free and are still those that were fitted."""
+    """Returns the 95% interval of an entry's points, if they are free and are those that were fitted."""
     free = card.free.get(card.terms[position].name)
     if free is None:
         return math.nan, math.nan
@@ -207,7 +213,7 @@ def _interval(card: Card, position: int, index: int) -> tuple[float, float]:
 
 
 def runs_against(card: Card, position: int) -> Flags:
-    """Flags the bins whose free points are above the feature's mean though they are riskier, or the reverse."""
+    """Flags the bins whose free points are above the feature's mean though riskier, or the reverse."""
     feature = card.model.features[position]
     if feature.name not in card.free:
         return np.zeros(len(feature.bins), bool)
@@ -236,7 +242,9 @@ def contributions(card: Card) -> list[Contribution]:
         width = float(np.ptp(values[table.counts > 0]))
         share = round(spread / total, 6) if total else 0
         evidence = card.free[table.name].evidence if table.name in card.free else None
-        found.append(Contribution(table.name, plain(round(width, 6)) if card.has_score else width, share, evidence))
+        found.append(
+            Contribution(table.name, plain(round(width, 6)) if card.has_score else width, share, evidence)
+        )
     return sorted(found, key=lambda one: -one.contribution)
 
 

@@ -4,7 +4,6 @@ A card with a score has the format `scorecard`, and that of a continuous target 
 Each is written in the oldest version that holds all its fields, so a loaded file saves to the same bytes.
 """
 
-from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -13,7 +12,16 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
-from woe_spark.scorecard.card import Card, Dropped, Estimate, FreeLogOdds, GradeScale, HandSetValue, Link, Scaling
+from woe_spark.scorecard.card import (
+    Card,
+    Dropped,
+    Estimate,
+    FreeLogOdds,
+    GradeScale,
+    HandSetValue,
+    Link,
+    Scaling,
+)
 from woe_spark.scorecard.caution import points_of_means
 from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
@@ -80,19 +88,22 @@ class _PairEntry(_FreeEntry):
         )
 
     def pair(self, model: BinnedModel) -> Pair:
-        name, axes = pair_name(*self.features), []
+        name = pair_name(*self.features)
+        axes = []
         for feature, groups in zip(self.features, self.groups, strict=True):
             if feature not in model.names or len(groups) != len(model.feature(feature).bins):
                 raise ValueError(f"the pair {name!r} does not match the bins of {feature!r}")
             axes.append(Axis(model.names.index(feature), groups))
-        term, by_cell = Term(name, tuple(axes)), (self.rows, self.non_events, self.events)
+        term = Term(name, tuple(axes))
+        by_cell = (self.rows, self.non_events, self.events)
         if {*map(len, by_cell)} != {term.size} or None in self.points:
             raise ValueError(f"the pair {name!r} lacks a cell")
         return Pair(term, *by_cell)
 
 
 def _term_entry(card: Card, position: int) -> _TermEntry | _JointEntry:
-    name, estimate = card.model.names[position], card.estimates[position]
+    name = card.model.names[position]
+    estimate = card.estimates[position]
     if estimate is None:
         return _JointEntry(feature=name, **_FreeEntry.fields_of(card, position))
     return _TermEntry(
@@ -122,7 +133,7 @@ class _ReasonsEntry(Entry):
 
     @property
     def stores_settings(self) -> bool:
-        """Whether the card was fitted for format 3 or later, which began both to sum and to store settings."""
+        """Whether the card is of format 3 or later, which began both to sum reasons and to store settings."""
         return self.summed
 
     @classmethod
@@ -273,7 +284,11 @@ class TableEntry(Entry):
         for position, (name, estimate) in enumerate(zip(card.model.names, card.estimates, strict=True)):
             assert estimate is not None
             reason = card.reasons[position] if card.has_reasons else None
-            terms.append(_MeanTermEntry(feature=name, reason=reason, points=card.points[position], **estimate._asdict()))
+            terms.append(
+                _MeanTermEntry(
+                    feature=name, reason=reason, points=card.points[position], **estimate._asdict()
+                )
+            )
         return cls(
             **_shared_entries(card),
             link=card.link,

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, replace
 from typing import Any
 
-from woe_spark.scorecard.card import Card, logistic, logit
+from woe_spark.scorecard.card import Card, logit
 from woe_spark.values.description import BLANKS
 
 Fields = dict[str, Any]

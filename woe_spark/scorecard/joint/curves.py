@@ -96,7 +96,9 @@ class Curves:
     findings: dict[int, Sequence[Finding]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: BinnedModel, features: Sequence[Slices], training: TrainingRows, start: Floats) -> "Curves":
+    def of(
+        cls, model: BinnedModel, features: Sequence[Slices], training: TrainingRows, start: Floats
+    ) -> "Curves":
         """Fits a free curve for each feature, from these log-odds by slice."""
         curves = cls(model, features, training)
         curves._start(start)
@@ -126,13 +128,17 @@ class Curves:
         layout = TableLayout(tuple(Term.single(table, one) for table, one in enumerate(self.features)))
         one_pass = partial(self.training.sums, [PackedFeature(one.name, one.bins) for one in self.features])
         likelihood = QuadraticLikelihood(one_pass, layout, log_odds, self.training.robust)
-        self.fit = PenalisedFit(likelihood, list(map(self._prior, self.features)), self._held_log_odds(layout))
+        self.fit = PenalisedFit(
+            likelihood, list(map(self._prior, self.features)), self._held_log_odds(layout)
+        )
         self.kept = list(range(len(self.features)))
 
     def _prior(self, feature: Slices) -> Prior:
         if feature.name in self.held:
             return Prior.nothing(len(feature.bins))
-        return Prior.proportional(woe_of(self.model, feature.alone)) if self.on_woe else feature_prior(feature)
+        return (
+            Prior.proportional(woe_of(self.model, feature.alone)) if self.on_woe else feature_prior(feature)
+        )
 
     def _held_log_odds(self, layout: TableLayout) -> Floats:
         log_odds = np.zeros(layout.size)
@@ -143,7 +149,9 @@ class Curves:
 
     def copy(self) -> "Curves":
         """Copies curves that have no bins yet."""
-        other = Curves(self.model, self.features, self.training, self.on_woe, self.held, [*self.kept], {**self.left})
+        other = Curves(
+            self.model, self.features, self.training, self.on_woe, self.held, [*self.kept], {**self.left}
+        )
         other.fit = self.fit.copy()
         return other
 
@@ -264,7 +272,9 @@ class Curves:
 
     def follow_drawn(self) -> None:
         """Fixes the bins that were set by hand."""
-        self.features = [replace(one, alone=one.drawn, spec=None) if one.drawn else one for one in self.features]
+        self.features = [
+            replace(one, alone=one.drawn, spec=None) if one.drawn else one for one in self.features
+        ]
 
     # Pairs
 

@@ -13,7 +13,9 @@ from woe_spark.scorecard.terms import Axis, Term, pair_name
 
 MAX_GROUPS = 4
 # Charges in units of chi-squared. A choice is the log of the number of possible groupings.
-_PER_ENTRY, _PER_CHOICE, _PER_PAIR = 2.0, 1.5, 2.0
+_PER_ENTRY = 2.0
+_PER_CHOICE = 1.5
+_PER_PAIR = 2.0
 # The winner of a search looks larger than it is: by half at the bar, and by a third this far over it.
 _FADING = 8.0
 
@@ -55,7 +57,8 @@ class PairTable:
         curvature = curvature / effect
         # What either feature could explain alone is not the pair's.
         for axis in (0, 1) * 3:
-            total, weight = residual.sum(axis, keepdims=True), curvature.sum(axis, keepdims=True)
+            total = residual.sum(axis, keepdims=True)
+            weight = curvature.sum(axis, keepdims=True)
             residual = residual - curvature * total / (weight + 1e-9)
         groups = np.arange(residual.shape[0]), np.arange(residual.shape[1])
         return cls((first, second), residual, curvature, groups)
@@ -64,7 +67,9 @@ class PairTable:
     def promise(self) -> float:
         """A quick figure by which to choose the tables worth grouping: the best single cut of each side."""
         residual, curvature = (part.cumsum(0).cumsum(1) for part in (self.residual, self.curvature))
-        left, top, whole = curvature[:, -1:], curvature[-1:], curvature[-1, -1]
+        left = curvature[:, -1:]
+        top = curvature[-1:]
+        whole = curvature[-1, -1]
         corners = (curvature, left - curvature, top - curvature, whole - left - top + curvature)
         cut = (residual**2 * sum(1 / (corner.clip(0) + 1) for corner in corners)).max()
         freedom = self.freedom
@@ -88,7 +93,9 @@ class PairTable:
 
     def _log_groupings(self, side: int) -> float:
         """Returns roughly the log of the number of ways to put the side's bins into this many groups."""
-        ordered, groups, in_order = self.sides[side].ordered, self.residual.shape[side], self._ordered(side)
+        ordered = self.sides[side].ordered
+        groups = self.residual.shape[side]
+        in_order = self._ordered(side)
         cuts = math.comb(ordered - 1, in_order - 1) if ordered else 1
         loose = max(self.sides[side].filled - ordered - (groups - in_order), 0)
         return math.log(cuts) + loose * math.log(groups)
@@ -132,7 +139,8 @@ class PairTable:
         sizes = curvature.sum(axis=1)
         if not sizes.all():
             # A bin without rows goes with the largest group.
-            empty, largest = int(sizes.argmin()), int(sizes.argmax())
+            empty = int(sizes.argmin())
+            largest = int(sizes.argmax())
             if empty < self._ordered(side) > 1:
                 largest = empty - 1 if empty else 1
             return 0.0, side, min(empty, largest), max(empty, largest)

@@ -85,7 +85,7 @@ def feature_prior(feature: Slices) -> Prior:
 
 
 def pair_prior(weights: Floats) -> Prior:
-    """Returns the prior of what a pair adds to its features, in which no row or column of it moves as a whole."""
+    """Returns the prior of what a pair adds to its features, in which no row or column moves as a whole."""
     rows, columns = weights.shape
     shares = weights.ravel() / weights.sum()
     margins = np.column_stack([np.repeat(np.eye(rows), columns, 0), np.tile(np.eye(columns), (rows, 1))])

@@ -4,24 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from woe_spark.binning.cells import OrderedCells
-from woe_spark.binning.counting.outcomes import ROWS
-from woe_spark.binning.model import THIN_ROWS
-from woe_spark.binning.optimal import allowed_bins, best_feasible
-from woe_spark.binning.search import Partition, Search
-from woe_spark.binning.woe import ratio
+from woe_spark.binning.kinds import ROWS, Binary
+from woe_spark.binning.search import OrderedCells, Partition, Search, allowed_bins, best_feasible
+from woe_spark.binning.woe import THIN_ROWS, ratio
+from woe_spark.findings import Finding
 from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scorecard.slices import Slices
 from woe_spark.settings.binning import MAX_BINS, Override
 
-from woe_spark.scorecard.slices import Slices
-from woe_spark.findings import Finding
-from woe_spark.binning.kinds import Binary
-
 # In units of chi-squared. They are small, since the curve has already been shrunk.
-_PER_BIN, _PER_TURN = 0.25, 1.0
+_PER_BIN = 0.25
+_PER_TURN = 1.0
 _SMALLEST_HALF = 0.03
 # A bin must have room for this many rows of the rarer class, unless it holds this share of all rows.
-_RARER_ROWS, _AMPLE_SHARE = 5, 0.05
+_RARER_ROWS = 5
+_AMPLE_SHARE = 0.05
 
 
 def group_means(groups: Integers, values: Floats, weights: Floats) -> Floats:
@@ -33,7 +30,8 @@ def best_groups(
     feature: Slices, curve: Floats, curvature: Floats, totals: Binary
 ) -> tuple[Integers, list[Finding]]:
     """Groups the slices so that the groups' means lose least of the curve, and says what limits gave way."""
-    regular, groups = feature.bins.regular, np.arange(len(curve))
+    regular = feature.bins.regular
+    groups = np.arange(len(curve))
     if feature.spec is None:
         return feature.own_bins, []
     if not feature.weights[:regular].any():
@@ -61,7 +59,8 @@ def _solve(curve: Floats, curvature: Floats, cells: OrderedCells, rules: Overrid
 
 def _well_filled(cells: OrderedCells, rules: Override) -> Flags:
     """Flags the bins that have enough rows not to be thin, or any with rows if `min_bin_share` is set."""
-    rows, totals = cells.spans(cells.tallies[:, ROWS]), cells.totals
+    rows = cells.spans(cells.tallies[:, ROWS])
+    totals = cells.totals
     if rules.min_bin_share is not None:
         return rows > 0
     # In a sample, the rarer class may be the commoner one by weight.
@@ -100,7 +99,8 @@ def _best(search: Search, trend: str, charges: Floats) -> Partition | None:
 
 def split_further(feature: Slices, groups: Integers, totals: Binary) -> Integers:
     """Halves the largest groups, up to `max_bins`, to give pairs more cuts to choose from."""
-    rules, regular = feature.rules, feature.bins.regular
+    rules = feature.rules
+    regular = feature.bins.regular
     order = np.argsort(groups[:regular], kind="stable")
     shares = np.append(0, np.cumsum(feature.shares[order]))
     cells = OrderedCells(feature.tallies[order], totals, np.arange(1, regular))
@@ -109,7 +109,8 @@ def split_further(feature: Slices, groups: Integers, totals: Binary) -> Integers
     inner = np.arange(1, regular)
     while len(inner) and len(edges) <= rules.max_bins:
         after = np.searchsorted(edges, inner, "right")
-        start, end = edges[after - 1], edges[after]
+        start = edges[after - 1]
+        end = edges[after]
         smaller = np.minimum(shares[inner] - shares[start], shares[end] - shares[inner]).round(9)
         smaller[~(allowed[start, inner] & allowed[inner, end])] = 0
         if smaller.max() < max(_SMALLEST_HALF, rules.min_bin_share or 0):

@@ -8,12 +8,10 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from woe_spark.binning.bins import Binned, Bins
-from woe_spark.binning.counting.labels import LabelCounter
-from woe_spark.binning.counting.outcomes import used_rows
-from woe_spark.binning.counting.packed import bin_columns, packed_bins
+from woe_spark.binning.bins import Binned, Bins, bin_columns, packed_bins
+from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.kinds import Binary
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
 from woe_spark.scans.arrays import Floats, Integers
@@ -55,7 +53,8 @@ class TableLayout:
 
     def matrix(self, crossed: Floats, diagonal: Floats) -> Floats:
         """Returns the symmetric matrix over all entries, from its blocks above the diagonal."""
-        upper, start = np.zeros((self.size, self.size)), 0
+        upper = np.zeros((self.size, self.size))
+        start = 0
         for i, one in enumerate(self.spans):
             for other in self.spans[i + 1 :]:
                 block = upper[one, other]
@@ -152,7 +151,9 @@ class _EntryCounter(Sum[EntrySums]):
             self._add_block(sums, wide, outcomes.classes[block], weights[block])
         return sums
 
-    def _add_block(self, sums: EntrySums, bins: Sequence[Integers], classes: Integers, weights: Floats) -> None:
+    def _add_block(
+        self, sums: EntrySums, bins: Sequence[Integers], classes: Integers, weights: Floats
+    ) -> None:
         layout = self.layout
         sizes = [term.size for term in layout.terms]
         entries = [term.entries(bins) for term in layout.terms]
@@ -173,7 +174,8 @@ class _EntryCounter(Sum[EntrySums]):
 
 def _add_crossed(sums: Floats, entries: list[Integers], sizes: list[int], values: Floats) -> None:
     """Adds the sums for every two tables, laid end to end."""
-    both, start = np.empty_like(entries[0]), 0
+    both = np.empty_like(entries[0])
+    start = 0
     for i, one in enumerate(entries):
         scaled = {size: one * size for size in set(sizes[i + 1 :])}
         for other, size in zip(entries[i + 1 :], sizes[i + 1 :], strict=True):

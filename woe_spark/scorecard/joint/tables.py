@@ -81,12 +81,16 @@ class Tables:
                 for label, value in given:
                     rest = tuple(one for one in given if one[0] != label)
                     other = self._card({feature.name: replace(feature.hand_set, **{setting: rest})})
-                    fitted = other.model.features[position].woe if setting == "woe" else other.points[position]
+                    fitted = (
+                        other.model.features[position].woe if setting == "woe" else other.points[position]
+                    )
                     instead = fitted[card.labels[position].index(label)]
                     values.append(HandSetValue(feature.name, setting, label, value, instead, None))
                     without.append(other)
         costs = zip(values, gini_costs(card, without, self._rows), strict=True)
-        return Fitted(replace(card, overrides=tuple(replace(one, gini_cost=cost) for one, cost in costs)), without)
+        return Fitted(
+            replace(card, overrides=tuple(replace(one, gini_cost=cost) for one, cost in costs)), without
+        )
 
     @cached_property
     def _features(self) -> dict[int, Feature]:
@@ -265,7 +269,7 @@ class Tables:
         return log_odds
 
     def _shaped(self, features: Mapping[int, Feature], by_hand: _FixedLogOdds) -> Floats:
-        """Returns the log-odds by slice, without the intercept, that fit the bins and are nearest the curves."""
+        """Returns the log-odds by slice, less the intercept, that fit the bins and are nearest the curves."""
         curves = self.curves
         spans = curves.layout.spans
         smooth = curves.fit.without_intercept

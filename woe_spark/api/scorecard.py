@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.bins import BinNumbers, bin_columns
 from woe_spark.binning.fit import Fit, without_dates
 from woe_spark.binning.spec import check_run
+from woe_spark.deploy.python_file import RowScorer
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.metrics.decisions.columns import carried_columns
@@ -21,12 +22,12 @@ from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.validation.samples import validate
 from woe_spark.workflows.evaluate import require_decision_columns
-from woe_spark.workflows.export import ExportFormat, export
-from woe_spark.workflows.one_row import RowScorer
 
 from . import needs
+from .export import ExportFormat, export
 from .job import Job, Options
-from .model import Model, Names, fit_in
+from .model import Model, fit_in
+from .needs import Names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -218,9 +219,7 @@ def fitted_in(fitted: Model | Scorecard) -> Fit | Card:
 
 def card_settings_in(fitted: Model | Scorecard) -> Sections:
     """Returns the settings that a card on the bins of this model or card takes over."""
-    if isinstance(fitted, Scorecard):
-        return handed_on(fitted._card)
-    return getattr(fitted, "_card_settings", None) or handed_on(fit_in(fitted).model)  # TEMPORARY
+    return handed_on(fitted._card if isinstance(fitted, Scorecard) else fit_in(fitted).model)
 
 
 @redacting

@@ -49,14 +49,15 @@ class FreeLogOdds(NamedTuple):
     evidence: float
 
 
-class Dropped(NamedTuple):
+@dataclass(frozen=True)
+class Dropped:
     """Why selection left a feature out."""
 
     step: str
     figure: float | None
     reason: str
     # The stronger feature that it correlates with, if that was the reason. A file does not keep it.
-    displaced_by: str | None = None
+    displaced_by: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ class Card:
     cutoff: float | None = None
     grades: GradeScale | None = None
 
-    dropped: Mapping[str, Dropped] = field(default_factory=dict, compare=False)
+    dropped: Mapping[str, Dropped] = field(default_factory=dict)
     overrides: tuple[HandSetValue, ...] = ()
     findings: tuple[Finding, ...] = field(default=(), compare=False)
     notes: tuple[str, ...] = ()
@@ -354,6 +355,7 @@ def _old_init(self, *args, holdout_auc_se=None, **given):
 
 
 AdditiveTable = _Old("AdditiveTable", (), {})
+Dropped.__iter__ = lambda self: iter((self.step, self.figure, self.reason))
 _init = Card.__init__
 Card.__init__ = _old_init
 Card.log_odds = property(lambda self: self.effects)

@@ -117,7 +117,7 @@ class Selection(ABC):
             if feature.stored:
                 self.drop(name, "levels", feature.bins.stored_levels, "too many levels for a card")
             if why := self.weakness(feature):
-                self.drop(name, *why)
+                self.drop(name, why.step, why.figure, why.reason)
             if missing > limits.max_missing_share:
                 reason = f"{missing:.1%} missing, over {limits.max_missing_share:.0%}"
                 self.drop(name, "missing", missing, reason)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.binning.counting.counts import Counts
+from woe_spark.binning.counts import Counts
 from woe_spark.binning.feature import hand_set_in
 from woe_spark.binning.model import BinnedModel, HandSet
 from woe_spark.errors import SettingsError
@@ -53,7 +53,9 @@ class JointFitter(Fitter):
         for_bins = self.settings_for_bins(settings)
         each = _SLICES if len(model.features) <= _MANY_FEATURES else _SLICES // 2
         return [
-            replace(Slices.of(model, by_name[name], for_bins, each), hand_set=hand_set_in(settings.rules(name)))
+            replace(
+                Slices.of(model, by_name[name], for_bins, each), hand_set=hand_set_in(settings.rules(name))
+            )
             for name in model.names
         ]
 
@@ -108,7 +110,9 @@ def _with_bins_and_pairs(
 def _close_selection(curves: Curves, selection: Selection) -> Iterator[Finding]:
     """Notes why features left. A card needs one to hold its points, so the last stays if all have."""
     if "max_p_value" in selection.limits.model_fields_set:
-        text = "selection.max_p_value does not apply to the joint card, whose penalised points have no p-values."
+        text = (
+            "selection.max_p_value does not apply to the joint card, whose penalised points have no p-values."
+        )
         yield Finding("setting_unused", Severity.NOTE, text)
     if not curves.kept:
         curves.kept = list(curves.left)[-1:]
@@ -116,7 +120,7 @@ def _close_selection(curves: Curves, selection: Selection) -> Iterator[Finding]:
         yield Finding("empty_card", Severity.CRITICAL, text, action="Add rows, or features that tell more.")
     for table, why in curves.left.items():
         if table not in curves.kept:
-            selection.drop(curves.features[table].name, *why)
+            selection.drop(curves.features[table].name, why.step, why.figure, why.reason)
 
 
 def _starting_point(shortlist: Shortlist, training: TrainingRows) -> tuple[list[Slices], Floats]:
@@ -156,7 +160,9 @@ def _screened(features: Sequence[Slices], sums: Likelihood, selection: Selection
     covariance = sums.feature_covariance
     if selection.limits.max_correlation < 1 or math.isfinite(selection.limits.max_vif):
         varying = np.flatnonzero(np.diag(covariance) > 1e-14)
-        selection.overlapping([names[i] for i in varying], correlation_of(covariance[np.ix_(varying, varying)]))
+        selection.overlapping(
+            [names[i] for i in varying], correlation_of(covariance[np.ix_(varying, varying)])
+        )
     standing = [names.index(name) for name in selection.remaining(names)]
     if are_few([features[i] for i in standing]):
         return standing

@@ -1,0 +1,3 @@
+"""TEMPORARY: until the old run has moved to scorecard.fitting."""
+
+Cells = tuple

@@ -12,7 +12,7 @@ from tests.api.loans import loans
 from tests.api.test_decisions import assert_alike, column
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale
 
 
 @pytest.fixture(scope="module")

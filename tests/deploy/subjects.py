@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import woe_spark as ws
 from tests.awkward import OVERRIDES, probe_rows, training_rows
 from tests.tables import counted, fitted
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale
 
 
 @dataclass

@@ -8,7 +8,7 @@ from woe_spark.deploy.columns import rules_of
 from woe_spark.deploy.formats import FORMATS, Exported, Request, as_bytes, format_for
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike, locate
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of
@@ -23,7 +23,7 @@ ExportFormat = str  # TEMPORARY
 
 
 def export(
-    fitted: BinnedModel | AnyCard,
+    fitted: BinnedModel | Card,
     to: str,
     settings: Settings,
     dialect: str | None = None,
@@ -32,7 +32,7 @@ def export(
 ) -> Exported:
     """Text, but bytes for ONNX and a table for the cases. It is also written to `path`, if given."""
     format = format_for(to, dialect, table, None if path is None else str(path))
-    keys = settings.score.keys if isinstance(fitted, AnyCard) else settings.transform.keys
+    keys = settings.score.keys if isinstance(fitted, Card) else settings.transform.keys
     for warning in _unused_settings(fitted, settings):
         _log.warning("%s", warning)
     if keys and "keys" not in format.takes:
@@ -65,9 +65,9 @@ def export_job(
     return as_bytes(exported) if output is None else None
 
 
-def _unused_settings(fitted: BinnedModel | AnyCard, settings: Settings) -> Iterator[str]:
+def _unused_settings(fitted: BinnedModel | Card, settings: Settings) -> Iterator[str]:
     """Warnings and not errors, since one settings file serves every command."""
-    if isinstance(fitted, AnyCard):
+    if isinstance(fitted, Card):
         if settings.transform.labels:
             yield "transform.labels is for a model, so the export of a card has no labels."
         return

@@ -5,7 +5,7 @@ import os
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 from woe_spark.storage.model_folder import load_fitted
 
 from .model import Model
@@ -23,7 +23,7 @@ def load(path: PathLike) -> Model | Scorecard:
         The `Model` or the `Scorecard` that the file holds.
     """
     loaded = load_fitted(path)
-    return Scorecard(loaded) if isinstance(loaded, AnyCard) else Model(loaded)
+    return Scorecard(loaded) if isinstance(loaded, Card) else Model(loaded)
 
 
 def opened(model: Model | Scorecard | PathLike) -> Model | Scorecard:

@@ -11,12 +11,12 @@ from woe_spark.engines.table import Table
 from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
+from woe_spark.scorecard.carried import carried_over
 from woe_spark.settings import InputSettings, Settings, given
 from woe_spark.storage.files import write_bytes
 from woe_spark.values.needs import Needs
 from woe_spark.workflows import run as workflow
 from woe_spark.workflows import run_outputs, tracking
-from woe_spark.workflows.carried import carried_over
 from woe_spark.workflows.split import require_steady, split_rule
 
 from .loading import load

@@ -6,7 +6,7 @@ from woe_spark.api import needs
 from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
 
@@ -29,7 +29,7 @@ class ScoredRows:
 
 def score_job(job: Job, model: str) -> ScoredRows:
     card = load_fitted(model)
-    if not isinstance(card, AnyCard):
+    if not isinstance(card, Card):
         raise SettingsError(f"{model} holds bins but no points. Pass the scorecard.json that `run` writes.")
     model_hash = hash_of(card)
     scoring = Scoring.of_card(card, job.settings.score, model_hash)

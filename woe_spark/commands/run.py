@@ -3,9 +3,9 @@
 from woe_spark.deploy.formats import require_extra
 from woe_spark.report.additive_table import table_summary
 from woe_spark.report.model_summary import run_summary
+from woe_spark.scorecard.carried import carried_over, handed_on
 from woe_spark.storage.fitted import hash_of
 from woe_spark.workflows import run as workflow
-from woe_spark.workflows.carried import carried_over, handed_on
 from woe_spark.workflows.inputs import load
 from woe_spark.workflows.run_outputs import write_run
 from woe_spark.workflows.tracking import log_to_mlflow

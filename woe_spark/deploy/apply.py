@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.binning.bins import Binned
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import filesystem
 from woe_spark.scans.arrays import Integers
 from woe_spark.scans.batch import arrow_feature_type, is_empty
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.scorecard.terms import Binned, Term, empty_bin_message
+from woe_spark.scorecard.terms import Term, empty_bin_message
 from woe_spark.values.columns import holds_text, trimmed_levels
 from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
 

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.bins import Bins
+from woe_spark.binning.bins import Binned, Bins
 from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.feature_types import MICROS_PER_DAY, number_text
-from woe_spark.scorecard.terms import Binned
 
 from . import inputs
 from .apply import outputs_of_bins

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from woe_spark.binning.bins import Bins, Rule
+from woe_spark.binning.bins import Binned, Bins, Rule
 from woe_spark.errors import SettingsError, suggestion
 from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, int_if_whole, time_text
-from woe_spark.scorecard.terms import Binned
 from woe_spark.values.description import BLANKS
 from woe_spark.values.spellings import UNITS
 

@@ -4,10 +4,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from woe_spark.binning.bins import Bins, Rule
+from woe_spark.binning.bins import Binned, Bins, Rule
 from woe_spark.errors import SettingsError, listing
 from woe_spark.scans.feature_types import EXACT_INTEGERS, int_if_whole, parse_number
-from woe_spark.scorecard.terms import Binned
 
 from .rules import Banding, NthReason, Rules
 

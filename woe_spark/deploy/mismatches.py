@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.bins import Bins
+from woe_spark.binning.bins import Binned, Bins
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.batch import Batch, arrow_feature_type, numbers
 from woe_spark.scans.feature_types import number_text, value_text
-from woe_spark.scorecard.terms import Binned
 from woe_spark.values.columns import trimmed_levels
 from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.parsing import parse

@@ -11,8 +11,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from woe_spark.binning.bins import Bins
-from woe_spark.scorecard.terms import Binned, Term
+from woe_spark.binning.bins import Binned, Bins
+from woe_spark.scorecard.terms import Term
 
 from . import inputs
 from .rules import Banding, Lookup, Ranking, Rules, Total, Value, ValueType

@@ -7,11 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from woe_spark.binning.bins import Bins
+from woe_spark.binning.bins import Binned, Bins
 from woe_spark.errors import DataError
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.scorecard.terms import Binned
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings
 from woe_spark.values.description import NULL_WORDS
 
@@ -173,7 +172,7 @@ def _enclosed(expression: str, depth: int = 0) -> str:
 class RowScorer:
     """Runs the exported Python file, which reads typed values and plain spellings."""
 
-    def __init__(self, card: AnyCard, settings: ScoreSettings, model_hash: str) -> None:
+    def __init__(self, card: Card, settings: ScoreSettings, model_hash: str) -> None:
         self._given = card, settings, model_hash
         self._rules = with_model_hash(card_rules(card, settings), settings, model_hash)
         exported: dict[str, Any] = {}

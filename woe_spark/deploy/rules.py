@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from woe_spark.binning.bins import Binned
 from woe_spark.scans.arrays import Flags
-from woe_spark.scorecard.terms import Binned, Shortfalls, Term, Wording
+from woe_spark.scorecard.terms import Shortfalls, Term, Wording
 
 Value = int | float | str | None
 ValueType = type[int] | type[float] | type[str]

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
-from woe_spark.binning.bins import Bins, Rule
-from woe_spark.scorecard.terms import Binned, Term
+from woe_spark.binning.bins import Binned, Bins, Rule
+from woe_spark.scorecard.terms import Term
 
 from .rules import Banding, Lookup, NthReason, Rules, Total, Value, ValueType
 

@@ -5,10 +5,9 @@ import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from woe_spark.binning.bins import Bins, Rule
+from woe_spark.binning.bins import Binned, Bins, Rule
 from woe_spark.errors import SettingsError
 from woe_spark.scans.feature_types import MICROS_PER_DAY, int_if_whole
-from woe_spark.scorecard.terms import Binned
 
 from . import inputs
 from .rules import Banding, Lookup, NthReason, Rules, Value, ValueType

@@ -14,7 +14,7 @@ from woe_spark.deploy.columns import (
     with_model_hash,
 )
 from woe_spark.deploy.rules import Rules
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
 
 
@@ -35,7 +35,7 @@ class Scoring:
     strategy: Strategy = "auto"
 
     @classmethod
-    def of_card(cls, card: AnyCard, settings: ScoreSettings, model_hash: str = "") -> "Scoring":
+    def of_card(cls, card: Card, settings: ScoreSettings, model_hash: str = "") -> "Scoring":
         """Scores by a card. `model_hash` fills the column that `settings` may ask for."""
         rules = with_model_hash(card_rules(card, settings), settings, model_hash)
         return cls(card.model, rules, "score", settings.keys)

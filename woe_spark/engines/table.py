@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, cast, get_args
 
+from woe_spark.binning.bins import Binned
 from woe_spark.binning.counters import LevelRequest, LevelSummary
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import ByClass, Target
@@ -17,8 +18,7 @@ from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import TIME_TYPES, FeatureType
 from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Grouping, Scan
-from woe_spark.scorecard.continuous.table import AnyCard
-from woe_spark.scorecard.terms import Binned
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, TransformSettings
 from woe_spark.values.description import Reading
 from woe_spark.values.parser import Parse, Parser
@@ -217,7 +217,7 @@ class Source(Table):
         """A frame with each feature encoded. `levels` has the features' stored levels."""
         return self.scored(Scoring.of_model(model, levels, settings))
 
-    def score(self, card: AnyCard, settings: ScoreSettings, model_hash: str = "") -> Any:
+    def score(self, card: Card, settings: ScoreSettings, model_hash: str = "") -> Any:
         """A frame with the card's outputs. `model_hash` fills the column that `settings` may ask for."""
         return self.scored(Scoring.of_card(card, settings, model_hash))
 

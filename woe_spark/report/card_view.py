@@ -6,9 +6,8 @@ from itertools import groupby
 
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.point_rows import AGAINST
-from woe_spark.scorecard.rejects.summary import RejectSummary
-from woe_spark.scorecard.thin_bins import BY_HAND, FEW_ROWS
+from woe_spark.scorecard.rejects import RejectSummary
+from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS
 from woe_spark.validation.columns import ColumnResult
 from woe_spark.validation.results import Finding, SampleValidation
 

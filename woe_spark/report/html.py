@@ -7,8 +7,7 @@ from typing import Any
 from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import Document
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.card import AdditiveTable, Card
 from woe_spark.validation.leaks import leaks_on
 from woe_spark.validation.results import Validation
 
@@ -76,7 +75,7 @@ def run_report(
     )
 
 
-def card_report(card: AnyCard, model_hash: str) -> str:
+def card_report(card: Card, model_hash: str) -> str:
     if isinstance(card, AdditiveTable):
         return table_page(card.model, card, None, {}, model_hash)
     anchors = Anchors(card.model.names)

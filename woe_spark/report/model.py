@@ -17,7 +17,7 @@ from woe_spark.binning.model import HAND_SET, BinnedModel, Feature
 from woe_spark.errors import SettingsError, listing
 from woe_spark.metrics.significance import wilson
 from woe_spark.scans.evidence import Binomial
-from woe_spark.scorecard.held_values import held_values
+from woe_spark.scorecard.tables import held_values
 
 from .document import (
     BLUE,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from woe_spark.binning.model import HAND_SET, Feature, WoeModel
 from woe_spark.results import Document
-from woe_spark.scorecard.held_values import held_values
+from woe_spark.scorecard.tables import held_values
 
 from .parts import Budget
 from .rendering import Anchors

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import SettingsError
 from woe_spark.metrics.figures import Figures
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.card import AdditiveTable, Card
 from woe_spark.validation.leaks import leaks_on
 from woe_spark.validation.results import Validation
 
@@ -28,7 +27,7 @@ def model_html(model: BinnedModel) -> str:
     return render("notebook_model.html", model=model, ranked=model_view.ranking(model, _NO_LINKS))
 
 
-def card_html(card: AnyCard) -> str:
+def card_html(card: Card) -> str:
     if isinstance(card, AdditiveTable):
         return table_fragment(card)
     terms = card_view.coefficients(card, [], _NO_LINKS)

@@ -7,7 +7,7 @@ from woe_spark.binning.model import ClassModel, MeanModel, bin_records, feature_
 from woe_spark.metrics.figures import Figures
 from woe_spark.metrics.segments import segment_name
 from woe_spark.results import Document
-from woe_spark.scorecard.held_values import held_values
+from woe_spark.scorecard.tables import held_values
 
 from .formats import amount_spec, shortened
 from .model_view import feature_warnings

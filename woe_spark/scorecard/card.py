@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.findings import Finding
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .terms import Pair, ReasonRules, Term, Wording
 
@@ -332,8 +332,8 @@ class Card:
     def edge_below(self, score: float) -> float:
         """Returns a cut-off or a grade's edge that this score passes, however its points are added."""
         if self.scale.whole_points:
-            return plain(score)
-        return plain(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
+            return int_if_whole(score)
+        return int_if_whole(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
 
 
 # TEMPORARY: everything below keeps the old names working until their users have moved.

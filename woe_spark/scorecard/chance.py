@@ -9,8 +9,8 @@ from woe_spark.binning.counts import Counts
 from woe_spark.binning.kinds import Kind
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.woe import ratio
+from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.sums import sum_by_code
 
 # The search tries about this many cuts, or one between each two values if those are fewer.
 _MOST_CUTS = 64

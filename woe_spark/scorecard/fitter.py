@@ -20,7 +20,7 @@ from .ranges import exact_auc
 from .terms import Axis, Pair
 
 if TYPE_CHECKING:
-    from woe_spark.binning.counting.counts import Counts
+    from woe_spark.binning.counts import Counts
     from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
 
     from .chance import Unbinned

@@ -19,9 +19,8 @@ from woe_spark.binning.woe import gini_and_ks
 from woe_spark.errors import SettingsError, WoeSparkError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL, known
-from woe_spark.scans.aggregation import Scannable
+from woe_spark.scans.aggregation import Scannable, added
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.sums import added
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings, Settings
 
 from .card import Card, HandSetValue
@@ -348,9 +347,7 @@ def _score_deciles(distribution: ScoreDistribution) -> Feature:
     histogram = Histogram(EXACT, scores, scores, tallies[is_scored])
     layout = Binary(sampled=True)
     missing = tallies[~is_scored].sum(axis=0)
-    counts = FeatureCounts(
-        "score", "number", histogram, missing=missing, tail=0 * missing, layout=layout
-    )
+    counts = FeatureCounts("score", "number", histogram, missing=missing, tail=0 * missing, layout=layout)
     return deciles("score", counts, totals)
 
 

@@ -8,15 +8,13 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.bins import Bins
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE, bin_columns, packed_bins
-from woe_spark.binning.target import EVENT, NON_EVENT
+from woe_spark.binning.bins import PROBABILITY, SCORE, Bins, bin_columns, packed_bins
+from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.target import Labelled
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 
 from .card import Card
 from .terms import empty_bin_message

@@ -12,18 +12,17 @@ import pyarrow as pa
 from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Sum
-from woe_spark.scans.arrow_columns import levels
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, levels
+from woe_spark.scans.feature_types import value_text
 from woe_spark.scans.samples import SAMPLE
 from woe_spark.values.expressions import Expression
-from woe_spark.values.value_text import value_text
 
 if TYPE_CHECKING:
     from collections.abc import Collection
 
     from woe_spark.binning.counts import LabelCounts
+    from woe_spark.scans.feature_types import FeatureType
     from woe_spark.settings import RejectSettings
-    from woe_spark.values.feature_types import FeatureType
 
 _SETTING = "rejects.filter"
 # Values that the filter names, each after its column.

@@ -16,8 +16,7 @@ from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 
 from .card import Card, Estimate
 from .caution import credible_slopes, untested_bins

@@ -9,21 +9,19 @@ from itertools import chain
 
 import numpy as np
 
-from woe_spark.binning.bin_warnings import code_findings
-from woe_spark.binning.bins import UNLIMITED, Bins
-from woe_spark.binning.counting.counts import FeatureCounts
-from woe_spark.binning.counting.histogram import Histogram
-from woe_spark.binning.counting.outcomes import EVENTS, NON_EVENTS
-from woe_spark.binning.counting.packed import bin_column
-from woe_spark.binning.feature import assemble, fit_feature, in_needed_form, tally_bins
+from woe_spark.binning.bins import UNLIMITED, Bins, bin_column
+from woe_spark.binning.counts import FeatureCounts
+from woe_spark.binning.drawing import candidate_cuts, heavy_cell_findings
+from woe_spark.binning.feature import assemble, code_findings, fit_feature, in_needed_form, tally_bins
+from woe_spark.binning.histogram import Histogram
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.binning.model import JOINT, BinnedModel, Feature, HandSet
-from woe_spark.binning.ranges import candidate_cuts, heavy_cell_findings
-from woe_spark.binning.recipe import BinSpec
+from woe_spark.binning.spec import BinSpec
 from woe_spark.findings import Finding
+from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.sums import sum_by_code
+from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.settings import FitSettings, Override
-from woe_spark.values.feature_types import ORDERED_TYPES
 
 from .chance import Unbinned, searched_freedom
 from .passes import SlicesToBins, containing_bins

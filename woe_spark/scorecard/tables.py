@@ -11,8 +11,8 @@ from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import ratio, weight_of_evidence
 from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.values.description import NULL_WORDS
-from woe_spark.values.value_text import plain
 
 from .card import Card
 from .caution import WHEN_EMPTY
@@ -139,7 +139,7 @@ def _pair_rows(card: Card, position: int, pair: Pair) -> Iterator[PointRow]:
     takes_lowest = card.unseen_log_odds and card.unseen(position).any()
     flags = np.where(pair.thin, FEW_ROWS, "").tolist()
     for index, label in enumerate(card.labels[position]):
-        place = (pair.name, label, "pair", math.nan, math.nan, plain(float(pair.counts[index])))
+        place = (pair.name, label, "pair", math.nan, math.nan, int_if_whole(float(pair.counts[index])))
         reason, code = _reason(card, position, index)
         flag = flags[index] if pair.rows[index] else _empty_flag("auto" if takes_lowest else "zero")
         yield PointRow(*place, rates[index], woe[index], card.points[position][index], reason, flag, code, "")
@@ -243,7 +243,9 @@ def contributions(card: Card) -> list[Contribution]:
         share = round(spread / total, 6) if total else 0
         evidence = card.free[table.name].evidence if table.name in card.free else None
         found.append(
-            Contribution(table.name, plain(round(width, 6)) if card.has_score else width, share, evidence)
+            Contribution(
+                table.name, int_if_whole(round(width, 6)) if card.has_score else width, share, evidence
+            )
         )
     return sorted(found, key=lambda one: -one.contribution)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.binning.counting.packed import bin_column
+from woe_spark.binning.bins import bin_column
 from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
 from woe_spark.errors import DataError, listing
@@ -229,7 +229,9 @@ class _OnWoe(_Stepwise):
         raise found from None
 
     def nothing_left(self) -> DataError:
-        return DataError("Each feature's WOE is constant or separates the classes perfectly. Add other features.")
+        return DataError(
+            "Each feature's WOE is constant or separates the classes perfectly. Add other features."
+        )
 
     def card(self, fit: Regression) -> Card:
         model = self.selected
@@ -239,7 +241,9 @@ class _OnWoe(_Stepwise):
         )
         findings = self.findings(fit, -model.sign, "WOE", constant)
         intercept = fit.estimates()[0]
-        card = scaled_card(model, intercept, fit.slopes(model.names), self.sample_rate, self.settings, findings)
+        card = scaled_card(
+            model, intercept, fit.slopes(model.names), self.sample_rate, self.settings, findings
+        )
         return replace(card, standard_errors="model" if fit.gradient_variance is None else "robust")
 
 
@@ -318,7 +322,14 @@ class _OnMeans(_Stepwise):
         estimates = fit.slopes(model.names)
         points = points_of_means(model, self.link, estimates)
         return Card(
-            model, self.link, None, intercept, estimates, points, standard_errors="robust", findings=tuple(findings)
+            model,
+            self.link,
+            None,
+            intercept,
+            estimates,
+            points,
+            standard_errors="robust",
+            findings=tuple(findings),
         )
 
 

@@ -17,7 +17,7 @@ from woe_spark.binning.overrides import as_overrides, without_defaults
 from woe_spark.errors import DataError
 from woe_spark.locations import PathLike, filesystem, for_people, locate
 from woe_spark.results import plain_data
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 
 from .counts_file import counts_to_bytes
 from .csv_file import as_csv
@@ -26,7 +26,7 @@ from .fitted import from_bytes, to_bytes
 from .publish import Staging
 
 
-def load_fitted(path: PathLike) -> Fit | AnyCard:
+def load_fitted(path: PathLike) -> Fit | Card:
     """Opens a card, or a model with the stored levels that it names."""
     fitted = from_bytes(read_bytes(path), for_people(path))
     if not isinstance(fitted, BinnedModel):
@@ -36,12 +36,12 @@ def load_fitted(path: PathLike) -> Fit | AnyCard:
     return Fit(fitted, levels=levels, path=locate(path))
 
 
-def bins_of(loaded: Fit | AnyCard) -> Fit:
+def bins_of(loaded: Fit | Card) -> Fit:
     """Returns a model as it is, or a card's model."""
     return loaded if isinstance(loaded, Fit) else Fit(loaded.model)
 
 
-def stored_value(loaded: Fit | AnyCard) -> BinnedModel | AnyCard:
+def stored_value(loaded: Fit | Card) -> BinnedModel | Card:
     """Returns what the file holds."""
     return loaded.model if isinstance(loaded, Fit) else loaded
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from woe_spark.binning.model import BinnedModel, FeatureRow, WoeModel
 from woe_spark.results import INLINE
-from woe_spark.scorecard.card import Card, CoefficientRow
-from woe_spark.scorecard.point_rows import Contribution, contributions
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.tables import CoefficientRow, Contribution, contributions
 from woe_spark.validation.drift.compare import Drift
 
 

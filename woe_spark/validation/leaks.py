@@ -8,7 +8,7 @@ from woe_spark.binning.model import LEAKAGE_IV, LEAKAGE_SHARE, MeanModel, WoeMod
 from woe_spark.errors import listing
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.samples import HOLDOUT
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 
 from .correlations import ClosestTo
 from .results import Finding, Leaks, SampleValidation
@@ -23,7 +23,7 @@ def with_suspected_leaks(
     validation: _Validation,
     train: Scannable,
     model: WoeModel | MeanModel,
-    card: AnyCard,
+    card: Card,
     excluded: Sequence[str],
 ) -> _Validation:
     """Puts the suspicion first, where the card rests on a suspect or on a near copy of one.
@@ -47,7 +47,7 @@ def with_suspected_leaks(
     return replace(validation, leaks=leaks, findings=[Finding(leaks.text), *validation.findings])
 
 
-def leaks_on(card: AnyCard) -> Leaks | None:
+def leaks_on(card: Card) -> Leaks | None:
     """For a card that is shown without its rows, so that near copies cannot be looked for."""
     _, suspects = _ranked_and_suspects(card.model)
     return Leaks(suspects, [], suspects, _suspicion(suspects, [], None)) if suspects else None

@@ -10,8 +10,8 @@ from woe_spark.binning.target import RowCounts
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import INLINE, OPTIONAL, Document, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN
-from woe_spark.scorecard.card import HandSet
-from woe_spark.scorecard.rejects.summary import RejectSummary
+from woe_spark.scorecard.card import HandSetValue
+from woe_spark.scorecard.rejects import RejectSummary
 from woe_spark.validation.drift.compare import Drift
 
 from .columns import ColumnResult
@@ -68,7 +68,7 @@ class SampleResult:
 
 @dataclass(frozen=True)
 class OverrideResult:
-    override: HandSet = field(metadata=INLINE)
+    override: HandSetValue = field(metadata=INLINE)
     holdout_gini_cost: float | None
 
 

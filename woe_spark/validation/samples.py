@@ -14,9 +14,8 @@ from woe_spark.metrics.figures import Figures
 from woe_spark.metrics.plans import KnownRows
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable
-from woe_spark.scorecard.design import CardScores, CellWeights
+from woe_spark.scorecard.card import AdditiveTable, Card
+from woe_spark.scorecard.passes import CardScores, EntryWeights
 from woe_spark.scorecard.reasons import with_mean_baselines
 from woe_spark.settings import EvaluateSettings, Settings
 from woe_spark.validation.drift.compare import Drift, compare_feature, compare_scores
@@ -62,7 +61,7 @@ def validate(
         others: list[Aggregation[Any, Any]] = [decisions.first_pass]
         others += [TermCorrelations(card) if name == TRAIN else ScoreCounter(target)]
         if name == TRAIN and settings.scorecard.reason_baseline == "mean":
-            others.append(CellWeights(card))
+            others.append(EntryWeights(card))
         known = known_rows(card, stability.get(name, {}))
         evaluation, found = _evaluate(scored, target, settings.evaluate, threshold, others, known)
         sample, counted, *weights = found

@@ -8,8 +8,8 @@ from woe_spark.binning.model import MeanFeatureRow, MeanModel
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import INLINE, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN
-from woe_spark.scorecard.card import CoefficientRow
-from woe_spark.scorecard.continuous.table import AdditiveTable
+from woe_spark.scorecard.card import AdditiveTable
+from woe_spark.scorecard.tables import CoefficientRow
 from woe_spark.validation.drift.other_kinds import MATERIAL_ERROR
 
 from .columns import unbinned_columns

@@ -10,7 +10,7 @@ from woe_spark.binning.target import RowCounts
 from woe_spark.engines.table import Table
 from woe_spark.errors import suggestion
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scorecard.rejects.condition import rejects_of
+from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings
 from woe_spark.validation.data import DataPlan, DataRecord
 from woe_spark.validation.fingerprint import RowHashSum

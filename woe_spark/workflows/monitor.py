@@ -12,9 +12,8 @@ from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.scans.aggregation import Nulls, Step
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
-from woe_spark.scorecard.design import CardScores
+from woe_spark.scorecard.card import AdditiveTable, Card
+from woe_spark.scorecard.passes import CardScores
 from woe_spark.settings import MonitorSettings, TargetSettings
 from woe_spark.validation.drift.development import development_of, in_population, with_class_weights
 from woe_spark.validation.drift.findings import (
@@ -32,10 +31,10 @@ from woe_spark.validation.results import Finding
 
 
 def monitor(
-    table: Table, fitted: BinnedModel | AnyCard, labels: TargetSettings, settings: MonitorSettings
+    table: Table, fitted: BinnedModel | Card, labels: TargetSettings, settings: MonitorSettings
 ) -> Monitoring:
     """The target and the weight are used where the table has them."""
-    card, whole = (fitted, fitted.model) if isinstance(fitted, AnyCard) else (None, fitted)
+    card, whole = (fitted, fitted.model) if isinstance(fitted, Card) else (None, fitted)
     if settings.development_auc is not None:
         whole.target.require_two_classes("monitor.development_auc")
     model = whole.only(feature.name for feature in whole.features if not feature.stored)
@@ -95,7 +94,7 @@ def _baselines(features: Sequence[Feature], correction: float) -> tuple[Feature,
     return tuple(in_population(feature, correction) for feature in with_class_weights(features))
 
 
-def _counter(model: BinnedModel, card: AnyCard | None, target: Target) -> tuple[Any, Sequence[Step]]:
+def _counter(model: BinnedModel, card: Card | None, target: Target) -> tuple[Any, Sequence[Step]]:
     """The counter for the kind of target, and the steps that packed rows take on their way to it."""
     if isinstance(model, WoeModel):
         assert not isinstance(card, AdditiveTable)

@@ -2,7 +2,7 @@
 
 from woe_spark.binning.model import BinnedModel
 from woe_spark.results import Document, plain_data
-from woe_spark.scorecard.continuous.table import AnyCard
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings, given
 from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import as_json, header
@@ -11,13 +11,13 @@ from woe_spark.storage.publish import Staging
 from woe_spark.validation.drift.monitoring import Monitoring, tidy_rows
 
 
-def monitor_document(found: Monitoring, fitted: BinnedModel | AnyCard) -> Document:
+def monitor_document(found: Monitoring, fitted: BinnedModel | Card) -> Document:
     """The content of monitor.json."""
     return header("monitor", 1) | {"model_hash": hash_of(fitted)} | plain_data(found)
 
 
 def write_monitoring(
-    folder: Staging, found: Monitoring, fitted: BinnedModel | AnyCard, settings: Settings
+    folder: Staging, found: Monitoring, fitted: BinnedModel | Card, settings: Settings
 ) -> None:
     document = monitor_document(found, fitted)
     folder.write("monitor.json", as_json(document))

@@ -11,10 +11,9 @@ from woe_spark.errors import DataError, SettingsError, WoeSparkError
 from woe_spark.metrics.decisions.columns import compared_columns
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.reasons import with_reasons
-from woe_spark.scorecard.rejects.condition import rejects_of
-from woe_spark.scorecard.rejects.inference import infer
-from woe_spark.scorecard.rejects.summary import summarise
+from woe_spark.scorecard.carried import to_store
+from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.scorecard.rejects import infer
 from woe_spark.settings import Settings
 from woe_spark.validation.columns import column_results, set_aside_columns
 from woe_spark.validation.findings import findings
@@ -26,7 +25,7 @@ from woe_spark.validation.table_findings import table_columns, table_findings
 
 from . import cards
 from .additive_table import TableRun, build_and_validate
-from .carried import to_store
+from .cards import summarise, with_reasons
 from .documentation import data_record, period_warnings
 from .scans import Counted, Packed, Read, Scans
 

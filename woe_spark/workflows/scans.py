@@ -25,8 +25,8 @@ from woe_spark.scans.aggregation import Step, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
 from woe_spark.scans.scan import Grouping
 from woe_spark.scorecard.reasons import check_reasons
-from woe_spark.scorecard.rejects.condition import rejects_of
-from woe_spark.scorecard.rejects.inference import check_inference
+from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.scorecard.rejects import check_inference
 from woe_spark.settings import InputSettings, Settings
 from woe_spark.validation.data import DataPlan
 from woe_spark.validation.fingerprint import RowHashSum

@@ -8,10 +8,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from woe_spark.binning.bins import Binned
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql
 from woe_spark.engines.scoring import Scoring
-from woe_spark.scorecard.terms import Binned, empty_bin_message
+from woe_spark.scorecard.terms import empty_bin_message
 from woe_spark.settings import Strategy
 
 from .expressions import SparkColumn, literal

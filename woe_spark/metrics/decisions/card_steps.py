@@ -10,7 +10,7 @@ from woe_spark.binning.target import Target
 from woe_spark.scans.aggregation import Step
 from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.design import CardScores
+from woe_spark.scorecard.passes import CardScores
 
 from .scored import ScoreColumn, ScoredColumns
 

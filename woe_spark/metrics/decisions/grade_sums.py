@@ -9,7 +9,7 @@ from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch, levels, numbers
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale
 
 from .bands import ScoreSample
 from .scored import ScoredColumns

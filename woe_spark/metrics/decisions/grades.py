@@ -13,7 +13,7 @@ from woe_spark.results import OPTIONAL, Figure, Undefined, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scans.feature_types import int_if_whole, natural
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale
 from woe_spark.settings import GradeSettings
 from woe_spark.validation.drift.development import PdError
 from woe_spark.validation.drift.sampling import MATERIAL_GAP, SIGNIFICANCE

@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import unit_weights
 from woe_spark.scans.feature_types import int_if_whole
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale
 from woe_spark.settings.evaluate import GradeSettings, default_grade_names
 
 from .bands import ScoreBands

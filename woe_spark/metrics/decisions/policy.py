@@ -9,8 +9,7 @@ import numpy as np
 from woe_spark.errors import SettingsError
 from woe_spark.results import Figure, Undefined
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scorecard.card import Scaling
-from woe_spark.scorecard.grade_scale import GradeScale
+from woe_spark.scorecard.card import GradeScale, Scaling
 from woe_spark.settings import EvaluateSettings, GradeSettings, StrategySettings
 from woe_spark.validation.drift.development import PdError
 

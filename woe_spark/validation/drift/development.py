@@ -15,8 +15,7 @@ from woe_spark.binning.woe import gini_and_ks
 from woe_spark.metrics.placements import weighted_auc
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, class_rows, effective_rows, tilted
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.continuous.table import AdditiveTable, AnyCard
+from woe_spark.scorecard.card import AdditiveTable, Card
 
 if TYPE_CHECKING:
     from woe_spark.settings import MonitorSettings
@@ -69,7 +68,7 @@ class PdError:
         return sample.times(of_pd / (of_pd + of_sample)), pd
 
 
-def development_of(card: AnyCard, settings: MonitorSettings) -> Development | None:
+def development_of(card: Card, settings: MonitorSettings) -> Development | None:
     """The settings come first, then the holdout, then a scorecard's training rows."""
     if settings.development_auc is not None:
         return Development(

@@ -24,8 +24,9 @@ from woe_spark.scans.aggregation import Aggregation, Step
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import class_rows
-from woe_spark.scorecard.continuous.table import PREDICTION, AdditiveTable, Predictions
+from woe_spark.scorecard.card import AdditiveTable
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums, rank_covariance, totals_of
+from woe_spark.scorecard.passes import PREDICTION, CardScores
 
 from .compare import Drift, compare_shares, outcomes_of
 from .counter import MIN_CLASS_ROWS, SUMS, BinCounter, Observed
@@ -97,7 +98,7 @@ class OtherStabilityCounter(Aggregation[OtherCounts, OtherCounts]):
     @property
     def steps(self) -> list[Step]:
         """For rows that are packed as bin numbers."""
-        return [Predictions(self.table), BinNumbers.of(self._bands)] if self.table else []
+        return [CardScores(self.table), BinNumbers.of(self._bands)] if self.table else []
 
     @cached_property
     def _parts(self) -> tuple[LabelCounter, BinCounter, ErrorCounter, LabelCounter]:

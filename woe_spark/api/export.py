@@ -17,6 +17,7 @@ from woe_spark.storage.model_folder import stored_value
 from woe_spark.workflows.inputs import load
 
 from .job import Job
+from .result import Printed
 
 _log = logging.getLogger(__name__)
 ExportFormat = str  # TEMPORARY
@@ -53,7 +54,7 @@ def export_job(
     dialect: str | None = None,
     table: str | None = None,
     output: str | None = None,
-) -> bytes | None:
+) -> Printed:
     """Writes the export to `output`, or else returns what the command is to print."""
     if output is not None:
         refuse_overlap(locate(output), [locate(model)])
@@ -62,7 +63,7 @@ def export_job(
     fitted = stored_value(load(model))
     with job.stage("Exporting"):
         exported = export(fitted, to, job.settings, dialect, table, output)
-    return as_bytes(exported) if output is None else None
+    return Printed(as_bytes(exported) if output is None else b"", hash_of(fitted))
 
 
 def _unused_settings(fitted: BinnedModel | Card, settings: Settings) -> Iterator[str]:

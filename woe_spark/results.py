@@ -69,6 +69,9 @@ class Metric(written[_Value]):
     baseline: Callable[[Any], Baseline] | None
     is_headline: bool
 
+    def title_in(self, result: object) -> str | None:
+        return self.title if isinstance(self.title, str) else self.title(result)
+
 
 def metric(
     title: str | Callable[[Any], str | None],
@@ -116,7 +119,7 @@ def measurements(result: object) -> Iterator[Measurement]:
     for name, found in _written_properties(type(result)).items():
         if not isinstance(found, Metric):
             continue
-        title = found.title if isinstance(found.title, str) else found.title(result)
+        title = found.title_in(result)
         value = getattr(result, name)
         if title is None or value is None:
             continue

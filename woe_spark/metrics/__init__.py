@@ -1,5 +1,4 @@
-"""How good a classifier is.
+"""How good predictions and scores are, and the decisions that follow from a score.
 
-On executors, `cells` counts rows, and `ranges` and `ranking` order scores. The rest is arithmetic on their
-small results, on the driver, and `assess` ties it together.
+`evaluation` is the way in for a scored table, and `cards` for a card on one of its samples.
 """

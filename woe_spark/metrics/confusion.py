@@ -1,195 +1,429 @@
-"""Every figure that follows from a confusion matrix."""
+"""Every figure that follows from a confusion matrix. To add one, add a method with `@metric`."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.results import Figure, Undefined
+from woe_spark.results import (
+    HIDDEN,
+    Baseline,
+    Figure,
+    Interval,
+    Metric,
+    Undefined,
+    known,
+    metric,
+    quotient,
+    written,
+)
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial
-from woe_spark.scans.feature_types import int_if_whole
+from woe_spark.values.value_text import plain
 
-from .figures import Figures, ratio, settled
+from .labels import Classes
 from .significance import wald, wilson
-from .verdict import verdict
+from .wording import money, percent
 
-_AVERAGED = ("precision", "recall", "f1", "f_beta")
-_OF_THE_EVENT = (*_AVERAGED, "specificity", "npv")
-_ONE_CLASS = "only one class occurs"
-# Saved only under sampling weights, so that the intervals of summed matrices are right too.
-SQUARES = "squared_weights"
+_NO_EVENT = Undefined("no class is named as the event; set target.event, or see per_class")
+_BETTER = "better than"
+_ROUNDING = 1e-12
+
+
+class Costs(NamedTuple):
+    """The cost of each kind of mistake, per unit of weight."""
+
+    false_positive: float
+    false_negative: float
+
+
+class Hits(NamedTuple):
+    """One class against the rest."""
+
+    true_positives: float
+    false_positives: float
+    false_negatives: float
+    true_negatives: float
+
+    @property
+    def by_class(self) -> Floats:
+        """A row for the rest and one for the class, each with those that are predicted as the class first."""
+        rest = [self.false_positives, self.true_negatives]
+        return np.array([rest, [self.true_positives, self.false_negatives]])
+
+    @property
+    def missed_and_found(self) -> Floats:
+        return np.array([self.false_negatives, self.true_positives])
+
+
+def _by_chance(value: Callable[["ClassMetrics"], float]) -> Callable[["ClassMetrics"], Baseline]:
+    return lambda one: Baseline(value(one), "chance")
 
 
 @dataclass(frozen=True)
-class Classes:
-    labels: tuple[str, ...]
-    event: str | None = None
-    ordered: bool = False
+class ClassMetrics:
+    """The figures of one class against the rest."""
 
+    label: str
+    hits: Hits = field(metadata=HIDDEN)
+    # The same with each weight squared.
+    squares: Hits = field(metadata=HIDDEN)
+    beta: float = field(metadata=HIDDEN)
+    confidence: float = field(metadata=HIDDEN)
 
-@dataclass(frozen=True)
-class Confusion:
-    classes: Classes
-    matrix: Floats  # of weights; rows are actual and columns predicted
-    squares: Floats  # the same, of the squared weights
+    @written
+    def actual(self) -> float:
+        """The weight of the rows of this class."""
+        return plain(self.hits.true_positives + self.hits.false_negatives)
+
+    @written
+    def predicted(self) -> float:
+        """The weight of the rows that are predicted to be of it."""
+        return plain(self.hits.true_positives + self.hits.false_positives)
 
     @property
-    def total(self) -> float:
-        return float(self.matrix.sum())
+    def share(self) -> float:
+        return self.actual / sum(self.hits)
 
     @property
-    def actual(self) -> Floats:
-        return self.matrix.sum(axis=1)
+    def predicted_share(self) -> float:
+        return self.predicted / sum(self.hits)
 
     @property
-    def predicted(self) -> Floats:
-        return self.matrix.sum(axis=0)
+    def f1_by_chance(self) -> float:
+        return 2 * self.share * self.predicted_share / (self.share + self.predicted_share or 1)
 
-    def figures(self, beta: float, confidence: float) -> Figures:
-        """The matrix, its figures, their intervals and the verdict, as plain data."""
-        right, kappa, kappa_se = float(self.matrix.trace()), self.kappa(), self.kappa_se()
-        per_class = self._per_class(beta, confidence)
-        of_event, event_intervals = self._of_event(per_class)
-        figures = {
-            "labels": list(self.classes.labels),
-            "confusion_matrix": [[int_if_whole(weight) for weight in row] for row in self.matrix.tolist()],
-            **({} if np.array_equal(self.matrix, self.squares) else {SQUARES: self.squares.tolist()}),
-            "accuracy": min(right / self.total, 1.0),
-            "balanced_accuracy": _mean([one["recall"] for one in per_class]),
-            **of_event,
-            **_averages(per_class, right / self.total),
-            "mcc": self.mcc(),
-            "kappa": kappa,
-            "kappa_se": kappa_se,
-            **(
-                {"kappa_linear": self.kappa(1), "kappa_quadratic": self.kappa(2)}
-                if self.classes.ordered
-                else {}
-            ),
-            "per_class": per_class,
-            "baselines": self._baselines(),
-        }
-        intervals = {
-            "accuracy": _interval(_wrong_and_right(self.matrix), _wrong_and_right(self.squares), confidence),
-            "kappa": wald(kappa, kappa_se, confidence, lowest=-1.0),
-            **event_intervals,
-        }
-        found = settled(figures, intervals)
-        return {**found, "verdict": verdict(found)}
+    @metric("Precision", ".1%", _by_chance(lambda one: one.share), headline=True)
+    def precision(self) -> Figure:
+        """TP / (TP + FP)."""
+        return quotient(self.hits.true_positives, self.predicted, f"{self.label!r} is never predicted")
 
-    def kappa(self, power: int = 0) -> Figure:
-        """1 - disagreement / disagreement by chance, where a mistake counts (classes apart) ** power."""
-        positions = np.arange(len(self.matrix), dtype=float)
-        apart = np.abs(positions[:, None] - positions)
-        penalty = np.where(apart > 0, apart**power, 0)
-        by_chance = float(self.actual @ penalty @ self.predicted)
-        return ratio(by_chance - self.total * (penalty * self.matrix).sum(), by_chance, _ONE_CLASS)
+    @written
+    def precision_interval(self) -> Interval:
+        return _share_interval(self.hits.by_class, self.squares.by_class, self.confidence)
 
-    def kappa_se(self) -> Figure:
-        """The large-sample standard error of Fleiss, Cohen and Everitt (1969)."""
-        kappa = self.kappa()
-        if isinstance(kappa, Undefined):
-            return kappa
-        shares, actual, predicted = (part / self.total for part in (self.matrix, self.actual, self.predicted))
-        agrees = np.eye(len(shares))
-        influence = agrees - (predicted[:, None] + actual) * (1 - kappa)
-        spread = (self.squares * (influence - (shares * influence).sum()) ** 2).sum()
-        return float(math.sqrt(spread) / self.total / (actual @ (1 - agrees) @ predicted))
+    @metric("Recall", ".1%", _by_chance(lambda one: one.predicted_share), headline=True)
+    def recall(self) -> Figure:
+        """TP / (TP + FN)."""
+        return quotient(self.hits.true_positives, self.actual, f"{self.label!r} never occurs")
 
-    def mcc(self) -> Figure:
-        differs = 1 - np.eye(len(self.matrix))
-        actual, predicted = self.actual, self.predicted
-        covariance = actual @ differs @ predicted - self.total * (differs * self.matrix).sum()
-        scale = math.sqrt((actual @ differs @ actual) * (predicted @ differs @ predicted))
-        return ratio(covariance, scale, "only one class occurs, or only one is predicted")
+    @written
+    def recall_interval(self) -> Interval:
+        return _share_interval(self.hits.missed_and_found, self.squares.missed_and_found, self.confidence)
 
-    def _per_class(self, beta: float, confidence: float) -> list[Figures]:
-        each = zip(self.classes.labels, _against_rest(self.matrix), _against_rest(self.squares), strict=True)
-        return [self._of_class(*one, beta, confidence) for one in each]
+    @metric("F1", ".1%", _by_chance(lambda one: one.f1_by_chance), headline=True)
+    def f1(self) -> Figure:
+        """2TP / (2TP + FP + FN)."""
+        return self._f_score(1)
 
-    def _of_class(
-        self, label: str, outcome: Floats, squares: Floats, beta: float, confidence: float
-    ) -> Figures:
-        (fp, tn), (tp, fn) = outcome.tolist()
-        absent = f"{label!r} neither occurs nor is predicted"
-        figures = {
-            "label": label,
-            "actual": int_if_whole(tp + fn),
-            "predicted": int_if_whole(tp + fp),
-            "precision": ratio(tp, tp + fp, f"{label!r} is never predicted"),
-            "recall": ratio(tp, tp + fn, f"{label!r} never occurs"),
-            "f1": ratio(2 * tp, 2 * tp + fp + fn, absent),
-            "f_beta": ratio((1 + beta**2) * tp, (1 + beta**2) * tp + fp + beta**2 * fn, absent),
-            "specificity": ratio(tn, tn + fp, f"only {label!r} occurs"),
-            "npv": ratio(tn, tn + fn, f"only {label!r} is predicted"),
-        }
-        intervals = {
-            "precision": _interval(outcome, squares, confidence),
-            "recall": _interval(outcome[1, ::-1], squares[1, ::-1], confidence),
-        }
-        return settled(figures, intervals)
+    @metric(lambda one: None if one.beta == 1 else f"F{one.beta:g}", ".1%")
+    def f_beta(self) -> Figure:
+        """As F1, with recall counting `beta` times as much as precision."""
+        return self._f_score(self.beta)
 
-    def _of_event(self, per_class: list[Figures]) -> tuple[Figures, Figures]:
-        """The event's own figures and intervals, which stand at the top level where there are two classes."""
-        event = self.classes.event
-        if event is None:
-            unnamed = Undefined("no class is named as the event; set target.event, or see per_class")
-            return dict.fromkeys(_OF_THE_EVENT if len(per_class) <= 2 else (), unnamed), {}
-        own = next((one for one in per_class if one["label"] == event), None)
-        absent = np.array([[0, self.total], [0, 0]])
-        own = own or self._of_class(event, absent, absent, beta=1, confidence=0.5)
-        reasons = {name: Undefined(reason) for name, reason in own["undefined"].items()}
-        return {name: reasons.get(name, own[name]) for name in _OF_THE_EVENT}, own["intervals"]
+    @metric("Specificity", ".1%", _by_chance(lambda one: 1 - one.predicted_share))
+    def specificity(self) -> Figure:
+        """TN / (TN + FP)."""
+        _, false_positives, _, true_negatives = self.hits
+        return quotient(true_negatives, true_negatives + false_positives, f"only {self.label!r} occurs")
 
-    def _baselines(self) -> Figures:
-        shares = self.actual / self.total
-        majority = int(np.argmax(shares.round(12)))
-        return {
-            "majority_class": self.classes.labels[majority],
-            "majority_accuracy": float(shares[majority]),
-            "chance_accuracy": float(self.actual @ self.predicted / self.total**2),
-        }
+    @metric("Negative predictive value", ".1%", _by_chance(lambda one: 1 - one.share))
+    def npv(self) -> Figure:
+        """TN / (TN + FN)."""
+        _, _, false_negatives, true_negatives = self.hits
+        return quotient(true_negatives, true_negatives + false_negatives, f"only {self.label!r} is predicted")
+
+    def _f_score(self, beta: float) -> Figure:
+        found = (1 + beta**2) * self.hits.true_positives
+        missed = self.hits.false_positives + beta**2 * self.hits.false_negatives
+        return quotient(found, found + missed, f"{self.label!r} neither occurs nor is predicted")
 
 
-def _against_rest(matrix: Floats) -> Floats:
-    """For each class, [[false positives, true negatives], [true positives, false negatives]]."""
-    # Built from sums alone: differences would leave rounding dust where the count is 0.
-    others = 1 - np.eye(len(matrix))
-    mistakes = matrix * others
-    true_negatives = ((others @ matrix) * others).sum(axis=1)
-    outcomes = [mistakes.sum(axis=0), true_negatives, matrix.diagonal(), mistakes.sum(axis=1)]
-    return np.array(outcomes).T.reshape(-1, 2, 2)
-
-
-def _wrong_and_right(matrix: Floats) -> Floats:
-    return np.array([(matrix * (1 - np.eye(len(matrix)))).sum(), matrix.trace()])
-
-
-def _interval(weights: Floats, squares: Floats, confidence: float) -> list[float] | None:
-    """Of the share of hits in the first group, from the misses and the hits of each."""
+def _share_interval(weights: Floats, squares: Floats, confidence: float) -> Interval:
+    """Returns the interval of the share of hits in the first group, from the misses and hits of each."""
     sample = Binomial.each(weights, squares)[0]
     return wilson(sample.events, sample.rows, confidence, sample.tilt)
 
 
-def _averages(per_class: list[Figures], accuracy: float) -> Figures:
-    support = [one["actual"] for one in per_class]
-    values = {name: [one[name] for one in per_class] for name in _AVERAGED}
-    return {
-        **{f"macro_{name}": _mean(values[name]) for name in _AVERAGED},
-        # Every mistake is one false positive and one false negative, so pooling the classes gives accuracy.
-        **{f"micro_{name}": min(accuracy, 1.0) for name in _AVERAGED},
-        **{f"weighted_{name}": _mean(values[name], support) for name in _AVERAGED},
-    }
+def _of_event(name: str) -> Metric[Figure | None]:
+    """Repeats a metric of the event's class for the whole matrix."""
+    own = getattr(ClassMetrics, name)
+
+    def figure(confusion: "Confusion") -> Figure | None:
+        if confusion.event is None:
+            return _NO_EVENT if len(confusion.labels) <= 2 else None
+        return getattr(confusion.event, name)
+
+    def title(confusion: "Confusion") -> str | None:
+        return own.title_in(confusion.event) if confusion.event else None
+
+    def baseline(confusion: "Confusion") -> Baseline:
+        return own.baseline(confusion.event)
+
+    return metric(title, own.spec, baseline if own.baseline else None)(figure)
 
 
-def _mean(values: Sequence[float | None], weights: Sequence[float] | None = None) -> Figure:
-    """The mean of the values that are defined."""
-    pairs = zip(values, weights or [1] * len(values), strict=True)
-    defined = [(value, weight) for value, weight in pairs if value is not None]
-    return ratio(
-        sum(value * weight for value, weight in defined),
-        sum(weight for _, weight in defined),
-        "no class that occurs is ever predicted",
-    )
+def _macro(name: str) -> Callable[["Confusion"], Figure]:
+    return lambda confusion: confusion.mean_over_classes(name, weighted=False)
+
+
+def _weighted(name: str) -> Callable[["Confusion"], Figure]:
+    return lambda confusion: confusion.mean_over_classes(name, weighted=True)
+
+
+def _micro(confusion: "Confusion") -> float:
+    """Every mistake is one false positive and one false negative, so pooling the classes gives accuracy."""
+    return confusion.accuracy
+
+
+def _macro_f_title(confusion: "Confusion") -> str | None:
+    return None if confusion.beta == 1 else f"Macro F{confusion.beta:g}"
+
+
+def _majority(confusion: "Confusion") -> Baseline:
+    found = confusion.baselines
+    meaning = f'always "{found.majority_class}"; chance gives {found.chance_accuracy:.1%}'
+    return Baseline(found.majority_accuracy, meaning)
+
+
+def _even_guess(confusion: "Confusion") -> Baseline:
+    return Baseline(1 / np.count_nonzero(confusion.actual), "chance")
+
+
+def _no_agreement(_: "Confusion") -> Baseline:
+    return Baseline(0, "chance")
+
+
+@dataclass(frozen=True)
+class AccuracyBaselines:
+    """The accuracy of always answering the commonest class, and of dealing out the predictions at random."""
+
+    majority_class: str
+    majority_accuracy: float
+    chance_accuracy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """A confusion matrix and its figures."""
+
+    classes: Classes = field(metadata=HIDDEN)
+    # Sums of weights. The rows are the actual classes, and the columns the predicted ones.
+    matrix: Floats = field(metadata=HIDDEN)
+    squares: Floats = field(metadata=HIDDEN)
+    beta: float = field(metadata=HIDDEN)
+    confidence: float = field(metadata=HIDDEN)
+    # Only a matrix at a threshold has them.
+    costs: Costs | None = field(default=None, metadata=HIDDEN)
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.matrix.sum())
+
+    @cached_property
+    def actual(self) -> Floats:
+        return self.matrix.sum(axis=1)
+
+    @cached_property
+    def predicted(self) -> Floats:
+        return self.matrix.sum(axis=0)
+
+    @cached_property
+    def event(self) -> ClassMetrics | None:
+        """The figures of the event's class, if one is named. It need not occur."""
+        label = self.classes.event
+        if label is None:
+            return None
+        if label in self.labels:
+            return self.per_class[self.labels.index(label)]
+        absent = Hits(0, 0, 0, self.total)
+        return ClassMetrics(label, absent, absent, self.beta, self.confidence)
+
+    @written
+    def labels(self) -> tuple[str, ...]:
+        return self.classes.labels
+
+    @written
+    def confusion_matrix(self) -> list[list[float]]:
+        return [[plain(weight) for weight in row] for row in self.matrix.tolist()]
+
+    @written
+    def squared_weights(self) -> list[list[float]] | None:
+        """Written only under sampling weights, so that the intervals of summed matrices are right too."""
+        return None if np.array_equal(self.matrix, self.squares) else self.squares.tolist()
+
+    @metric("Accuracy", ".1%", _majority, headline=True)
+    def accuracy(self) -> float:
+        """The share of the rows on the diagonal."""
+        return min(float(self.matrix.trace()) / self.total, 1.0)
+
+    @written
+    def accuracy_interval(self) -> Interval:
+        weights, squares = ([_mistakes(one).sum(), one.trace()] for one in (self.matrix, self.squares))
+        return _share_interval(np.array(weights), np.array(squares), self.confidence)
+
+    @metric("Balanced accuracy", ".1%", _even_guess)
+    def balanced_accuracy(self) -> Figure:
+        """The mean recall of the classes that occur."""
+        return self.mean_over_classes("recall", weighted=False)
+
+    precision = _of_event("precision")
+    recall = _of_event("recall")
+    f1 = _of_event("f1")
+    f_beta = _of_event("f_beta")
+    specificity = _of_event("specificity")
+    npv = _of_event("npv")
+
+    @written
+    def precision_interval(self) -> Interval:
+        return self.event.precision_interval if self.event else None
+
+    @written
+    def recall_interval(self) -> Interval:
+        return self.event.recall_interval if self.event else None
+
+    macro_precision = written(_macro("precision"))
+    macro_recall = written(_macro("recall"))
+    macro_f1 = metric("Macro F1", ".1%", headline=True)(_macro("f1"))
+    macro_f_beta = metric(_macro_f_title, ".1%")(_macro("f_beta"))
+    micro_precision = written(_micro)
+    micro_recall = written(_micro)
+    micro_f1 = written(_micro)
+    micro_f_beta = written(_micro)
+    weighted_precision = written(_weighted("precision"))
+    weighted_recall = written(_weighted("recall"))
+    weighted_f1 = metric("Weighted F1", ".1%")(_weighted("f1"))
+    weighted_f_beta = written(_weighted("f_beta"))
+
+    def mean_over_classes(self, name: str, weighted: bool) -> Figure:
+        """Averages a figure over the classes in which it is defined, evenly or by their weight."""
+        total = weights = 0.0
+        for one in self.per_class:
+            value = known(getattr(one, name))
+            if value is not None:
+                weight = one.actual if weighted else 1
+                total += value * weight
+                weights += weight
+        return quotient(total, weights, "no class that occurs is ever predicted")
+
+    @metric("MCC", baseline=_no_agreement)
+    def mcc(self) -> Figure:
+        """The Matthews correlation, for any number of classes."""
+        differs = 1 - np.eye(len(self.matrix))
+        covariance = self.actual @ differs @ self.predicted - self.total * _mistakes(self.matrix).sum()
+        scale = math.sqrt((self.actual @ differs @ self.actual) * (self.predicted @ differs @ self.predicted))
+        return quotient(covariance, scale, "only one class occurs, or only one is predicted")
+
+    @metric("Kappa", baseline=_no_agreement, headline=True)
+    def kappa(self) -> Figure:
+        """Cohen's kappa: 1 - disagreement / disagreement by chance."""
+        return self._kappa(power=0)
+
+    @written
+    def kappa_se(self) -> Figure:
+        """The large-sample standard error of Fleiss, Cohen and Everitt (1969)."""
+        if isinstance(self.kappa, Undefined):
+            return self.kappa
+        actual = self.actual / self.total
+        predicted = self.predicted / self.total
+        agrees = np.eye(len(self.matrix))
+        influence = agrees - (predicted[:, None] + actual) * (1 - self.kappa)
+        mean = (self.matrix / self.total * influence).sum()
+        spread = (self.squares * (influence - mean) ** 2).sum()
+        return float(math.sqrt(spread) / self.total / (actual @ (1 - agrees) @ predicted))
+
+    @written
+    def kappa_interval(self) -> Interval:
+        return wald(self.kappa, self.kappa_se, self.confidence, lowest=-1.0)
+
+    @metric("Kappa, linear weights", baseline=_no_agreement)
+    def kappa_linear(self) -> Figure | None:
+        """For ordered classes: kappa where a mistake counts by the number of classes that it is off."""
+        return self._kappa(power=1) if self.classes.ordered else None
+
+    @metric("Kappa, quadratic weights", baseline=_no_agreement)
+    def kappa_quadratic(self) -> Figure | None:
+        """For ordered classes: kappa where a mistake counts by the square of that number."""
+        return self._kappa(power=2) if self.classes.ordered else None
+
+    def _kappa(self, power: int) -> Figure:
+        positions = np.arange(len(self.matrix), dtype=float)
+        apart = np.abs(positions[:, None] - positions)
+        penalty = np.where(apart > 0, apart**power, 0)
+        by_chance = float(self.actual @ penalty @ self.predicted)
+        observed = self.total * (penalty * self.matrix).sum()
+        return quotient(by_chance - observed, by_chance, "only one class occurs")
+
+    @metric("Cost", ",.2f")
+    def cost(self) -> float | None:
+        """The total cost of the mistakes, where costs are set."""
+        if not (self.costs and self.event):
+            return None
+        _, false_positives, false_negatives, _ = self.event.hits
+        return self.costs.false_positive * false_positives + self.costs.false_negative * false_negatives
+
+    @written
+    def per_class(self) -> tuple[ClassMetrics, ...]:
+        each = zip(self.labels, _against_rest(self.matrix), _against_rest(self.squares), strict=True)
+        return tuple(ClassMetrics(*one, self.beta, self.confidence) for one in each)
+
+    @written
+    def baselines(self) -> AccuracyBaselines:
+        shares = self.actual / self.total
+        majority = int(np.argmax(shares.round(12)))
+        by_chance = float(self.actual @ self.predicted / self.total**2)
+        return AccuracyBaselines(self.labels[majority], float(shares[majority]), by_chance)
+
+    @written
+    def verdict(self) -> str:
+        """One sentence on whether the accuracy, or else the cost of the mistakes, is any good."""
+        if self.cost is None or not (self.costs and self.event):
+            return self._accuracy_verdict()
+        hits = self.event.hits
+        for_none = self.costs.false_negative * self.event.actual
+        for_all = self.costs.false_positive * (hits.false_positives + hits.true_negatives)
+        return (
+            f"Its mistakes cost {money(self.cost)}, against {money(for_none)} for flagging none "
+            f"and {money(for_all)} for flagging all."
+        )
+
+    def _accuracy_verdict(self) -> str:
+        """Sets accuracy against chance and the majority class. "Better" takes an interval that agrees."""
+        majority = f'always answering "{self.baselines.majority_class}"'
+        if isinstance(self.kappa, Undefined) or not (self.kappa_interval and self.accuracy_interval):
+            return f"Only one class occurs, so the model is no better than chance or than {majority}."
+        # Kappa is the lead over chance agreement, rescaled, so its interval is the test of that lead.
+        lowest, highest = self.kappa_interval
+        on_chance = _lead(self.kappa, lowest, is_worse=highest < -_ROUNDING)
+        floor = self.baselines.majority_accuracy
+        lead = self.accuracy - floor
+        on_majority = _lead(lead, self.accuracy_interval[0] - floor, is_worse=lead < -_ROUNDING)
+        link = "and" if (on_chance == _BETTER) == (on_majority == _BETTER) else "but"
+        return (
+            f"At {percent(self.accuracy)} accuracy, the model is {on_chance} chance "
+            f"{link} {on_majority} {majority}."
+        )
+
+
+def _lead(estimate: float, at_least: float, is_worse: bool) -> str:
+    if is_worse:
+        return "worse than"
+    if estimate <= _ROUNDING:
+        return "no better than"
+    return _BETTER if at_least > 0 else "not clearly better than"
+
+
+def _mistakes(matrix: Floats) -> Floats:
+    return matrix * (1 - np.eye(len(matrix)))
+
+
+def _against_rest(matrix: Floats) -> list[Hits]:
+    # These are built from sums alone, as differences would leave rounding dust where the count is 0.
+    others = 1 - np.eye(len(matrix))
+    mistakes = _mistakes(matrix)
+    true_negatives = ((others @ matrix) * others).sum(axis=1)
+    columns = [matrix.diagonal(), mistakes.sum(axis=0), mistakes.sum(axis=1), true_negatives]
+    return [Hits(*row) for row in np.array(columns).T.tolist()]

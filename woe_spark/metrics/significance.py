@@ -33,6 +33,11 @@ def critical_z(level: float) -> float:
     return -NormalDist().inv_cdf(level)
 
 
+def upper_tail(z: float) -> float:
+    """Returns the chance that a standard normal exceeds z, exactly even where that is tiny."""
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
 def interval_z(confidence: float) -> float:
     """Returns the number of standard errors on either side of a normal interval."""
     return NormalDist().inv_cdf((1 + confidence) / 2)
@@ -142,7 +147,3 @@ def _freedom(feature: Feature) -> int:
     if feature.bins.cuts and feature.method in ("quantile", "uniform"):
         return bins
     return max(_FREEDOM_PER_BIN * bins, sum(map(len, feature.bins.groups)) - 1)
-
-
-def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

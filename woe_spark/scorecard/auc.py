@@ -129,8 +129,12 @@ class AucSums:
         return cls(PlacementSums.of(placed, weights, squares), ordered_pairs)
 
     @property
+    def class_weights(self) -> tuple[float, float]:
+        return self.placements.non_events.weight, self.placements.events.weight
+
+    @property
     def auc(self) -> Figure:
-        pairs = self.placements.non_events.weight * self.placements.events.weight
+        pairs = math.prod(self.class_weights)
         return min(self.ordered_pairs / pairs, 1.0) if pairs else ONE_CLASS
 
     def standard_error(self, rows: Sequence[float]) -> Figure:

@@ -12,17 +12,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.bins import PROBABILITY, SCORE
-from woe_spark.binning.kinds import EVENT, NON_EVENT, UNLABELLED, Outcomes
-from woe_spark.binning.target import Labelled, Target
+from woe_spark.binning.counting.outcomes import Labelled, Outcomes
+from woe_spark.binning.counting.packed import PROBABILITY, SCORE
+from woe_spark.binning.target import EVENT, NON_EVENT, UNLABELLED, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.errors import DataError
 from woe_spark.results import Figure
-from woe_spark.scans.aggregation import Sum, sum_by_code, sum_by_key
+from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
-from woe_spark.scans.evidence import class_rows
-from woe_spark.scans.samples import hash_words, seeds
+from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
+from woe_spark.scans.batch import Batch
+from woe_spark.scans.evidence import Binomial, class_rows
+from woe_spark.scans.hashing import hash_words, seeds
+from woe_spark.scans.sums import sum_by_code, sum_by_key
 
 from .auc import auc_with_error
 
@@ -171,6 +173,11 @@ class ScoreSums(OutcomeSums):
         factor = ratio(squares, errors) * ratio(self.squared_error, self.squared_error_squares)
         return np.where(factor > 0, factor.round(12), 1)
 
+    def evidence(self, pd: Floats) -> list[Binomial]:
+        """Returns for each group the unweighted rows that say as much about its mean probability, `pd`."""
+        samples = Binomial.each(self.classes, self.class_squares)
+        return list(map(Binomial.times, samples, self.pooling(pd).tolist()))
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreDistribution:
@@ -258,6 +265,10 @@ class ScoreColumn(NamedTuple):
         if np.isinf(scores).any():
             raise DataError(f"Score {self.name!r} has an infinite value. Cap it or filter those rows out.")
         return self.sign * scores + 0.0
+
+
+CARD_SCORE = ScoreColumn(SCORE, higher_is_safer=True)
+CARD_PROBABILITY = ScoreColumn(PROBABILITY, higher_is_safer=False)
 
 
 @dataclass(frozen=True)
@@ -361,6 +372,11 @@ class ScoredColumns:
             return np.zeros(batch.size)
         given = _within(batch, self.probability.name, 1, "Probabilities must be from 0 to 1")
         return 1 - given if self.probability.higher_is_safer else given
+
+
+def card_columns(target: Target, amount: str | None = None) -> ScoredColumns:
+    """Returns the columns of rows that a card has scored."""
+    return ScoredColumns(target, CARD_SCORE, CARD_PROBABILITY, amount)
 
 
 def _is_present(column: pa.Array) -> Flags:

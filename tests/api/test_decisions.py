@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.metrics.decisions import ordering
+from woe_spark.scorecard import ranges
 
 PD_OF_SCORE = {1: 0.4, 2: 0.15, 3: 0.05}
 SAFER = {"score": "champion", "higher_is_safer": True}
@@ -66,7 +66,7 @@ def continuous_scores(rows=12_000):
 
 @pytest.fixture
 def in_many_ranges(monkeypatch):
-    monkeypatch.setattr(ordering, "ROWS_PER_RANGE", 700)
+    monkeypatch.setattr(ranges, "ROWS_PER_RANGE", 700)
 
 
 class TestStrategy:

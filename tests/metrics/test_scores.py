@@ -9,7 +9,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from woe_spark.errors import DataError
-from woe_spark.metrics import ranges
+from woe_spark.metrics.ranking import Ranker
+from woe_spark.scorecard import ranges
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -139,8 +140,7 @@ def test_curves_are_few_true_points(metrics):
 def test_nothing_depends_on_partitioning(metrics, monkeypatch):
     table = {**loans(5_000), "w": np.full(5_000, 0.1), "g": np.arange(5_000) % 3}
     whole = metrics(table, tasks=1, threshold="kappa", **COSTS)
-    monkeypatch.setattr(ranges, "_ROWS_PER_RANGE", 200)
-    monkeypatch.setattr(ranges, "_ROWS_PER_SORT", 150)
+    monkeypatch.setattr(ranges, "ROWS_PER_RANGE", 200)
     assert leaves(metrics(table, tasks=7, batch_rows=100, threshold="kappa", **COSTS)) == close(leaves(whole))
 
 
@@ -172,18 +172,18 @@ def test_a_heavy_tie_and_a_narrow_spike_are_spread_over_the_ranges(metrics, monk
     spike, outliers = 0.5 + 1e-12 * np.arange(80_000), 10 ** random.uniform(-8, 8, 1_000)
     s = random.permutation(np.concatenate([np.zeros(300_000), spike, outliers]))
     y = random.random(len(s)) < 0.2
-    sizes, rank = [], ranges.Ranker._rank
+    sizes, rank = [], Ranker._rank
     monkeypatch.setattr(
-        ranges.Ranker, "_rank", lambda self, *parts: sizes.append(len(parts[0].risk)) or rank(self, *parts)
+        Ranker, "_rank", lambda self, *parts: sizes.append(len(parts[0].risk)) or rank(self, *parts)
     )
     assert metrics({"y": y, "s": s})["auc"] == close(sk.roc_auc_score(y, s))
     assert max(sizes) < 81_000 / 5
 
 
 def test_a_table_that_changes_between_scans_is_refused(metrics, monkeypatch):
-    keyed_rows = ranges.Ranker.keyed_rows
+    keyed_rows = Ranker.keyed_rows
     monkeypatch.setattr(
-        ranges.Ranker,
+        Ranker,
         "keyed_rows",
         lambda self, batch: keyed_rows(self, batch.only(np.arange(batch.size) > 3)),
     )

@@ -14,9 +14,9 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL, Figure, Undefined, quotient, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
+from woe_spark.scans.feature_types import int_if_whole, natural
 from woe_spark.scorecard.distribution import ScoreSums
 from woe_spark.scorecard.grade_scale import GradeScale
-from woe_spark.values.value_text import natural, plain
 
 from . import pd_tests
 from .grades import SumsByGrade
@@ -152,7 +152,7 @@ class Grading:
 
     @classmethod
     def of_scale(cls, scale: GradeScale, higher_is_safer: bool = True) -> Grading:
-        cuts = [plain(cut) for cut in scale.cuts]
+        cuts = [int_if_whole(cut) for cut in scale.cuts]
         edges = dict(zip(scale.names, zip([None, *cuts], [*cuts, None], strict=True), strict=True))
         names = list(reversed(scale.names) if higher_is_safer else scale.names)
         return cls(names, scale.pd, scale.correlation, scale.shares, edges)
@@ -179,9 +179,11 @@ class Grading:
 
 
 def grade_tests(
-    scale: GradeScale, by_grade: SumsByGrade, pd_error: PdError | None, level: float = SIGNIFICANCE
+    scale: GradeScale, by_grade: SumsByGrade, pd_error: PdError | None, level: float = SIGNIFICANCE, *old
 ) -> GradeTests:
     """Tests a card's grades on rows that it was not fitted on."""
+    if old:  # TEMPORARY
+        return grade_tests(pd_error, by_grade, old[1], old[2])
     return backtest_grades(Grading.of_scale(scale), by_grade, pd_error=pd_error, level=level)
 
 
@@ -234,12 +236,24 @@ class _GradeTest:
     pd_error: PdError | None
 
     def rows(self, names: list[str], sums: ScoreSums, pds: Floats, level: float) -> Iterator[GradeRow]:
-        each = zip(names, sums.weights.tolist(), sums.events.tolist(), pds.tolist(), sums.evidence(pds), strict=True)
+        each = zip(
+            names, sums.weights.tolist(), sums.events.tolist(), pds.tolist(), sums.evidence(pds), strict=True
+        )
         for name, weight, events, pd, sample in each:
             why = _NO_PD if weight else _EMPTY
             share = weight / self.total_weight
             rate = quotient(events, weight, _EMPTY.reason)
-            row = GradeRow(name, plain(weight), share, plain(events), rate, why if math.isnan(pd) else pd, why, why, why)
+            row = GradeRow(
+                name,
+                int_if_whole(weight),
+                share,
+                int_if_whole(events),
+                rate,
+                why if math.isnan(pd) else pd,
+                why,
+                why,
+                why,
+            )
             yield self._tested(row, pd, sample, level) if weight and not math.isnan(pd) else row
 
     def _tested(self, row: GradeRow, pd: float, sample: Binomial, level: float) -> GradeRow:
@@ -263,7 +277,9 @@ def _overall_tests(sums: ScoreSums, pd: Floats, fitted: bool) -> tuple[Figure, F
     if np.isnan(pd[used]).any():
         return _NO_PD, _NO_PD, _NO_PD, _NO_PD
     samples = zip(sums.evidence(pd), pd, strict=True)
-    rows, events, sampled_pd = np.array([(one.rows, one.events, one.as_sampled(p)) for one, p in samples])[used].T
+    rows, events, sampled_pd = np.array([(one.rows, one.events, one.as_sampled(p)) for one, p in samples])[
+        used
+    ].T
     evidence = effective_rows(sums.classes, sums.class_squares, pd) * sums.pooling(pd)
     variance = float(sums.brier_variance[used] @ (sums.weights[used] / evidence[used]))
     return (
@@ -303,7 +319,9 @@ def with_bounds(tests: GradeTests, by_grade: SumsByGrade, confidence: float) -> 
 
     table = [
         replace(row, pd_bound=bound(sample, 0), correlated_pd_bound=bound(sample, tests.correlation))
-        for row, sample in zip(riskiest_first, Binomial.each(pooled.classes, pooled.class_squares), strict=True)
+        for row, sample in zip(
+            riskiest_first, Binomial.each(pooled.classes, pooled.class_squares), strict=True
+        )
     ]
     return replace(tests, table=tuple(table[::-1]), bound_confidence=confidence)
 
@@ -319,7 +337,9 @@ def recalibrated(tests: GradeTests, central_rate: float, points_to_double: float
         return tests
     table = []
     for row in tests.table:
-        shifted = None if isinstance(row.pd, Undefined) else float(pd_tests.shifted_pd(np.array(row.pd), shift))
+        shifted = (
+            None if isinstance(row.pd, Undefined) else float(pd_tests.shifted_pd(np.array(row.pd), shift))
+        )
         table.append(replace(row, recalibrated_pd=shifted))
     return replace(
         tests,

@@ -13,8 +13,9 @@ from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.model import Feature
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Aggregation, Scannable
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card, Scaling, logistic
-from woe_spark.scorecard.design import OF_WOE_CARD, CardScores
+from woe_spark.scorecard.design import CardScores
 from woe_spark.scorecard.distribution import (
     CARD_PROBABILITY,
     CARD_SCORE,
@@ -23,12 +24,12 @@ from woe_spark.scorecard.distribution import (
     card_columns,
 )
 from woe_spark.settings import EvaluateSettings, Settings, StrategySettings
-from woe_spark.values.value_text import plain
 
 from .challenger import ComparedScore
 from .counting import PREDICTED_CLASS, EventsAtMost
 from .decisions import DecisionPlan, Decisions, Policy, assess_decisions, settle
 from .evaluation import KnownRows, evaluate_classes
+from .figures import OF_WOE_CARD
 from .groups import TermPoints
 from .ranking import ClassWeights
 from .result import Metrics
@@ -72,21 +73,17 @@ def evaluate_card(
     scored = rows.derive(CardScores(card, fails_on_refusal=True))
     plan = _plan(card, settings)
     threshold = settings.evaluate.threshold if train is None else train.threshold
-    evaluate = settings.evaluate.model_copy(update={"threshold": "youden" if threshold is None else threshold})
-    metrics, (sample, *results) = _measure(scored, card, evaluate, totals, [ScoreSampler(plan.scored), *beside])
+    evaluate = settings.evaluate.model_copy(
+        update={"threshold": "youden" if threshold is None else threshold}
+    )
+    metrics, (sample, *results) = _measure(
+        scored, card, evaluate, totals, [ScoreSampler(plan.scored), *beside]
+    )
     if train is None:
         card = _with_policy(card, scored, plan, sample)
     else:
         plan = _later_plan(plan, card, train, against_woe)
-    if settings.evaluate.reference:
-        points = TermPoints(card)
-        scored = scored.derive(points)
-        plan = replace(plan, points=points.by_term)
-
-    cutoff = no_cutoff(settings.strategy or StrategySettings()) if card.cutoff is None else float(card.cutoff)
-    assert metrics.scores is not None
-    policy = Policy(cutoff, card.grades)
-    decisions = assess_decisions(scored, plan, sample, metrics.scores, metrics.segment_scores, policy)
+    decisions = _decide(scored, card, plan, sample, metrics)
     if train is None:
         card = _with_shares(card, decisions)
     return CardEvaluation(card, metrics.with_decisions(decisions), results)
@@ -102,7 +99,9 @@ def _measure(
     """Evaluates the unrounded probability. A threshold that cannot be a probability is a score in points."""
     target = card.model.target
     threshold = settings.threshold
-    settings = settings.model_copy(update={"score": PROBABILITY, "prediction": None, "higher_is_safer": False})
+    settings = settings.model_copy(
+        update={"score": PROBABILITY, "prediction": None, "higher_is_safer": False}
+    )
     points = None if threshold is None or isinstance(threshold, str) or 0 <= threshold <= 1 else threshold
     if points is not None:
         scored = scored.derive(EventsAtMost(SCORE, points, target))
@@ -150,7 +149,9 @@ def _later_plan(plan: DecisionPlan, card: Card, train: Metrics, against_woe: boo
     """Only later rows compare two cards. On the training rows, the one with more freedom would always win."""
     plan = replace(plan, is_first=False, pd_error=PdError.of(card))
     if plan.grades and not plan.grades.development_shares and train.decisions:
-        plan = replace(plan, grades=plan.grades.model_copy(update={"development_shares": _shares(train.decisions)}))
+        plan = replace(
+            plan, grades=plan.grades.model_copy(update={"development_shares": _shares(train.decisions)})
+        )
     if against_woe:
         theirs = (one._replace(name=OF_WOE_CARD[one.name]) for one in (CARD_SCORE, CARD_PROBABILITY))
         plan = replace(plan, woe_card=ComparedScore("the WOE card", *theirs))
@@ -165,16 +166,31 @@ def _with_policy(card: Card, train: Scannable, plan: DecisionPlan, sample: Score
     cutoff = known(policy.cutoff)
     if cutoff is not None:
         is_given = plan.strategy and plan.strategy.cutoff is not None
-        cutoff = plain(cutoff) if is_given else card.edge_below(plain(cutoff))
+        cutoff = int_if_whole(cutoff) if is_given else card.edge_below(int_if_whole(cutoff))
     scale = policy.scale
     if scale and plan.grades and plan.grades.count:
         scale = replace(scale, cuts=tuple(map(card.edge_below, scale.cuts)))
     return replace(card, cutoff=cutoff, grades=scale)
 
 
+def _decide(
+    scored: Scannable, card: Card, plan: DecisionPlan, sample: ScoreSample, metrics: Metrics
+) -> Decisions:
+    if plan.evaluate.reference:
+        points = TermPoints(card)
+        scored = scored.derive(points)
+        plan = replace(plan, points=points.by_term)
+    cutoff = no_cutoff(plan.strategy or StrategySettings()) if card.cutoff is None else float(card.cutoff)
+    assert metrics.scores is not None
+    policy = Policy(cutoff, card.grades)
+    return assess_decisions(scored, plan, sample, metrics.scores, metrics.segment_scores, policy)
+
+
 def _with_shares(card: Card, train: Decisions) -> Card:
     """Adds the training rows' approval rate and share of each grade, to compare later rows with."""
-    if train.strategy and isinstance(train.strategy.chosen, CutoffRow) and hasattr(card, "approval_rate"):  # TEMPORARY
+    if (
+        train.strategy and isinstance(train.strategy.chosen, CutoffRow) and hasattr(card, "approval_rate")
+    ):  # TEMPORARY
         card = replace(card, approval_rate=round(train.strategy.chosen.approval_rate, 10))
     if card.grades and not card.grades.shares:
         card = replace(card, grades=replace(card.grades, shares=_shares(train)))

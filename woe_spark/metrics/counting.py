@@ -13,19 +13,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT
-from woe_spark.binning.counting.weights import row_weights, squared_weights, target_labels
-from woe_spark.binning.target import UNLABELLED, RowCounts, Target
+from woe_spark.binning.kinds import UNLABELLED, squared_weights
+from woe_spark.binning.target import (
+    NULL_TARGET,
+    OTHER_LABEL,
+    ZERO_WEIGHT,
+    RowCounts,
+    Target,
+    row_weights,
+    target_labels,
+)
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import is_float32, levels, numbers
-from woe_spark.scans.batch import Batch
-from woe_spark.scans.sums import added
+from woe_spark.scans.batch import Batch, is_float32, levels, numbers
+from woe_spark.scans.feature_types import natural
 from woe_spark.scorecard.distribution import ScoreColumn
 from woe_spark.values.float32 import as_decimals
-from woe_spark.values.value_text import natural
 
 from .labels import Classes, Naming, not_classes, refuse_mismatch
 from .wording import segment_name

@@ -110,7 +110,9 @@ class DecisionPlan:
         amount = settings.strategy.amount if settings.strategy else None
         required = () if evaluate.prediction is None else (evaluate.prediction,)
         scored = ScoredColumns(target, score, probability, amount, required)
-        return cls(scored, ComparedScore.of_column(score), evaluate, settings.strategy, settings.grades, points)
+        return cls(
+            scored, ComparedScore.of_column(score), evaluate, settings.strategy, settings.grades, points
+        )
 
     @property
     def challenger(self) -> ComparedScore | None:
@@ -203,7 +205,9 @@ def assess_decisions(
     if policy is None:
         policy, scores = settle(rows, plan, sample)
     else:
-        scores = cutoff_distribution(rows, plan.scored, sample, plan.strategy or StrategySettings(), policy.cutoff)
+        scores = cutoff_distribution(
+            rows, plan.scored, sample, plan.strategy or StrategySettings(), policy.cutoff
+        )
     used = sum(overall.class_rows)
     if scores.sums.rows.sum() != used:
         raise DataError("The table gave different rows on two scans. Save it first, and use the saved table.")
@@ -305,7 +309,9 @@ def _findings(found: Decisions, plan: DecisionPlan) -> Iterator[Finding]:
         action = "Look for the features that have drifted, and refit."
         yield Finding("auc_fell", Severity.CRITICAL, found.auc_test.verdict, action=action)
     if found.grades and found.grades.rows_without_grade:
-        text = f"{found.grades.rows_without_grade:,} rows have no grade, and are left out of the grades' tests."
+        text = (
+            f"{found.grades.rows_without_grade:,} rows have no grade, and are left out of the grades' tests."
+        )
         yield Finding("rows_without_grade", Severity.NOTE, text)
     for test in (found.challenger, found.against_woe):
         if test and test.rows_without_challenger:
@@ -365,9 +371,16 @@ def _scale_findings(tests: GradeTests, settings: GradeSettings) -> Iterator[Find
 
 
 def _direction_findings(test: PairedTest) -> Iterator[Finding]:
-    if isinstance(test.auc, float) and isinstance(test.champion_auc, float) and test.auc < 0.5 < test.champion_auc:
+    if (
+        isinstance(test.auc, float)
+        and isinstance(test.champion_auc, float)
+        and test.auc < 0.5 < test.champion_auc
+    ):
         text = (
             f"The AUC of {test.challenger!r} is below 0.5. If it runs the other way, "
             "change evaluate.challenger_higher_is_safer."
         )
         yield Finding("challenger_reversed", Severity.WARNING, text)
+
+
+columns = __import__("sys").modules[__name__]  # TEMPORARY

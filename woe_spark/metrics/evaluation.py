@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.target import EVENT, UNLABELLED, RowCounts, Target
+from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import Undefined, known
@@ -36,7 +36,7 @@ from .counting import (
 from .labels import Classes
 from .numeric import ErrorMetrics, SegmentNames
 from .ranking import OVERALL, ClassWeights, Criteria, Ranker, Rankings, place_by_label
-from .result import Heading, Metrics, Performance, SegmentMetrics
+from .result import Heading, Metrics, Performance
 from .scores import ScoreMetrics
 from .significance import ROUNDING
 
@@ -95,7 +95,9 @@ def evaluate_classes(
         result = Performance(numbered[number].rows, scores=scores.get(number))
         if classes:
             matrices = numbered[number].matrices(classes)
-            result = replace(result, predictions=Confusion(classes, *matrices, settings.beta, settings.confidence))
+            result = replace(
+                result, predictions=Confusion(classes, *matrices, settings.beta, settings.confidence)
+            )
         if result.scores and (threshold := result.scores.criteria.threshold) is not None:
             at_threshold = result.scores.confusion(threshold, counts.naming.two_classes())
             result = replace(result, threshold=threshold, at_threshold=at_threshold)

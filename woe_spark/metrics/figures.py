@@ -1,27 +1,103 @@
-"""Untyped figures."""  # TEMPORARY
+"""Former names."""  # TEMPORARY
 
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from woe_spark.results import Figure, Interval, Undefined
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns
+from woe_spark.results import plain_data
+from woe_spark.scans.aggregation import Step
+from woe_spark.scans.batch import Batch
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.design import CardScores
 
 Figures = dict[str, Any]
+OF_WOE_CARD = {SCORE: "_woe_spark_woe_score", PROBABILITY: "_woe_spark_woe_probability"}
 
 
-def ratio(part: float, whole: float, reason: str) -> Figure:
-    return float(part / whole) if whole > 0 else Undefined(reason)
+@dataclass(frozen=True)
+class WoeCardScores:
+    """The step that adds a second card's score and probability, under names of their own."""
+
+    card: Card
+    # It turns the packed columns into that card's bin numbers, which later steps do not see.
+    to_bins: Step
+
+    @property
+    def columns(self) -> list[str]:
+        return bin_columns(self.card.model.features)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return dict.fromkeys(OF_WOE_CARD.values(), "number")
+
+    def __call__(self, batch: Batch) -> Batch:
+        scored = CardScores(self.card)(self.to_bins(batch))
+        return batch.with_columns({new: scored[old] for old, new in OF_WOE_CARD.items()})
 
 
-def settled(figures: Mapping[str, Any], intervals: Mapping[str, Interval]) -> Figures:
-    """Plain data: an undefined figure becomes None, and its reason goes under "undefined"."""
-    reasons = {name: value.reason for name, value in figures.items() if isinstance(value, Undefined)}
-    return {**figures, **dict.fromkeys(reasons), "intervals": dict(intervals), "undefined": reasons}
+class _Typed(dict):
+    def __or__(self, other):
+        both = _Typed(dict(self) | other)
+        both.typed = self.typed
+        return both
 
 
-def combined(*parts: Figures) -> Figures:
-    """Several settled sets of figures as one."""
-    pooled = {
-        key: {name: value for part in parts for name, value in part[key].items()}
-        for key in ("intervals", "undefined")
-    }
-    return {name: value for part in parts for name, value in part.items() if name not in pooled} | pooled
+def assess_beside(rows, target, settings, others=(), known=None):
+    from .evaluation import evaluate_classes
+
+    metrics, results = evaluate_classes(rows, target, settings, others, known)
+    found = _Typed(plain_data(metrics))
+    found.typed = metrics
+    return found, results
+
+
+@dataclass
+class _Decided:
+    decisions: Any
+    metrics: Any
+
+    @property
+    def warnings(self):
+        return [str(one) for one in self.decisions.findings]
+
+    def added_to(self, evaluation):
+        return plain_data(self.metrics) | {
+            k: evaluation[k]
+            for k in ("score", "prediction", "threshold", "threshold_unit")
+            if k in evaluation
+        }
+
+
+@dataclass(frozen=True)
+class CardDecisions:
+    card: Any
+    settings: Any
+    against_woe: bool = False
+
+    @property
+    def first_pass(self):
+        from . import cards
+
+        return cards.ScoreSampler(cards._plan(self.card, self.settings).scored)
+
+    def settled(self, train, sample):
+        from . import cards
+
+        return replace(
+            self, card=cards._with_policy(self.card, train, cards._plan(self.card, self.settings), sample)
+        )
+
+    def card_after(self, train):
+        from . import cards
+
+        return cards._with_shares(self.card, train.decisions)
+
+    def assess(self, scored, sample, evaluation, train):
+        from . import cards
+
+        plan = cards._plan(self.card, self.settings)
+        card = self.card_after(train) if train else self.card
+        if train:
+            plan = cards._later_plan(plan, card, train.metrics, self.against_woe)
+        decisions = cards._decide(scored, card, plan, sample, evaluation.typed)
+        return _Decided(decisions, evaluation.typed.with_decisions(decisions))

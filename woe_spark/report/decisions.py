@@ -54,7 +54,13 @@ def decision_verdicts(decisions: Decisions | None) -> list[str]:
     """Returns the conclusion of each test. That of the cut-off is the evaluation's own verdict."""
     if decisions is None:
         return []
-    tests = (decisions.grades, decisions.challenger, decisions.against_woe, decisions.groups, decisions.auc_test)
+    tests = (
+        decisions.grades,
+        decisions.challenger,
+        decisions.against_woe,
+        decisions.groups,
+        decisions.auc_test,
+    )
     return [test.verdict for test in tests if test]
 
 
@@ -69,7 +75,9 @@ def decision_sections(samples: Mapping[str, Metrics], main: str) -> list[Section
     grades = each(decisions, lambda one: one.grades)
     if main in grades:
         higher_is_safer = samples[main].heading.higher_is_safer or len(samples) > 1
-        sections.append(Section(f"Grades{of}", list(_grade_blocks(grades, main, of, higher_is_safer)), "grades"))
+        sections.append(
+            Section(f"Grades{of}", list(_grade_blocks(grades, main, of, higher_is_safer)), "grades")
+        )
     challengers = each(decisions, lambda one: one.challenger)
     if main in challengers:
         blocks = _comparison_blocks(challengers, main, of, "Challenger")
@@ -84,7 +92,9 @@ def decision_sections(samples: Mapping[str, Metrics], main: str) -> list[Section
     return sections
 
 
-def _edge_columns(title: str, key: str, higher_is_safer: bool, detail: Detail = Detail.SUMMARY) -> list[Column]:
+def _edge_columns(
+    title: str, key: str, higher_is_safer: bool, detail: Detail = Detail.SUMMARY
+) -> list[Column]:
     """Returns the column of a cut-off or of a grade's edge, which only the workbook has with every digit."""
 
     def shortened(row: Any) -> float | str:
@@ -111,8 +121,16 @@ def _strategy_blocks(samples: Mapping[str, StrategyTable], main: str, of: str) -
     note = Column("", lambda row: ", ".join(name for name in marks if marks[name] == row.cutoff), "word")
     for detail, steps in ((_BRIEF, 10), (Detail.PAGE, 20)):
         rows = _chief_cutoffs(strategy.table, steps, list(marks.values()))
-        yield Table([*columns, note], rows, detail, title=f"Cut-offs{of}", notes=[_margin_note(strategy, len(rows), of)])
-    yield from on_sheet({name: Table(columns, one.table) for name, one in samples.items()}, main, "Strategy", Detail.WORKBOOK)
+        yield Table(
+            [*columns, note],
+            rows,
+            detail,
+            title=f"Cut-offs{of}",
+            notes=[_margin_note(strategy, len(rows), of)],
+        )
+    yield from on_sheet(
+        {name: Table(columns, one.table) for name, one in samples.items()}, main, "Strategy", Detail.WORKBOOK
+    )
 
 
 def _strategy_words(strategy: StrategyTable, is_run: bool) -> Iterator[Words]:
@@ -137,7 +155,11 @@ def _strategy_words(strategy: StrategyTable, is_run: bool) -> Iterator[Words]:
         "profit": f"earns the most{where}",
     }
     cutoff = short_threshold(strategy.chosen.cutoff, strategy.higher_is_safer)
-    yield ["The cut-off of ", Strong(show(cutoff, "exact")), f" {why.get(str(strategy.rule), why['cutoff'])}."]
+    yield [
+        "The cut-off of ",
+        Strong(show(cutoff, "exact")),
+        f" {why.get(str(strategy.rule), why['cutoff'])}.",
+    ]
 
 
 def _cutoff_columns(strategy: StrategyTable) -> list[Column]:
@@ -187,14 +209,18 @@ def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
     text = "The marginal event rate is that of the rows which a cut-off approves beyond the one above it."
     if strategy.gain:
         rate = "this rate, by amount," if strategy.amount else "this rate"
-        text += f' Relaxing the cut-off pays while {rate} is below break-even. "Best" has the most profit{of}.'
+        text += (
+            f' Relaxing the cut-off pays while {rate} is below break-even. "Best" has the most profit{of}.'
+        )
     if shown < len(strategy.table):
         count = f"all {len(strategy.table):,}" if strategy.lists_every_score else f"{len(strategy.table):,}"
         text += f" metrics.json has {count} cut-offs."
     return text
 
 
-def _grade_blocks(samples: Mapping[str, GradeTests], main: str, of: str, higher_is_safer: bool) -> Iterator[Block]:
+def _grade_blocks(
+    samples: Mapping[str, GradeTests], main: str, of: str, higher_is_safer: bool
+) -> Iterator[Block]:
     tests = samples[main]
     tables = {name: _grades_table(one, higher_is_safer, f"Grades{of}") for name, one in samples.items()}
     shown, *sheets = on_sheet(tables, main, "Grades", _BRIEF)
@@ -256,7 +282,9 @@ def _bounds_blocks(tests: GradeTests) -> Iterator[Block]:
 def _sample_table(samples: Mapping[str, object], columns: Sequence[Column], **options: Any) -> Table:
     """Makes a table with a row for each sample. The page names the sample only where there are several."""
     names = {id(row): name for name, row in samples.items()}
-    first = Column("Sample", lambda row: names[id(row)], "word", Detail.FULL if len(names) > 1 else Detail.WORKBOOK)
+    first = Column(
+        "Sample", lambda row: names[id(row)], "word", Detail.FULL if len(names) > 1 else Detail.WORKBOOK
+    )
     return Table([first, *columns], list(samples.values()), **options)
 
 
@@ -305,7 +333,9 @@ def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sh
         "swapped in, and only the champion those swapped out. Applicants who were declined have no outcome, "
         "so they are in neither."
     )
-    tables = {name: Table(swaps, one.swaps, title=f"Swap sets{of}", notes=[note]) for name, one in samples.items()}
+    tables = {
+        name: Table(swaps, one.swaps, title=f"Swap sets{of}", notes=[note]) for name, one in samples.items()
+    }
     yield from on_sheet(tables, main, f"{sheet} swaps", _SHOWN)
 
 
@@ -315,7 +345,10 @@ def _group_name(row: GroupRow) -> str:
 
 def _group_blocks(samples: Mapping[str, GroupComparison], main: str, of: str) -> Iterator[Block]:
     def with_interval(title: str, key: str, spec: str) -> list[Column]:
-        return [Column(title, key, spec), Column("Interval", f"{key}_interval", spec, Detail.FULL, interval=True)]
+        return [
+            Column(title, key, spec),
+            Column("Interval", f"{key}_interval", spec, Detail.FULL, interval=True),
+        ]
 
     name = Column("Group", _group_name, "text")
     against = [
@@ -325,7 +358,10 @@ def _group_blocks(samples: Mapping[str, GroupComparison], main: str, of: str) ->
         Column("Mean score", "mean_score", ".4g", _WIDE),
         *with_interval("Standardised difference", "standardised_difference", ".2f"),
     ]
-    within = [*with_interval("AUC", "auc", ".3f"), *with_interval("Observed / expected", "observed_over_expected", ".2f")]
+    within = [
+        *with_interval("AUC", "auc", ".3f"),
+        *with_interval("Observed / expected", "observed_over_expected", ".2f"),
+    ]
     yield Text(
         "Each group is set against the reference. These are figures on the rows with an outcome. They do not "
         "show a cause, and say nothing of what the law requires."
@@ -333,12 +369,20 @@ def _group_blocks(samples: Mapping[str, GroupComparison], main: str, of: str) ->
     rows = samples[main].table
     yield Table([name, *against], rows, Detail.PAGE)
     yield Table([name, *within], rows, Detail.PAGE, title="How well the score works within each group")
-    tables = {sample: Table([name, *against, *within], one.table, title=f"Groups{of}") for sample, one in samples.items()}
+    tables = {
+        sample: Table([name, *against, *within], one.table, title=f"Groups{of}")
+        for sample, one in samples.items()
+    }
     yield from on_sheet(tables, main, "Groups", _BRIEF)
     chief = _gaps_table(samples[main], _CHIEF_FEATURES)
     if chief.rows:
         yield replace(chief, detail=Detail.PAGE, title="The features behind most of each gap")
-        yield from on_sheet({sample: _gaps_table(one) for sample, one in samples.items()}, main, "Gaps in points", Detail.WORKBOOK)
+        yield from on_sheet(
+            {sample: _gaps_table(one) for sample, one in samples.items()},
+            main,
+            "Gaps in points",
+            Detail.WORKBOOK,
+        )
 
 
 def _gaps_table(comparison: GroupComparison, most: int | None = None) -> Table:
@@ -368,12 +412,17 @@ def backtest_section(
     blocks: list[Block] = []
     if grades:
         table = _grades_table(grades, higher_is_safer=True, title="Grades")
-        blocks += [replace(table, detail=Detail.SUMMARY, sheet="Grades"), Text(grades.verdict, Detail.SUMMARY)]
+        blocks += [
+            replace(table, detail=Detail.SUMMARY, sheet="Grades"),
+            Text(grades.verdict, Detail.SUMMARY),
+        ]
         blocks.append(_scale_table({"All rows": grades}))
     if auc_test:
         blocks.append(Text(auc_test.verdict, Detail.SUMMARY))
     tested = {name: tests for name, tests in periods.items() if any(tests)}
-    rows = [_backtest_row(name, *tests) for name, tests in (tested or {"All rows": (grades, auc_test)}).items()]
+    rows = [
+        _backtest_row(name, *tests) for name, tests in (tested or {"All rows": (grades, auc_test)}).items()
+    ]
     columns = [
         Column("Period", "period", "text"),
         Column("AUC", "auc", ".3f"),
@@ -388,7 +437,9 @@ def backtest_section(
     if tested:
         note = "Among many periods some p-values are small by chance, so the periods share each test's 0.5%."
         blocks.append(Table(columns, rows, title="By period", notes=[note], sheet="Back-tests"))
-        blocks.append(Table(columns, rows[-_LATEST_PERIODS:], _BRIEF, title="Back-tests of the latest periods"))
+        blocks.append(
+            Table(columns, rows[-_LATEST_PERIODS:], _BRIEF, title="Back-tests of the latest periods")
+        )
     else:
         blocks.append(Table(columns, rows, sheet="Back-tests"))
     return Section("Back-tests", blocks, "backtests")

@@ -17,7 +17,20 @@ from woe_spark.results import Measurement, Undefined, known, measurements
 
 from . import metric_charts
 from .decisions import decision_sections, decision_terms, decision_verdicts, each, of_sample, on_sheet
-from .document import Block, Charts, Column, Detail, Number, Report, Section, Strong, Table, Text, Tiles, Words
+from .document import (
+    Block,
+    Charts,
+    Column,
+    Detail,
+    Number,
+    Report,
+    Section,
+    Strong,
+    Table,
+    Text,
+    Tiles,
+    Words,
+)
 from .formats import amount_spec, interval, rows_used, show
 from .parts import WEIGHT_TERMS, rows_section
 from .shown_settings import EVALUATE_SECTIONS, Given, settings_table
@@ -66,7 +79,9 @@ def evaluation_document(metrics: Metrics, settings: Given | None) -> Report:
             *performance_sections(samples, "All rows"),
             rows_section(metrics.rows),
         ],
-        terms=terms(metrics) | decision_terms(metrics.decisions) | (WEIGHT_TERMS if metrics.heading.weight else {}),
+        terms=terms(metrics)
+        | decision_terms(metrics.decisions)
+        | (WEIGHT_TERMS if metrics.heading.weight else {}),
         settings=settings_table(settings, "input", "target", *EVALUATE_SECTIONS),
         rest="metrics.json",
     )
@@ -117,7 +132,11 @@ def _ranking_verdict(scores: ScoreMetrics) -> str:
 
 def terms(metrics: Metrics) -> dict[str, Words]:
     """Defines the figures that `performance_sections` shows."""
-    parts = ((metrics.confusion, _CLASS_TERMS), (metrics.scores, _SCORE_TERMS), (metrics.errors, _ERROR_TERMS))
+    parts = (
+        (metrics.confusion, _CLASS_TERMS),
+        (metrics.scores, _SCORE_TERMS),
+        (metrics.errors, _ERROR_TERMS),
+    )
     return {term: meaning for part, defined in parts if part for term, meaning in defined.items()}
 
 
@@ -214,11 +233,24 @@ def _performance_sheet(samples: Mapping[str, Metrics]) -> Table:
     rows = []
     for name, metrics in samples.items():
         facts = {"Event rate": metrics.scores and metrics.scores.event_rate, "Threshold": metrics.threshold}
-        rows += [{"sample": name, "title": title, "value": value} for title, value in facts.items() if value is not None]
+        rows += [
+            {"sample": name, "title": title, "value": value}
+            for title, value in facts.items()
+            if value is not None
+        ]
         for one in _measured(metrics):
             low, high = one.interval or (None, None)
             why = one.value.reason if isinstance(one.value, Undefined) else None
-            rows.append({"sample": name, "title": one.title, "value": known(one.value), "low": low, "high": high, "why": why})
+            rows.append(
+                {
+                    "sample": name,
+                    "title": one.title,
+                    "value": known(one.value),
+                    "low": low,
+                    "high": high,
+                    "why": why,
+                }
+            )
     columns = [
         Column("Sample", "sample", "word"),
         Column("Figure", "title", "text"),
@@ -240,13 +272,20 @@ def _headline_columns(headlines: Sequence[Measurement], metrics: Metrics) -> Ite
 
 
 def _headline_row(headlines: Sequence[Measurement]) -> dict[str, Any]:
-    return {one.name: one.value for one in headlines} | {f"{one.name} interval": one.interval for one in headlines}
+    return {one.name: one.value for one in headlines} | {
+        f"{one.name} interval": one.interval for one in headlines
+    }
 
 
 def _segments_table(metrics: Metrics) -> Table:
     def row(segment: SegmentMetrics) -> dict[str, Any]:
         rate = segment.scores.event_rate if segment.scores else None
-        return {"name": segment.name, "rows": segment.rows.used, "rate": rate, **_headline_row(_headlines(segment))}
+        return {
+            "name": segment.name,
+            "rows": segment.rows.used,
+            "rate": rate,
+            **_headline_row(_headlines(segment)),
+        }
 
     columns = [
         Column("Segment", "name", "text"),

@@ -45,7 +45,10 @@ def score_charts(samples: Mapping[str, ScoreMetrics], main: str) -> Iterator[Plo
     of_main = f" ({main.lower()})" if len(samples) > 1 else ""
 
     def from_origin(along: Callable[[Curves], list[float]]) -> list[Series]:
-        lines = {name: Series("", [0, *one.true_positive_rate], at=[0, *along(one)]) for name, one in curves.items()}
+        lines = {
+            name: Series("", [0, *one.true_positive_rate], at=[0, *along(one)])
+            for name, one in curves.items()
+        }
         return [_DIAGONAL, *_styled(lines, main)]
 
     yield Plot(
@@ -70,7 +73,12 @@ def score_charts(samples: Mapping[str, ScoreMetrics], main: str) -> Iterator[Plo
     yield _ks_chart(curves[main], show(scores.ks, ".3f") + of_main)
     if scores.calibration:
         yield _calibration_chart(samples, main)
-    yield Plot("Gains", _shares(_FLAGGED), _shares("Share of events found"), from_origin(lambda one: one.flagged_share))
+    yield Plot(
+        "Gains",
+        _shares(_FLAGGED),
+        _shares("Share of events found"),
+        from_origin(lambda one: one.flagged_share),
+    )
     yield Plot(
         "Event rate",
         Axis("Score band, riskiest first", labels=[str(band.band) for band in scores.gains]),
@@ -184,7 +192,9 @@ def strategy_charts(samples: Mapping[str, StrategyTable], main: str) -> Iterator
     by_cutoff = lines(lambda row: row.cutoff, lambda row, _: row.approval_rate)
     yield Plot("Approvals", Axis("Cut-off"), approvals, by_cutoff, caption="by cut-off")
     risk = Axis("Event rate of the approved", percent=True, low=0)
-    yield Plot("Risk", approvals, risk, lines(lambda row: row.approval_rate, event_rate), caption="by approval rate")
+    yield Plot(
+        "Risk", approvals, risk, lines(lambda row: row.approval_rate, event_rate), caption="by approval rate"
+    )
     if samples[main].gain:
         profits = lines(lambda row: row.approval_rate, profit_per_row)
         per_row = Axis("Profit per row, approved or not")
@@ -194,7 +204,9 @@ def strategy_charts(samples: Mapping[str, StrategyTable], main: str) -> Iterator
 def grade_charts(tests: GradeTests) -> Iterator[Plot]:
     grades = Axis(labels=[row.grade for row in tests.table])
     sizes = Series("", [row.share for row in tests.table], "bars", SKY)
-    yield Plot("Size by grade", grades, Axis("Share of rows", percent=True, low=0), [sizes], caption="safest first")
+    yield Plot(
+        "Size by grade", grades, Axis("Share of rows", percent=True, low=0), [sizes], caption="safest first"
+    )
     observed = Series("Observed", [known(row.event_rate) for row in tests.table], "bars", SKY)
     pds = Series("PD", [known(row.pd) for row in tests.table], "dots", VERMILION)
     rates = Axis("Event rate", percent=True, low=0)

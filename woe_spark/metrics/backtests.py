@@ -126,6 +126,9 @@ class GradeTests:
             return "The PD is too low for all rows together, though not clearly in any one grade."
         return "No grade's PD is clearly too low."
 
+    def warnings(self):  # TEMPORARY
+        return map(str, self.findings)
+
     @property
     def findings(self) -> list[Finding]:
         if self.too_low:

@@ -12,15 +12,13 @@ import numpy as np
 
 from woe_spark.constants import MAX_GRADES
 from woe_spark.errors import DataError
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Sum, added
 from woe_spark.scans.arrays import Flags, Floats
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 from woe_spark.scans.evidence import unit_weights
-from woe_spark.scans.sums import added
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.distribution import ScoredColumns, ScoreDistribution, ScoreSums
 from woe_spark.scorecard.grade_scale import GradeScale
-from woe_spark.values.value_text import plain
 
 from .counting import coded
 from .significance import critical_z
@@ -44,7 +42,7 @@ def banded_scale(settings: GradeSettings, scores: ScoreDistribution, higher_is_s
         # A cut-off's own score is on its safe side, and a cut's is on its upper side.
         cuts = found[::-1] if higher_is_safer else [math.nextafter(-cut, math.inf) for cut in found]
     # Executors import this module, and have no pydantic.
-    from woe_spark.settings.decisions import default_grade_names
+    from woe_spark.settings.evaluate import default_grade_names
 
     to_safest = -1 if higher_is_safer else 1
     names = settings.names[::to_safest] or default_grade_names(len(cuts) + 1)
@@ -60,7 +58,9 @@ def master_scale(settings: GradeSettings, score_of: Callable[[float], float]) ->
 
 def _scale(cuts: list[float], names: tuple[str, ...], settings: GradeSettings) -> GradeScale:
     pd = {name: settings.pd[name] for name in names if name in settings.pd}
-    return GradeScale(tuple(map(plain, cuts)), names, pd, settings.correlation, settings.development_shares)
+    return GradeScale(
+        tuple(map(int_if_whole, cuts)), names, pd, settings.correlation, settings.development_shares
+    )
 
 
 def find_cuts(scores: ScoreDistribution, count: int, min_share: float) -> list[float]:
@@ -92,7 +92,7 @@ def find_cuts(scores: ScoreDistribution, count: int, min_share: float) -> list[f
 
 
 def _candidate_grades(approved: ScoreSums, min_share: float) -> tuple[Floats, Flags]:
-    """Returns the likelihood of a grade from boundary i to j, and whether one from j to k is clearly riskier."""
+    """Returns the likelihood of a grade from edge i to j, and whether one from j to k is clearly riskier."""
 
     def spans(running: Floats) -> Floats:
         ends = np.append(0, running)

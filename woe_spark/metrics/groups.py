@@ -12,15 +12,13 @@ from woe_spark.binning.bins import bin_columns, packed_bins
 from woe_spark.binning.target import label_key
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.results import INTERVAL, Figure, Interval, Undefined, quotient, written
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Sum, added
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import numbers
-from woe_spark.scans.batch import Batch
-from woe_spark.scans.sums import added
+from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import MeanSums
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import ScoredColumns, ScoreSums
-from woe_spark.values.value_text import plain
 
 from .counting import Segment
 from .scores import ScoreMetrics
@@ -163,12 +161,14 @@ class GroupComparison:
         ratios = {row.name: row.approval_ratio for row in others if isinstance(row.approval_ratio, float)}
         if ratios:
             name = max(ratios, key=lambda name: abs(math.log(ratios[name] or 1e-300)))
-            return f"Against {reference}, approvals differ most for {name}, at {ratios[name]:.2f} times the rate."
+            size = f"{ratios[name]:.2f} times the rate"
+            return f"Against {reference}, approvals differ most for {name}, at {size}."
         gaps = {row.name: row.standardised_difference for row in others}
         sizes = {name: abs(gap) for name, gap in gaps.items() if isinstance(gap, float)}
         if sizes:
             name = max(sizes, key=sizes.__getitem__)
-            return f"Against {reference}, scores differ most for {name}, by {gaps[name]:+.2f} standard deviations."
+            size = f"{gaps[name]:+.2f} standard deviations"
+            return f"Against {reference}, scores differ most for {name}, by {size}."
         return f"No group can be compared with {reference}."
 
 
@@ -210,7 +210,7 @@ def compare_groups(
         row = GroupRow(
             group=values,
             is_reference=own is base,
-            rows=plain(weight),
+            rows=int_if_whole(weight),
             mean_score=own.scores.mean,
             approval_rate=_NO_CUTOFF if asked.cutoff is None else own.approval_rate,
             auc=scores.auc,
@@ -272,7 +272,9 @@ def _mean_variance(scores: MeanSums, dust: float) -> float:
     return scores.squared_spread / scores.by_weight.spread / scores.weight
 
 
-def _by_feature(own: GroupTotals, base: GroupTotals, features: list[str]) -> tuple[PointsGap, ...] | Undefined:
+def _by_feature(
+    own: GroupTotals, base: GroupTotals, features: list[str]
+) -> tuple[PointsGap, ...] | Undefined:
     if not features:
         return Undefined("the table has no <feature>_points columns")
     gaps = own.points / own.scores.weight - base.points / base.scores.weight

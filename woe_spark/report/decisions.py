@@ -232,7 +232,7 @@ def _grade_blocks(
         yield Text(f"The PDs cannot be recalibrated: {tests.log_odds_shift.reason}.")
     elif tests.log_odds_shift is not None:
         shift = show(tests.log_odds_shift, ".4f")
-        text = f"Recalibrating to a central rate of {tests.central_rate:.2%} adds {shift} to the log-odds of each PD"
+        text = f"Recalibrating to a mean of {tests.central_rate:.2%} adds {shift} to each PD's log-odds"
         if tests.points_shift is not None:
             text += f", which is {show(tests.points_shift, '.1f')} points. The card is not changed"
         yield Text(f"{text}.")
@@ -496,7 +496,8 @@ def _grade_terms(tests: GradeTests) -> dict[str, Words]:
         "among the grades. For a card, that test also allows for the error in its own PDs. The p-values in "
         "the tables take the PD as exact.",
         "Tests of a grade": "They are one-sided. Jeffreys' and the binomial test take rows as independent. "
-        f"Vasicek's allows for a common factor, with a correlation of {tests.correlation:g}, and so rejects less.",
+        f"Vasicek's allows for a common factor, with a correlation of {tests.correlation:g}, "
+        "and so rejects less.",
         "Tests of all grades": "Hosmer-Lemeshow's and Spiegelhalter's are two-sided. The first has a degree "
         "of freedom for each grade with rows, less two on training rows.",
         "Concentration": "Herfindahl's H is Σ share². The index, 1 + ln H / ln grades, runs from 0 for equal "

@@ -41,21 +41,22 @@ _MOST_MISTAKES = 15
 _SHOWN = Detail.TERMINAL | Detail.NOTEBOOK | Detail.PAGE
 
 _SCORE_TERMS = {
-    "AUC, Gini, KS": "AUC is the chance that an event outranks a non-event, ties counting half, with DeLong's "
-    "interval. Gini is 2 × AUC − 1. KS is the largest gap between the two classes' distributions.",
+    "AUC, Gini, KS": "AUC is the chance that an event outranks a non-event, ties counting half, with "
+    "DeLong's interval. Gini is 2 × AUC − 1. "
+    "KS is the largest gap between the two classes' distributions.",
     "AP": "Average precision: Σ (rise in recall × precision) over the distinct scores, not interpolated.",
     "Score bands": "They are of about equal size, the riskiest first, and ties stay in one band. Lift is a "
     "band's event rate over that of all rows. Curves join about 200 exact points; figures use every row.",
 }
 _CLASS_TERMS = {
-    "Precision, recall": "TP / (TP + FP) and TP / (TP + FN). F1 is 2TP / (2TP + FP + FN). Accuracy, precision "
-    "and recall have Wilson's intervals. Averages skip undefined classes.",
+    "Precision, recall": "TP / (TP + FP) and TP / (TP + FN). F1 is 2TP / (2TP + FP + FN). Accuracy, "
+    "precision and recall have Wilson's intervals. Averages skip undefined classes.",
     "Kappa": "(accuracy − chance) / (1 − chance), with the interval of Fleiss, Cohen and Everitt.",
     "Chance": "What the same predictions would get if they were dealt to the rows at random.",
 }
 _ERROR_TERMS = {
-    "RMSE, MAE": "The root of the mean squared error, and the mean absolute error. An error is predicted less "
-    "observed. Intervals are normal ones, and allow for sampling weights.",
+    "RMSE, MAE": "The root of the mean squared error, and the mean absolute error. An error is predicted "
+    "less observed. Intervals are normal ones, and allow for sampling weights.",
     "R²": "1 − mean squared error / the target's variance on the same rows.",
     "Gini": "The covariance of the target with the prediction's rank, over that with its own rank: 1 for a "
     "perfect order, 0 for a random one.",
@@ -380,9 +381,11 @@ def _score_blocks(view: _View) -> Iterator[Block]:
     yield _figures_table(view, samples)
     if isinstance(scores.curves, Curves):
         yield Charts(lambda: metric_charts.score_charts(samples, view.main))
-        text = "Dotted and dashed guides show a score without skill, or perfect calibration."
-        if not scores.calibration:
-            text = "Guides show a score without skill. Calibration is left out, as the scores are not all from 0 to 1."
+        text = "Grey guides show a score without skill"
+        if scores.calibration:
+            text += ", or perfect calibration."
+        else:
+            text += ". Calibration is left out, as the scores are not all from 0 to 1."
         yield Text(text, Detail.PAGE, "note")
     title = f"By band of score{of_sample(view.samples, view.main)}"
     yield from view.by_sample(lambda name: _gains_table(samples[name], title), "Gains")

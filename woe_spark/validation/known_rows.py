@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from woe_spark.binning.model import Feature
-from woe_spark.metrics.plans import KnownRows
+from woe_spark.metrics.evaluation import KnownRows
 from woe_spark.metrics.ranking import ClassWeights
 from woe_spark.scorecard.card import Card, Scaling, logistic
 from woe_spark.validation.drift.compare import Drift
@@ -27,7 +27,7 @@ def known_rows(card: Card, stability: Mapping[str, Drift]) -> KnownRows | None:
             math.fsum(one.events for one in seen), math.fsum(one.non_events for one in seen)
         )
     rows = round(sum(bands.rows) * sum(totals) / sum(trained))
-    return KnownRows(rows, totals, partial(_probability_at, bands, card.scaling))
+    return KnownRows(rows, ClassWeights(*totals[::-1]), partial(_probability_at, bands, card.scaling))
 
 
 def _probability_at(bands: Feature, scaling: Scaling, share: float) -> float:

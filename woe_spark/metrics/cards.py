@@ -15,7 +15,6 @@ from woe_spark.results import known
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card, Scaling, logistic
-from woe_spark.scorecard.design import CardScores
 from woe_spark.scorecard.distribution import (
     CARD_PROBABILITY,
     CARD_SCORE,
@@ -23,13 +22,13 @@ from woe_spark.scorecard.distribution import (
     ScoreSampler,
     card_columns,
 )
+from woe_spark.scorecard.passes import OF_WOE_CARD, CardScores
 from woe_spark.settings import EvaluateSettings, Settings, StrategySettings
 
 from .challenger import ComparedScore
 from .counting import PREDICTED_CLASS, EventsAtMost
 from .decisions import DecisionPlan, Decisions, Policy, assess_decisions, settle
 from .evaluation import KnownRows, evaluate_classes
-from .figures import OF_WOE_CARD
 from .groups import TermPoints
 from .ranking import ClassWeights
 from .result import Metrics
@@ -188,9 +187,7 @@ def _decide(
 
 def _with_shares(card: Card, train: Decisions) -> Card:
     """Adds the training rows' approval rate and share of each grade, to compare later rows with."""
-    if (
-        train.strategy and isinstance(train.strategy.chosen, CutoffRow) and hasattr(card, "approval_rate")
-    ):  # TEMPORARY
+    if train.strategy and isinstance(train.strategy.chosen, CutoffRow):  # TEMPORARY
         card = replace(card, approval_rate=round(train.strategy.chosen.approval_rate, 10))
     if card.grades and not card.grades.shares:
         card = replace(card, grades=replace(card.grades, shares=_shares(train)))

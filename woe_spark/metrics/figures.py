@@ -3,36 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns
 from woe_spark.results import plain_data
-from woe_spark.scans.aggregation import Step
-from woe_spark.scans.batch import Batch
-from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.design import CardScores
 
 Figures = dict[str, Any]
-OF_WOE_CARD = {SCORE: "_woe_spark_woe_score", PROBABILITY: "_woe_spark_woe_probability"}
-
-
-@dataclass(frozen=True)
-class WoeCardScores:
-    """The step that adds a second card's score and probability, under names of their own."""
-
-    card: Card
-    # It turns the packed columns into that card's bin numbers, which later steps do not see.
-    to_bins: Step
-
-    @property
-    def columns(self) -> list[str]:
-        return bin_columns(self.card.model.features)
-
-    @property
-    def adds(self) -> dict[str, str]:
-        return dict.fromkeys(OF_WOE_CARD.values(), "number")
-
-    def __call__(self, batch: Batch) -> Batch:
-        scored = CardScores(self.card)(self.to_bins(batch))
-        return batch.with_columns({new: scored[old] for old, new in OF_WOE_CARD.items()})
 
 
 class _Typed(dict):

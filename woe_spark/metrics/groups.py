@@ -96,7 +96,7 @@ class TermPoints:
         bins = packed_bins(batch, self.card.model.features)
         terms = zip(self.adds, self.card.terms, self.card.points, strict=True)
         return batch.with_columns(
-            {name: pa.array(np.array(points, float)[term.cells(bins)]) for name, term, points in terms}
+            {name: pa.array(np.array(points, float)[term.entries(bins)]) for name, term, points in terms}
         )
 
 

@@ -10,7 +10,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 
 from woe_spark.api.evaluation import evaluate_matrix
-from woe_spark.metrics.verdict import percent
+from woe_spark.metrics.wording import percent
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

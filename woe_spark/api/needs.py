@@ -11,8 +11,8 @@ from woe_spark.binning.screening import features_among
 from woe_spark.binning.spec import check_evaluate, special_words
 from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
-from woe_spark.metrics.assess import columns_of
 from woe_spark.metrics.decisions import columns as decided
+from woe_spark.metrics.evaluation import evaluated_columns
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.settings import FitSettings, Settings
 from woe_spark.values.needs import Needs
@@ -83,7 +83,7 @@ def to_apply(model: BinnedModel, target: Target | None = None, also: Collection[
 def to_evaluate(target: Target, settings: Settings) -> Needs:
     """Fails on settings that make no evaluation."""
     check_evaluate(target, settings)
-    asked, columns = settings.evaluate, columns_of(target, settings.evaluate)
+    asked, columns = settings.evaluate, evaluated_columns(target, settings.evaluate)
     decided.asks_for_decisions(settings)
     amount = columns.prediction if not KINDS[target.kind].holds_labels else None
     labels = {name for name in (*_labels(target), columns.prediction) if name is not None and name != amount}

@@ -10,7 +10,7 @@ from woe_spark.binning.spec import check_run
 from woe_spark.deploy.python_file import RowScorer
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.locations import PathLike
-from woe_spark.metrics.decisions.columns import carried_columns
+from woe_spark.metrics.decisions import carried_columns
 from woe_spark.redaction import redacting
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.carried import Sections, carried_over, handed_on
@@ -21,9 +21,9 @@ from woe_spark.settings import FitSettings, ScoreSettings, Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.validation.samples import validate
-from woe_spark.workflows.evaluate import require_decision_columns
 
 from . import needs
+from .evaluation import require_decision_columns
 from .export import ExportFormat, export
 from .job import Job, Options
 from .model import Model, fit_in

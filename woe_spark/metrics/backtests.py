@@ -15,8 +15,8 @@ from woe_spark.results import OPTIONAL, Figure, Undefined, quotient, written
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scans.feature_types import int_if_whole, natural
+from woe_spark.scorecard.card import GradeScale
 from woe_spark.scorecard.distribution import ScoreSums
-from woe_spark.scorecard.grade_scale import GradeScale
 
 from . import pd_tests
 from .grades import SumsByGrade

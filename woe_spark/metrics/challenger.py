@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.weights import is_sampled
+from woe_spark.binning.target import is_sampled
 from woe_spark.results import HIDDEN, Figure, Interval, Undefined, quotient, written
 from woe_spark.scans.aggregation import KeyedRows, Scannable, Sum
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import ONE_CLASS, PlacementSums, placements
 from woe_spark.scorecard.distribution import (
     BandCounter,
@@ -28,7 +29,6 @@ from woe_spark.scorecard.ranges import (
     run_starts,
     sample_edges,
 )
-from woe_spark.values.value_text import plain
 
 from .significance import upper_tail, wald
 from .strategy import CutoffSearch, first_reaching
@@ -81,17 +81,17 @@ class SwapSet:
         swapped_in = weights[0, 1]
         swapped_out = weights[1, 0]
         return cls(
-            cutoff=plain(cutoff),
-            challenger_cutoff=plain(challenger_cutoff),
+            cutoff=int_if_whole(cutoff),
+            challenger_cutoff=int_if_whole(challenger_cutoff),
             approval_rate=float(by_champion.sum() / weights.sum()),
             challenger_approval_rate=float(by_challenger.sum() / weights.sum()),
             event_rate=quotient(by_champion[1], by_champion.sum(), "it approves no row"),
             challenger_event_rate=quotient(by_challenger[1], by_challenger.sum(), "it approves no row"),
-            swapped_in=plain(swapped_in.sum()),
-            swapped_in_events=plain(swapped_in[1]),
+            swapped_in=int_if_whole(swapped_in.sum()),
+            swapped_in_events=int_if_whole(swapped_in[1]),
             swapped_in_event_rate=quotient(swapped_in[1], swapped_in.sum(), "no row is swapped"),
-            swapped_out=plain(swapped_out.sum()),
-            swapped_out_events=plain(swapped_out[1]),
+            swapped_out=int_if_whole(swapped_out.sum()),
+            swapped_out_events=int_if_whole(swapped_out[1]),
             swapped_out_event_rate=quotient(swapped_out[1], swapped_out.sum(), "no row is swapped"),
         )
 
@@ -177,7 +177,9 @@ def paired_test(
     samples = dict(zip(columns, found, strict=True))
     used = int(bands.sums.rows.sum())
     why = ONE_CLASS if used else Undefined("no row has both scores")
-    test = PairedTest(champion.name, challenger.name, used, all_rows - used, (), why, why, why, why, confidence)
+    test = PairedTest(
+        champion.name, challenger.name, used, all_rows - used, (), why, why, why, why, confidence
+    )
     if not used:
         return test
 
@@ -200,7 +202,9 @@ def paired_test(
         else:
             swaps.append(SwapSet.of(other.sign * theirs, scored.score.sign * own, weights.swapaxes(0, 1)))
     test = replace(test, swaps=tuple(swaps))
-    return _with_aucs(test, placed[0], bands.sums.rows_by_class, first == champion.ranking) if placed else test
+    return (
+        _with_aucs(test, placed[0], bands.sums.rows_by_class, first == champion.ranking) if placed else test
+    )
 
 
 def _with_aucs(

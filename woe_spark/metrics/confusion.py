@@ -22,7 +22,7 @@ from woe_spark.results import (
 )
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 from .labels import Classes
 from .significance import wald, wilson
@@ -77,12 +77,12 @@ class ClassMetrics:
     @written
     def actual(self) -> float:
         """The weight of the rows of this class."""
-        return plain(self.hits.true_positives + self.hits.false_negatives)
+        return int_if_whole(self.hits.true_positives + self.hits.false_negatives)
 
     @written
     def predicted(self) -> float:
         """The weight of the rows that are predicted to be of it."""
-        return plain(self.hits.true_positives + self.hits.false_positives)
+        return int_if_whole(self.hits.true_positives + self.hits.false_positives)
 
     @property
     def share(self) -> float:
@@ -248,7 +248,7 @@ class Confusion:
 
     @written
     def confusion_matrix(self) -> list[list[float]]:
-        return [[plain(weight) for weight in row] for row in self.matrix.tolist()]
+        return [[int_if_whole(weight) for weight in row] for row in self.matrix.tolist()]
 
     @written
     def squared_weights(self) -> list[list[float]] | None:

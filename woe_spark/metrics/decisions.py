@@ -9,9 +9,8 @@ from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import HIDDEN, OPTIONAL, Figure, Undefined, known
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scorecard.card import Scaling
+from woe_spark.scorecard.card import GradeScale, Scaling
 from woe_spark.scorecard.distribution import ScoreColumn, ScoredColumns, ScoreDistribution, ScoreSample
-from woe_spark.scorecard.grade_scale import GradeScale
 from woe_spark.settings import EvaluateSettings, GradeSettings, Settings, StrategySettings
 
 from .backtests import AucTest, GradeTests, Grading, backtest_grades, recalibrated, with_bounds

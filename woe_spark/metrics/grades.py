@@ -17,8 +17,8 @@ from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.batch import Batch, numbers
 from woe_spark.scans.evidence import unit_weights
 from woe_spark.scans.feature_types import int_if_whole
+from woe_spark.scorecard.card import GradeScale
 from woe_spark.scorecard.distribution import ScoredColumns, ScoreDistribution, ScoreSums
-from woe_spark.scorecard.grade_scale import GradeScale
 
 from .counting import coded
 from .significance import critical_z

@@ -6,7 +6,7 @@ from typing import Any
 
 from woe_spark.binning.target import Target, label_key
 from woe_spark.errors import DataError, SettingsError, listing
-from woe_spark.values.value_text import natural, parse_number, value_text
+from woe_spark.scans.feature_types import natural, parse_number, value_text
 
 # A numeric prediction is a score if more values than this, and than the target has, are not in the target.
 _MAX_UNKNOWN_LABELS = 20

@@ -10,13 +10,12 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.labels import LabelCounts
-from woe_spark.binning.counting.outcomes import NULL_TARGET, ZERO_WEIGHT
-from woe_spark.binning.target import RowCounts
+from woe_spark.binning.counts import LabelCounts
+from woe_spark.binning.target import NULL_TARGET, ZERO_WEIGHT, RowCounts
 from woe_spark.results import HIDDEN, Baseline, Figure, Interval, Undefined, metric, written
+from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.scan import Grouping
-from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.error_sums import ONE_VALUE, ErrorSums, rank_covariance, totals_of
 
 from .counting import NULL_PREDICTION, coded, combinations

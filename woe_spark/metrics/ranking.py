@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.weights import is_sampled
-from woe_spark.binning.target import EVENT, UNLABELLED, Target
+from woe_spark.binning.kinds import EVENT, UNLABELLED
+from woe_spark.binning.target import Target, is_sampled
+from woe_spark.scans.aggregation import added
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
-from woe_spark.scans.sums import added
 from woe_spark.scorecard.auc import AucSums
 from woe_spark.scorecard.ranges import OverRanges, ScoreEntries, ScoreRange, run_starts
 

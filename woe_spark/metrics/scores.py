@@ -10,8 +10,8 @@ import numpy as np
 from woe_spark.results import HIDDEN, Baseline, Figure, Interval, Undefined, metric, quotient, written
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.evidence import effective_rows
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import ONE_CLASS
-from woe_spark.values.value_text import plain
 
 from .confusion import Confusion
 from .labels import Classes
@@ -105,11 +105,11 @@ class ScoreMetrics:
 
     @written
     def events(self) -> float:
-        return plain(self.ranking.totals.events)
+        return int_if_whole(self.ranking.totals.events)
 
     @written
     def non_events(self) -> float:
-        return plain(self.ranking.totals.non_events)
+        return int_if_whole(self.ranking.totals.non_events)
 
     @written
     def event_rate(self) -> float:
@@ -176,7 +176,9 @@ class ScoreMetrics:
         expected = self._by_band(curve.expected_events)
         evidence = effective_rows(weights, squares, expected / self._by_band(curve.flagged))
         return tuple(
-            CalibrationBand(one.band, one.count, one.events, due, due / one.count, one.event_rate, plain(rows))
+            CalibrationBand(
+                one.band, one.count, one.events, due, due / one.count, one.event_rate, int_if_whole(rows)
+            )
             for one, due, rows in zip(self.gains, expected.tolist(), evidence.tolist(), strict=True)
         )
 
@@ -274,9 +276,9 @@ class ScoreMetrics:
             band=position + 1,
             lower=lower,
             upper=upper,
-            count=plain(events + non_events),
-            non_events=plain(non_events),
-            events=plain(events),
+            count=int_if_whole(events + non_events),
+            non_events=int_if_whole(non_events),
+            events=int_if_whole(events),
             event_rate=rate,
             lift=rate / self.event_rate if self.events else None,
             cumulative_share=share,

@@ -11,6 +11,7 @@ from woe_spark.results import OPTIONAL, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.distribution import (
     BandCounter,
     ScoredColumns,
@@ -19,7 +20,6 @@ from woe_spark.scorecard.distribution import (
     ScoreSums,
 )
 from woe_spark.scorecard.ranges import OverRanges, ScoreEntries, ScoreRange, sample_edges
-from woe_spark.values.value_text import plain
 
 from .significance import ROUNDING
 from .wording import money, percent, short_threshold
@@ -251,16 +251,16 @@ def _cutoff_row(
         return quotient(float(part), float(whole), reason)
 
     row = CutoffRow(
-        cutoff=plain(scored.score.sign * safety),
-        approved=plain(float(approved.weights)),
+        cutoff=int_if_whole(scored.score.sign * safety),
+        approved=int_if_whole(float(approved.weights)),
         approval_rate=float(approved.weights / everyone.weights),
-        events=plain(float(approved.events)),
+        events=int_if_whole(float(approved.events)),
         event_rate=share(approved.events, approved.weights, "it approves no row"),
         marginal_event_rate=share(margin.events, margin.weights, "it approves no further row"),
     )
     if settings.gain and settings.loss:
         profit = settings.gain * approved.non_event_amount - settings.loss * approved.event_amount
-        row = replace(row, profit=plain(float(profit)))
+        row = replace(row, profit=int_if_whole(float(profit)))
         if scored.probability:
             at_stake = (settings.gain + settings.loss) * approved.expected_amount
             row = replace(row, expected_profit=float(settings.gain * approved.amount - at_stake))
@@ -268,7 +268,7 @@ def _cutoff_row(
         return row
     return replace(
         row,
-        approved_amount=plain(float(approved.amount)),
+        approved_amount=int_if_whole(float(approved.amount)),
         approval_rate_by_amount=share(approved.amount, everyone.amount, "all amounts are 0"),
         event_rate_by_amount=share(approved.event_amount, approved.amount, "it approves no amount"),
         marginal_event_rate_by_amount=share(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
-from woe_spark.values.value_text import plain
+from woe_spark.scans.feature_types import int_if_whole
 
 _THRESHOLD_DIGITS = 6
 # A card's cut-offs have up to three digits before the point and six after it, and are written in full.
@@ -33,13 +33,13 @@ def short_threshold(score: float, takes_higher: bool) -> float:
 
     Digits are counted from 0 or from 1, whichever is nearer, as probabilities crowd towards both.
     """
-    exact = Decimal(repr(plain(score)))
+    exact = Decimal(repr(int_if_whole(score)))
     if len(exact.normalize().as_tuple().digits) <= _MOST_EXACT_DIGITS or abs(score) >= 1e9:
-        return plain(score)
+        return int_if_whole(score)
     size = min(abs(score), abs(1 - score))
     decimals = max(_THRESHOLD_DIGITS - 1 - math.floor(math.log10(size)), 3)
     rounding = ROUND_FLOOR if takes_higher else ROUND_CEILING
-    return plain(float(exact.quantize(Decimal(10) ** -decimals, rounding)))
+    return int_if_whole(float(exact.quantize(Decimal(10) ** -decimals, rounding)))
 
 
 def segment_name(values: Mapping[str, str | None]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from woe_spark.metrics.figures import Figures
-from woe_spark.metrics.segments import segment_name
+from woe_spark.metrics.wording import segment_name
 
 from .formats import interval
 

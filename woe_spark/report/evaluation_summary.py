@@ -7,8 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from woe_spark.metrics.figures import Figures
-from woe_spark.metrics.segments import segment_name
-from woe_spark.metrics.verdict import percent
+from woe_spark.metrics.wording import percent, segment_name
 
 from .decision_summary import decision_blocks
 from .decision_tables import has_decision

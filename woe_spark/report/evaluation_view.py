@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from woe_spark.metrics.figures import Figures
-from woe_spark.metrics.segments import segment_name
+from woe_spark.metrics.wording import segment_name
 from woe_spark.results import Document
 from woe_spark.scans.feature_types import int_if_whole
 

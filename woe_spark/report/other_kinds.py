@@ -5,7 +5,7 @@ from typing import Any
 
 from woe_spark.binning.model import ClassModel, MeanModel, bin_records, feature_records
 from woe_spark.metrics.figures import Figures
-from woe_spark.metrics.segments import segment_name
+from woe_spark.metrics.wording import segment_name
 from woe_spark.results import Document
 from woe_spark.scorecard.tables import held_values
 

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from woe_spark.metrics.verdict import percent
+from woe_spark.metrics.wording import percent
 
 from . import formats, joint_view
 

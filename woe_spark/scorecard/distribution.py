@@ -12,19 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import Labelled, Outcomes
-from woe_spark.binning.counting.packed import PROBABILITY, SCORE
-from woe_spark.binning.target import EVENT, NON_EVENT, UNLABELLED, Target
+from woe_spark.binning.bins import PROBABILITY, SCORE
+from woe_spark.binning.kinds import EVENT, NON_EVENT, UNLABELLED, Outcomes
+from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.errors import DataError
 from woe_spark.results import Figure
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Sum, sum_by_code, sum_by_key
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
 from woe_spark.scans.evidence import Binomial, class_rows
-from woe_spark.scans.hashing import hash_words, seeds
-from woe_spark.scans.sums import sum_by_code, sum_by_key
+from woe_spark.scans.samples import hash_words, seeds
 
 from .auc import auc_with_error
 

@@ -8,10 +8,8 @@ from woe_spark.binning.bins import PROBABILITY
 from woe_spark.binning.model import WoeModel
 from woe_spark.binning.target import Target, UsedRows
 from woe_spark.errors import DataError
-from woe_spark.metrics.assess import assess_beside
-from woe_spark.metrics.decisions.card import CardDecisions
-from woe_spark.metrics.figures import Figures
-from woe_spark.metrics.plans import KnownRows
+from woe_spark.metrics.evaluation import KnownRows
+from woe_spark.metrics.figures import CardDecisions, Figures, assess_beside
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import AdditiveTable, Card

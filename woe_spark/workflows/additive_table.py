@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from woe_spark.api.evaluation import measure_errors
 from woe_spark.binning.target import UsedRows
 from woe_spark.errors import DataError
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
@@ -10,8 +11,6 @@ from woe_spark.scorecard.fitting import Candidates, fit_card
 from woe_spark.scorecard.passes import PREDICTION, CardScores
 from woe_spark.validation.drift.other_kinds import OtherStabilityCounter
 from woe_spark.validation.results import SampleResult
-
-from .evaluate import measure_errors
 
 
 @dataclass(frozen=True)

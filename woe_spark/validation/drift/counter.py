@@ -10,7 +10,7 @@ from woe_spark.binning.bins import PROBABILITY, SCORE, bin_columns
 from woe_spark.binning.kinds import EVENT, NON_EVENT, Outcomes
 from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Labelled, Target
-from woe_spark.metrics.placements import weighted_auc
+from woe_spark.metrics.former import weighted_auc
 from woe_spark.results import Figure
 from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats, Integers

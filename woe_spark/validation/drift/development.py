@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.binning.model import Feature
 from woe_spark.binning.target import is_sampled
 from woe_spark.binning.woe import gini_and_ks
-from woe_spark.metrics.placements import weighted_auc
+from woe_spark.metrics.former import weighted_auc
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.evidence import Binomial, class_rows, effective_rows, tilted
 from woe_spark.scorecard.card import AdditiveTable, Card

@@ -4,15 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from woe_spark.metrics.backtests import AucTest, GradeTests, grade_tests
+from woe_spark.metrics.grades import SumsByGrade
 from woe_spark.results import OPTIONAL, Undefined
 from woe_spark.scorecard.card import Card
 from woe_spark.validation.drift.counter import MIN_CLASS_ROWS, Observed, ScoreCounts
 from woe_spark.validation.drift.development import Development, PdError
 from woe_spark.validation.drift.sampling import fall_level
-
-from woe_spark.metrics.decisions.backtests import AucTest
-from woe_spark.metrics.decisions.grade_sums import SumsByGrade
-from woe_spark.metrics.decisions.grades import GradeTests, grade_tests
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.model import WoeModel
 from woe_spark.binning.target import OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
-from woe_spark.metrics.decisions.card_steps import card_columns
-from woe_spark.metrics.decisions.grade_sums import GradeSums, SumsByGrade
+from woe_spark.metrics.grades import GradeSums, SumsByGrade
 from woe_spark.results import INLINE, OPTIONAL, Document, plain_data
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.distribution import card_columns
 
 from .compare import Drift, compare_feature, compare_scores
 from .counter import BinCounter, Observed, ScoreCounter, ScoreCounts

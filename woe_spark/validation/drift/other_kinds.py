@@ -18,7 +18,7 @@ from woe_spark.binning.kinds import Continuous, Multiclass
 from woe_spark.binning.model import ClassFeature, ClassModel, Feature, MeanFeature, MeanModel
 from woe_spark.binning.target import ZERO_WEIGHT, RowCounts, Target, used_rows
 from woe_spark.binning.woe import ratio
-from woe_spark.metrics.accuracy import figures_of
+from woe_spark.metrics.former import figures_of
 from woe_spark.results import INLINE
 from woe_spark.scans.aggregation import Aggregation, Step
 from woe_spark.scans.arrays import Floats

@@ -119,6 +119,7 @@ def test_a_driver_killed_while_it_writes_leaves_the_old_output_whole(loans, tmp_
     command = [sys.executable, "-m", "woe_spark"]
     call(*command, "fit", "--input", loans, "--target", "bad", "--output", "out", "--no-report", cwd=tmp_path)
     transform = [*command, "transform", "--model", "out/model.json", "--input", loans, "--output", "encoded"]
+    transform += ["--engine", "spark"]
     call(*transform, "--filter", "id < 100", cwd=tmp_path)
     before = snapshot()
 
@@ -144,8 +145,8 @@ def test_a_driver_killed_while_it_writes_leaves_the_old_output_whole(loans, tmp_
     assert {path.name for path in tmp_path.iterdir()} == {"out", "encoded"}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_command_runs_the_main_job_quietly(source, dist, loans, tmp_path):
+@pytest.mark.parametrize(("source", "engine"), [("wheel", "spark"), ("git", "local")])
+def test_the_installed_command_runs_the_main_job_quietly(source, engine, dist, loans, tmp_path):
     """With the newest dependencies that a plain install brings, not the locked ones."""
     requirement = next(dist.glob("*.whl")) if source == "wheel" else f"woe_spark @ git+{ROOT.as_uri()}"
     command = environment_with(tmp_path / "venv", requirement) / "woe-spark"
@@ -154,7 +155,7 @@ def test_the_installed_command_runs_the_main_job_quietly(source, dist, loans, tm
         f"transform --model out/model.json --input {loans} --output out/encoded",
         "evaluate --input out/encoded --target bad --prediction guess --output evaluation",
     ]:
-        result = call(command, *line.split(), cwd=tmp_path)
+        result = call(command, *line.split(), "--engine", engine, cwd=tmp_path)
         assert all(" INFO " in row or " WARNING " in row for row in result.stderr.splitlines()), result.stderr
         # Python's warnings go to the log. In a notebook they would show at every call.
         log = json.loads((tmp_path / line.split()[-1] / "_run.json").read_text())["log"]

@@ -15,8 +15,6 @@ import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.cli import main
 
-pytestmark = pytest.mark.cluster
-
 DAYS = range(1, 29)
 LATE, DEAD, RENAMED, DOUBLES, TEXT, CORRECTED, KILLED = 4, 7, 10, 13, 16, 19, 22
 # Upstream loses these days, and delivers them at the end of the month.
@@ -75,14 +73,17 @@ def read(folder):
     return pd.read_parquet(folder).sort_values("id", ignore_index=True)
 
 
-def test_after_the_reruns_a_bad_month_equals_one_clean_job(spark, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.cluster)])
+def test_after_the_reruns_a_bad_month_equals_one_clean_job(engine, request, tmp_path, monkeypatch, capsys):
+    if engine == "spark":
+        request.getfixturevalue("spark")
     monkeypatch.chdir(tmp_path)
     training = book(3000, 0)
     ws.fit_scorecard(training, ws.fit(training, "y", include=["debt", "grade"])).save("card.json")
 
     def command(line, code):
         with pytest.raises(SystemExit) as ended:
-            main(shlex.split(line))
+            main([*shlex.split(line), "--engine", engine])
         message = " ".join(capsys.readouterr().err.split())
         assert (ended.value.code, "Traceback" in message) == (code, False), f"{line}: {message}"
         return message
@@ -127,7 +128,7 @@ def test_after_the_reruns_a_bad_month_equals_one_clean_job(spark, tmp_path, monk
             score(3)
         if day == KILLED:
             deliver(5, good(5)[:60])
-            line = shlex.split(f"{SCORE} --output scored --partition {name(5)}")
+            line = shlex.split(f"{SCORE} --output scored --partition {name(5)} --engine {engine}")
             job = [sys.executable, "-c", KILLED_WHILE_PUBLISHING, *line]
             assert subprocess.run(job, start_new_session=True, timeout=600).returncode == -signal.SIGKILL
             assert not Path("scored/_run.json").exists()

@@ -17,7 +17,7 @@ def command(spark, tmp_path, monkeypatch, capsys):
 
     def call(line, code=0):
         with pytest.raises(SystemExit) as ended:
-            main(shlex.split(line))
+            main([*shlex.split(line), "--engine", "spark"])
         printed = capsys.readouterr()
         assert ended.value.code == code, printed.err
         return " ".join((printed.out + printed.err).split())

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -18,16 +19,18 @@ import woe_spark as ws
 from tests import s3_server
 from tests.api.loans import loans
 from woe_spark.errors import SettingsError
+from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.publish import Staging, publishing
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.run_outputs import published
 
 pytestmark = pytest.mark.portable
 
 KILLED_WHILE_PUBLISHING = """
 import os, signal, sys
 from s3fs import S3FileSystem
+from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.publish import Staging, publishing
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.outputs import published
 
 async def copy_then_die(fs, source, target, copy=S3FileSystem._cp_file, **options):
     await copy(fs, source, target, **options)
@@ -35,7 +38,8 @@ async def copy_then_die(fs, source, target, copy=S3FileSystem._cp_file, **option
         os.kill(os.getpid(), signal.SIGKILL)
 
 S3FileSystem._cp_file = copy_then_die
-with published(sys.argv[1], RunRecord(command="fit")) as folder:
+folder = Staging(OutputFolder(sys.argv[1]))
+with publishing(folder, RunRecord(command="fit")):
     folder.write("a", "new")
     folder.write("b", "new")
 """
@@ -56,8 +60,15 @@ def mark_folder(s3, folder):
     s3.call_s3("put_object", Bucket=bucket, Key=f"{key}/", Body=b"")
 
 
+@contextmanager
+def published(uri):
+    folder = Staging(OutputFolder(uri))
+    with publishing(folder, RunRecord(command="fit")):
+        yield folder
+
+
 def publish(uri, **files):
-    with published(uri, RunRecord(command="fit")) as folder:
+    with published(uri) as folder:
         for name, content in files.items():
             folder.write(name, content)
 
@@ -112,7 +123,7 @@ def test_parquet_is_read_by_the_tasks_and_a_killed_job_leaves_the_output_whole(
     stall = "IF(id < 2999, true, reflect('java.lang.Thread', 'sleep', 300000L) IS NULL)"
     options = [f"--conf {key}={value}" for key, value in s3_server.SPARK_SETTINGS.items()]
     environment = os.environ | {"PYSPARK_SUBMIT_ARGS": f"--master local[2] {' '.join(options)} pyspark-shell"}
-    job = [sys.executable, "-m", "woe_spark", *shlex.split(line), "--filter", stall]
+    job = [sys.executable, "-m", "woe_spark", *shlex.split(line), "--filter", stall, "--engine", "spark"]
     with subprocess.Popen(job, env=environment, start_new_session=True) as driver:
         try:
             deadline = time.monotonic() + 300
@@ -145,15 +156,17 @@ def test_the_next_run_undoes_a_publish_that_was_killed(s3, bucket):
     assert killed.returncode == -signal.SIGKILL
     assert not {"c", "_run.json"} & set(objects(s3, f"{bucket}/out"))
 
-    with pytest.raises(ZeroDivisionError), published(f"{bucket}/out", RunRecord(command="fit")):
+    with pytest.raises(ZeroDivisionError), published(f"{bucket}/out"):
         raise ZeroDivisionError
-    assert objects(s3, f"{bucket}/out") == before
+    after = objects(s3, f"{bucket}/out")
+    assert b"ZeroDivisionError" in after.pop("_last.run.json")
+    assert after == before
 
 
 def test_a_folder_marker_is_no_foreign_file_and_a_name_is_no_glob(s3, bucket):
     out = f"{bucket}/a b[1]"
     mark_folder(s3, out)
-    with published(out, RunRecord(command="fit")) as folder:
+    with published(out) as folder:
         folder.write("b", "old")
         # Hadoop leaves such markers among the staged files.
         mark_folder(s3, folder.location("_temporary/0"))

@@ -1,12 +1,12 @@
-"""Every command in turn, as a user types it, but on the shared SparkSession."""
+"""The commands on the shared SparkSession, and that the local engine writes what Spark does."""
 
 import json
 import shlex
+from pathlib import Path
 
-import duckdb
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
-from pytest import approx
 
 import woe_spark as ws
 from tests.api.loans import loans
@@ -21,9 +21,7 @@ def command(spark, tmp_path, monkeypatch, capsys):
     def call(line, code=0):
         with pytest.raises(SystemExit) as ended:
             main(shlex.split(line))
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
-        return printed.out + printed.err * (not line.startswith("export"))
+        assert ended.value.code == code, capsys.readouterr().err
 
     return call
 
@@ -33,47 +31,86 @@ def read_json(path):
         return json.load(file)
 
 
-def test_fit_then_rebin_transform_and_a_card_on_those_bins(command):
-    command("fit --input loans.parquet --target y --exclude id --output fit --no-report")
-    command("rebin --counts fit/counts.parquet --set overrides.x0.cuts=[0] --output two --no-report")
-    command("transform --model two/model.json --input loans.parquet --output encoded")
-    bins, encoded = pd.read_csv("two/bins.csv").query("feature == 'x0'"), pd.read_parquet("encoded")
-    assert encoded.groupby(encoded.x0 >= 0).x0_woe.mean().tolist() == approx(bins.woe[:2].tolist())
-
-    printed = command("run --input loans.parquet --target y --bins two/model.json --output card --no-report")
-    assert pd.read_csv("card/scorecard.csv").query("feature == 'x0'").bin.tolist() == bins.bin.tolist()
-    assert "If they saw the holdout" in " ".join(printed.split())
-
-
 @pytest.mark.portable
 @pytest.mark.parametrize("job", ["transform --set transform.keys=id", "score"])
 def test_rows_in_bins_that_training_left_empty_are_counted_while_writing(command, job):
     rows = pd.read_parquet("loans.parquet")
     ws.fit_scorecard(rows, ws.fit(rows, "y", exclude="id")).save("card.json")
     rows.assign(x0=rows.x0.mask(rows.index < 600), x1=rows.x1.mask(rows.index < 5)).to_parquet("new.parquet")
-    command(f"{job} --model card.json --input new.parquet --output out --set output.record=record.json")
-    record = read_json("record.json")
+    command(f"{job} --model card.json --input new.parquet --engine spark --output out")
+    record = read_json("out/_run.json")
     assert record["rows_in_thin_bins"] == {"x0": 600, "x1": 5}
     [warning] = record["warnings"]
     assert warning.startswith("600 rows (20.0%) fall in bins of 'x0'")
     assert not any("thin" in name for name in pd.read_parquet("out"))
 
 
-def test_run_then_score_export_evaluate_and_monitor(command):
-    command("run --input loans.parquet --target y --set split.keys=id --output card")
-    command("score --model card/scorecard.json --input loans.parquet --output scored")
-    scored = pd.read_parquet("scored").sort_values("id")
+def files_of(folder):
+    """All but the records of the run, which hold its times."""
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name[0] not in "_."}
 
-    query = command("export --model card/scorecard.json --dialect duckdb --table loans")
-    in_sql = duckdb.connect().register("loans", pd.read_parquet("loans.parquet")).execute(query).df()
-    assert in_sql.sort_values("id").score.tolist() == scored.score.tolist()
 
-    command("evaluate --input scored --target y --score score --higher-is-safer --output eval --no-report")
-    command("monitor --model card/scorecard.json --input loans.parquet --output same --no-report")
-    watched = read_json("same/monitor.json")
-    assert watched["score"]["gini"] == approx(read_json("eval/metrics.json")["gini"])
-    assert watched["tripped"] == []
+def assert_engines_agree(command, source, target):
+    for engine in ("spark", "local"):
+        on = f"{source} --engine {engine}"
+        command(f"run {on} {target} --output {engine}/card")
+        command(f"score --model {engine}/card/scorecard.json {on} --output {engine}/scored")
+        command(f"monitor --model {engine}/card/scorecard.json {on} --output {engine}/drift")
+        assert read_json(f"{engine}/scored/_run.json")["engine"] == engine
+    for folder in ("card", "drift"):
+        on_spark = files_of(f"spark/{folder}")
+        local = files_of(f"local/{folder}")
+        assert local.keys() == on_spark.keys()
+        assert [name for name in local if local[name] != on_spark[name]] == []
+    # Each engine's writer lays out its Parquet files in its own way, so they are compared as tables.
+    on_spark = pq.read_table("spark/scored")
+    local = pq.read_table("local/scored")
+    assert local.schema.types == on_spark.schema.types
+    order = [(name, "ascending") for name in local.schema.names]
+    assert local.sort_by(order).to_pylist() == on_spark.sort_by(order).to_pylist()
 
-    line = "monitor --model card/scorecard.json --input loans.parquet --filter 'x0 > 0' --max-psi 0.25"
-    assert "x0" in command(f"{line} --output shifted --no-report", code=3)
-    assert read_json("shifted/monitor.json")["features"]["x0"]["psi"] > 0.25
+
+@pytest.fixture
+def in_utc(spark):
+    """As a command sets up a session of its own."""
+    before = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "UTC")
+    yield
+    spark.conf.set("spark.sql.session.timeZone", before)
+
+
+@pytest.mark.portable
+def test_both_engines_write_the_same_files(command):
+    assert_engines_agree(command, "--input loans.parquet --filter 'x2 > -2'", "--target y --exclude id")
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.cluster)
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "target"),
+    [
+        ("hmeq", "", "BAD"),
+        slow("titanic_train", "", "Survived"),
+        slow("ibm_hr_attrition", "", "Attrition --event Yes"),
+        slow("german_credit", "", "creditability --event bad"),
+        slow("telco_churn", "", "Churn --event Yes"),
+        slow("bank-full", "", "y --event yes"),
+        slow("breast_cancer", "", "target"),
+        slow("taiwan_default_two_headers", "--set input.skip_rows=1", "'default payment next month'"),
+        slow(
+            "berlin_accidents_2019",
+            "--encoding cp1252 --set 'input.null_values=Hellersdorfer Promenade'",
+            "IstRad",
+        ),
+        slow(
+            "tokyo_2021_car_breakins_cp932",
+            "--encoding cp932 --set binning.special=不明",
+            "現金被害の有無 --event あり",
+        ),
+        slow("winequality-white", "", "quality --kind continuous"),
+    ],
+)
+def test_both_engines_agree_on_public_tables(command, in_utc, data, file, flags, target):
+    assert_engines_agree(command, f"--input {data / file}.csv {flags}", f"--target {target}")

@@ -8,12 +8,13 @@ from woe_spark.binning.counts import Counts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates
 from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
-from woe_spark.metrics.decisions import compared_columns
+from woe_spark.metrics.decisions.columns import compared_columns
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.carried import to_store
+from woe_spark.scorecard.fitting import fit_card, settings_for_bins
+from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.reject_filter import rejects_of
-from woe_spark.scorecard.rejects import infer
 from woe_spark.settings import Settings
 from woe_spark.validation.columns import column_results, set_aside_columns
 from woe_spark.validation.findings import findings
@@ -23,9 +24,7 @@ from woe_spark.validation.results import Finding, SampleValidation, Validation
 from woe_spark.validation.samples import stability_of, validate, with_holdout
 from woe_spark.validation.table_findings import table_columns, table_findings
 
-from . import cards
 from .additive_table import TableRun, build_and_validate
-from .cards import summarise, with_reasons
 from .documentation import data_record, period_warnings
 from .scans import Counted, Packed, Read, Scans
 
@@ -55,7 +54,7 @@ def run(
             counted = scans.count()
             noted += map(Finding, counted.warnings)
             fit = bin_counts(
-                scans.train, counted.train, cards.for_binning(scans.fitting, settings.scorecard), bins
+                scans.train, counted.train, settings_for_bins(scans.fitting, settings.scorecard), bins
             )
             fit = without_dates(fit, {*settings.features.include, *settings.selection.keep})
         with stage("Packing"):
@@ -76,40 +75,31 @@ class _Scanned:
 def _scorecard(scanned: _Scanned, settings: Settings, stage: Stage, noted: list[Finding]) -> Run:
     scans, counted, packed, model = scanned.scans, scanned.counted, scanned.packed, scanned.fit.model
     assert isinstance(model, WoeModel)
-    rows, cells = packed.with_rejects, packed.cells
+    rows, candidates = packed.with_rejects, packed.candidates
 
     with stage("Selecting and regressing"):
-        candidates = model.only(one.name for one in cells)
-        samples = cards.on_bins(rows, cells, candidates)
         stability = {
-            name: stability_of(samples[name], candidates, name) for name in packed.samples if name != TRAIN
+            name: stability_of(candidates.on_bins(rows[name]), candidates.model, name)
+            for name in packed.samples
+            if name != TRAIN
         }
-        # Selection gets the PSI alone, which no row's class can move. An uneven split would swamp it.
         psi = {} if packed.uneven_split else {name: drift.psi for name, drift in stability[HOLDOUT].items()}
-        built = cards.build_on(rows[TRAIN], cells, model, settings, psi)
-        card, comparison = built.card, cards.compare(built, rows, cells, model)
-        with_woe = cards.with_woe_scores(rows, cells, model, settings, psi)
+        rejects = rows.get(rejects_of(TRAIN))
+        fit = fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True)
+        card, model, comparison = fit.card, fit.model, fit.comparison(rows[HOLDOUT])
+        samples = {name: fit.on_bins(one) for name, one in rows.items()}
         if settings.scorecard.method == "joint":
-            model = cards.with_bins_of(card, model)
-            samples = cards.on_bins(with_woe or rows, cells, model)
             for name, drifts in stability.items():
                 drifts |= stability_of(samples[name], card.model, name)
 
-    inference, applicants = None, [samples[TRAIN]]
-    if settings.rejects:
-        with stage("Inferring rejects"):
-            applicants.append(rejects := samples[rejects_of(TRAIN)])
-            inference = infer(card, samples[TRAIN], rejects, settings.rejects)
-            card = inference.card
-            noted += map(Finding, inference.warnings)
-
     with stage("Validating"):
-        card, validated = validate(samples, card, stability, settings, with_woe is not None)
-        comparison = cards.with_woe_gini(comparison, validated[HOLDOUT])
-        card = with_reasons(card, settings.scorecard, applicants, counted=True)
-        card = replace(card, settings=to_store(settings))
+        card, validated = validate(samples, card, stability, settings, fit.against_woe)
+        auc = validated[HOLDOUT].evaluation.get("against_woe", {}).get("champion_auc")
+        comparison = comparison if auc is None else replace(comparison, woe_holdout_gini=2 * auc - 1)
+        card = replace(card, baselines=fit.card.baselines)
+        card = settle_reasons(card, [samples[name] for name in (TRAIN, rejects_of(TRAIN)) if name in samples])
         data = data_record(counted.data, counted.described, rows, validated)
-        inferred = summarise(inference, card, samples[HOLDOUT], rejects) if inference else None
+        inferred = fit.reject_summary(card, rows[HOLDOUT])
 
     names = list(scans.table.types)
     set_aside = set_aside_columns(scans.reject_columns, compared_columns(settings))
@@ -118,7 +108,6 @@ def _scorecard(scanned: _Scanned, settings: Settings, stage: Stage, noted: list[
     found += map(
         Finding, maturity_warnings(data.periods) if data.periods else period_warnings(scans.table, settings)
     )
-    found += cards.unused_overrides(cells, card)
     validation = Validation(scans.holdout, validated, columns, found, data, inferred, comparison)
     validation = with_suspected_leaks(validation, samples[TRAIN], model, card, settings.features.exclude)
     return Run(replace(scanned.fit, model=model), card, validation, counted.holdout)

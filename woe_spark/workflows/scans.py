@@ -6,36 +6,34 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-import numpy as np
-
 from woe_spark.api import needs
 from woe_spark.api.counting import CountPlan
-from woe_spark.api.evaluation import require_decision_columns
-from woe_spark.binning.bins import BinNumbers, bin_columns
+from woe_spark.binning.bins import bin_columns
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts
 from woe_spark.binning.fit import without_features
-from woe_spark.binning.model import BinnedModel, WoeModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import chosen_bins, keeping_bins
 from woe_spark.binning.spec import check_run
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
-from woe_spark.metrics.decisions import carried_columns, compared_columns
+from woe_spark.metrics.decisions.columns import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Step, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
 from woe_spark.scans.scan import Grouping
+from woe_spark.scorecard.fitting import Candidates
 from woe_spark.scorecard.reasons import check_reasons
-from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.scorecard.reject_filter import RejectFilter, RejectsApart, rejects_of
 from woe_spark.scorecard.rejects import check_inference
 from woe_spark.settings import InputSettings, Settings
 from woe_spark.validation.data import DataPlan
 from woe_spark.validation.fingerprint import RowHashSum
 from woe_spark.validation.results import Finding
 from woe_spark.values.needs import Needs
-from woe_spark.workflows import cards, rejects
 
 from .documentation import data_plan
+from .evaluate import require_decision_columns
 from .split import describe_holdout, require_steady, split_rule
 
 Read = Callable[[Needs, InputSettings], Table]
@@ -61,7 +59,7 @@ class Packed:
     samples: dict[str, Table]
     # The samples, and the rejects of each.
     with_rejects: dict[str, Table]
-    cells: cards.Cells
+    candidates: Candidates
     # Why the samples differ by more than sampling would make them, if they do.
     uneven_split: list[Finding]
 
@@ -76,7 +74,8 @@ class Scans:
         self._bins = None if bins is None else chosen_bins(bins, settings)
         self.holdout = describe_holdout(how)
         self.split_by = [name for name in (*how.keys, how.date) if name]
-        self.reject_columns = rejects.columns_of(settings.rejects)
+        self._rejects = RejectFilter.of(settings.rejects)
+        self.reject_columns = self._rejects.columns if self._rejects else []
         self._carried = carried_columns(settings)
 
         no_features = [*self.split_by, *compared_columns(settings), *self.reject_columns]
@@ -97,7 +96,9 @@ class Scans:
         target.refuse_trials_in(self.split_by, "[split]")
         # None when the holdout is a separate table.
         self._rule = None if how.input else split_rule(table, how, target.columns)
-        self._steps = rejects.sample_steps(table, self._rule or TRAIN, settings.rejects)
+        self._steps: list[Step] = [self._rule] if self._rule else []
+        if self._rejects:
+            self._steps.append(self._rejects.step(table, None if self._rule else TRAIN))
         divided_by = [ROW_HASH] if self._rule and self._rule.hashed else self.split_by
         self._members = RowHashSum(target, divided_by)
 
@@ -110,7 +111,12 @@ class Scans:
         plan, rule = CountPlan.of(self.table, self.fitting, self._bins), self._rule
         data = data_plan(self.table, plan, self._settings)
         hashes = [FrequentHashes()] if rule and rule.hashed else []
-        aggregations = [*plan.aggregations, *data.aggregations, *rejects.value_checks(self._steps)]
+        aggregations = [
+            *plan.aggregations,
+            *data.aggregations,
+            *(s.check for s in self._steps if isinstance(s, RejectsApart)),
+        ]
+        last = len(aggregations) - 1
         aggregations += [*hashes, self._members]
         if self._steps:
             by_sample = self.table.derive(*self._steps).aggregate_by(Grouping(SAMPLE), aggregations)
@@ -120,10 +126,11 @@ class Scans:
         members = {name: results.pop() for name, results in found.items()}
         samples = rule.samples if rule else (TRAIN,)
         self._require_rejects(found)
-        rejects.require_values(self._settings.rejects, found.values())
+        if self._rejects:
+            self._rejects.require_matches(results[last] for results in found.values())
         self._require_rows(found, samples)
-        if asked := self._settings.rejects:
-            rejects.require_outcomes(asked, found[TRAIN][0], found[rejects_of(TRAIN)][0])
+        if self._rejects:
+            self._rejects.require_outcomes(found[TRAIN][0], found[rejects_of(TRAIN)][0])
 
         train, warnings = plan.learn(_with_all_labels(found, samples))
         holdout = plan.holdout(found[HOLDOUT], train) if rule else None
@@ -136,24 +143,22 @@ class Scans:
     def pack(self, fitted: BinnedModel, counted: Counted) -> Iterator[Packed]:
         """The second scan: the target, each feature's cell number, and the columns that validation needs."""
         settings = self._settings
-        cells: cards.Cells = ()
-        model = fitted.only(feature.name for feature in fitted.features if not feature.stored)
-        if isinstance(model, WoeModel):
-            cells = cards.cells_for(model, counted.train, self.fitting, settings.scorecard)
+        candidates = Candidates.of(fitted, settings.scorecard, self.fitting, counted.train)
+        model = candidates.model
         kept = [*model.target.columns, *bin_columns(model.features), *self._carried, *self._members.features]
         with ExitStack() as caches:
             packed: dict[str, Table] = {}
             for table, steps, only_sample in self._tables(model):
                 table.require_target(model.target)
                 table.require_features(model.features)
-                rows = table.derive(*steps, BinNumbers.of(cells or model.features))
+                rows = table.derive(*steps, candidates.step)
                 cached = caches.enter_context(rows.cached(kept, Grouping(SAMPLE) if steps else None))
                 packed |= {name or only_sample: sample for name, sample in cached.items()}
             names = self._rule.samples if self._rule else (TRAIN, HOLDOUT)
             self._require_rows(packed, names)
             samples = {name: packed[name] for name in names}
-            self._require_same_rows(samples, counted, _rows_by_bin(cells, model))
-            yield Packed(samples, packed, cells, self._uneven_split(samples, counted.blocks))
+            self._require_same_rows(samples, counted, MovedFeatures(model.target, candidates.counted))
+            yield Packed(samples, packed, candidates, self._uneven_split(samples, counted.blocks))
 
     def _tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
         """Each with the steps that divide its rows, and the sample that they all are if there are none."""
@@ -162,7 +167,7 @@ class Scans:
             wanted = needs.to_apply(model, model.target, [*self._carried, *self.reject_columns])
             separate = self._read(wanted, source).by_class(self._target)
             require_decision_columns(separate, self._target, self._settings)
-            yield separate, rejects.sample_steps(separate, HOLDOUT, self._settings.rejects), HOLDOUT
+            yield separate, [self._rejects.step(separate, HOLDOUT)] if self._rejects else [], HOLDOUT
 
     def _require_same_rows(self, samples: Mapping[str, Table], counted: Counted, bins: MovedFeatures) -> None:
         """Otherwise bins would have been found on rows that are now held out."""
@@ -220,9 +225,3 @@ def _with_all_labels(found: Mapping[str, list[Any]], samples: Sequence[str]) -> 
     counts, *others = found[TRAIN]
     labels = sorted({label for name in samples for label in found[name][0].labels})
     return [replace(counts, labels=labels), *others]
-
-
-def _rows_by_bin(cells: cards.Cells, model: BinnedModel) -> MovedFeatures:
-    """The check of the packed rows against the first scan's counts."""
-    counted = {one.name: (one.bins, np.array(one.rows, float)) for one in model.features}
-    return MovedFeatures(model.target, counted | {one.name: (one.bins, one.tallies[:, 0]) for one in cells})

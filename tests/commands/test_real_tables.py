@@ -1,29 +1,21 @@
-"""The commands on public tables, as a user types them, but on the shared SparkSession."""
+"""The commands on public tables, as a user types them, with no Java."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from pytest import approx
-
-from woe_spark.cli import main
+from sklearn.metrics import roc_auc_score
 
 
 @pytest.fixture
-def command(spark, data, tmp_path, capsys):
-    before = spark.conf.get("spark.sql.legacy.javaCharsets", "false")
-    spark.conf.set("spark.sql.legacy.javaCharsets", "true")
-
+def on_table(command, data):
     def call(name, file, target, event, *flags):
         source = ["--input", str(data / f"{file}.csv"), "--target", target, "--event", event]
-        with pytest.raises(SystemExit) as ended:
-            main([name, *source, "--output", str(tmp_path / "out"), "--no-report", *flags])
-        printed = capsys.readouterr()
-        assert ended.value.code == 0, printed.err
-        return printed.out, tmp_path / "out"
+        return command([name, *source, "--output", "out", "--no-report", *flags]).out, Path("out")
 
-    yield call
-    spark.conf.set("spark.sql.legacy.javaCharsets", before)
+    return call
 
 
 SKIP_TITLE = ["--set", "input.skip_rows=1"]
@@ -58,9 +50,9 @@ IBM_NOTES = [
     ids=lambda value: value[0] if isinstance(value, list) and value else "",
 )
 def test_fit_ranks_features_and_points_out_ids_and_constants(
-    command, arguments, among_the_strongest, pointed_out
+    on_table, arguments, among_the_strongest, pointed_out
 ):
-    printed, out = command("fit", *arguments)
+    printed, out = on_table("fit", *arguments)
     assert among_the_strongest in pd.read_csv(out / "features.csv").feature[:4].tolist()
     assert [note for note in pointed_out if note not in printed] == []
 
@@ -70,10 +62,21 @@ def test_fit_ranks_features_and_points_out_ids_and_constants(
     [(["hmeq", "BAD", "1"], 0.8217), (["german_credit", "creditability", "bad"], 0.5387)],
     ids=["hmeq", "german"],
 )
-def test_run_needs_only_the_target_and_accounts_for_every_column(command, data, arguments, gini):
-    _, out = command("run", *arguments)
+def test_run_needs_only_the_target_and_accounts_for_every_column(on_table, data, arguments, gini):
+    _, out = on_table("run", *arguments)
     assert json.loads((out / "metrics.json").read_text())["holdout"]["gini"] == approx(gini, abs=0.002)
     columns = pd.read_csv(out / "features.csv")
     assert sorted(columns.feature) == sorted(pd.read_csv(data / f"{arguments[0]}.csv").columns)
     assert columns.step.notna().equals(~columns.selected)
     assert set(pd.read_csv(out / "scorecard.csv").feature) == set(columns.feature[columns.selected])
+
+
+def test_a_card_scores_and_monitors_the_table_that_it_came_from(on_table, command, data):
+    on_table("run", "hmeq", "BAD", "1")
+    applied = f"--model out/scorecard.json --input {data}/hmeq.csv"
+    command(f"score {applied} --output scored")
+    command(f"monitor {applied} --max-psi 0.01 --output drift")
+    scored = pd.read_parquet("scored")
+    assert len(scored) == 5_960
+    gini = 2 * roc_auc_score(scored.BAD.astype(int), -scored.score) - 1
+    assert json.loads(Path("drift/monitor.json").read_text())["score"]["gini"] == approx(gini)

@@ -1,4 +1,4 @@
-"""The command line and the job around a command, with stand-ins for the commands themselves."""
+"""The command line and what it does around a job, with stand-ins for the jobs themselves."""
 
 import errno
 import json
@@ -8,27 +8,53 @@ import signal
 import subprocess
 import sys
 import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
+from woe_spark.api.result import Notes
 from woe_spark.binning.target import RowCounts
-from woe_spark.cli import main
 from woe_spark.cli.commands import COMMANDS
 from woe_spark.errors import DataError, SettingsError
+from woe_spark.report.document import Report
 from woe_spark.settings import Settings, given
 from woe_spark.storage.folder import refuse_overlap
 
 
-def writes(text, then=lambda: None):
+@dataclass
+class StandIn:
+    """A result that writes one file, and then calls `then`."""
+
+    text: str
+    then: Callable = lambda: None
+    limits: Sequence[str] = ()
+
+    def write_files(self, folder):
+        folder.write("model.json", self.text)
+        self.then()
+
+    def notes(self):
+        return Notes(RowCounts.of(8, {"null target": 2}), "abc", limits_exceeded=self.limits)
+
+    def document(self):
+        return Report(title="Stand-in", conclusion=["[red]summary"])
+
+
+def writes(*arguments, **keywords):
     def run(job, **_):
         with job.stage("Counting"):
-            job.output.write("model.json", text)
-        job.note(rows=RowCounts.of(8, {"null target": 2}), model_hash="abc")
-        job.show("[red]summary")
-        return then()
+            return StandIn(*arguments, **keywords)
+
+    return run
+
+
+def noting(seen):
+    def run(job, **arguments):
+        seen.update(arguments, settings=job.settings)
+        return StandIn("model")
 
     return run
 
@@ -41,17 +67,13 @@ def raises(error):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+def cli(command, monkeypatch):
+    jobs = {one.name: one.job for one in COMMANDS}
 
     def call(line, run=lambda job, **_: pytest.fail("the work started")):
         arguments = line.split() if isinstance(line, str) else line
-        monkeypatch.setitem(sys.modules, f"woe_spark.commands.{arguments[0]}", SimpleNamespace(run=run, __spec__=True))
-        with pytest.raises(SystemExit) as stop:
-            main(arguments)
-        out, err = capsys.readouterr()
-        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+        monkeypatch.setattr(f"woe_spark.api.{jobs[arguments[0]]}", run)
+        return command(arguments, code=None)
 
     return call
 
@@ -70,7 +92,7 @@ def test_flags_reach_the_command(cli):
     Path("conf.toml").write_text("[output]\npath = 'out'")
     seen = {}
     line = "rebin --counts a b --max-bins 3 --no-report --counts c d conf.toml"
-    assert cli(line, lambda job, **arguments: seen.update(arguments, settings=job.settings)).code == 0
+    assert cli(line, noting(seen)).code == 0
     assert (seen["counts"], "model" in seen) == (["a", "b", "c", "d"], False)
     assert (seen["settings"].binning.max_bins, seen["settings"].output.report) == (3, False)
 
@@ -80,13 +102,14 @@ def test_settings_files_and_bins_reach_run(cli):
     Path("b.cfg").write_text("[binning]\nmax_bins = 4")
     seen = {}
     line = "run --exclude x y a.toml --set score.reasons=1 b.cfg --bins m.json"
-    assert cli(line, lambda job, bins: seen.update(given(job.settings), bins=bins)).code == 0
+    assert cli(line, noting(seen)).code == 0
+    seen |= given(seen["settings"])
     assert (seen["bins"], seen["binning"]) == ("m.json", {"max_bins": 4})
     assert seen["features"] == {"exclude": ["x", "y"]}
 
 
-def test_the_version_is_shown(cli):
-    assert cli("--version").out == f"woe-spark {metadata.version('woe_spark')}\n"
+def test_the_version_is_shown(command):
+    assert command("--version").out == f"woe-spark {metadata.version('woe_spark')}\n"
 
 
 def test_labels_stay_text(cli):
@@ -97,7 +120,7 @@ def test_labels_stay_text(cli):
 def test_a_run_shows_its_summary_and_leaves_a_record(cli):
     line = "fit --input in.csv --output out --set input.options.password=hunter2"
     result = cli(line, writes("model", lambda: warnings.warn("chatter", stacklevel=1)))
-    assert (result.code, result.out) == (0, "[red]summary\n")
+    assert (result.code, result.out.strip()) == (0, "[red]summary")
     assert " INFO Counting\n" in result.err
     assert "chatter" not in result.err
     assert "\x1b" not in result.err
@@ -106,7 +129,7 @@ def test_a_run_shows_its_summary_and_leaves_a_record(cli):
     assert (done["status"], done["command"], done["model_hash"]) == ("succeeded", "fit", "abc")
     assert done["rows"] == {"read": 10, "used": 8, "left_out": {"null target": 2}}
     assert done["inputs"] == [f"file://{Path.cwd()}/in.csv"]
-    assert list(done["stage_seconds"]) == ["Counting"]
+    assert list(done["stage_seconds"]) == ["Counting", "Saving"]
     assert done["versions"]["python"] in sys.version
 
 
@@ -134,7 +157,7 @@ def test_a_failed_run_leaves_the_previous_output_and_a_record(cli, then, code, h
 
 
 def test_a_tripped_limit_exits_3_and_still_publishes(cli):
-    result = cli("monitor --model m.json --output out", writes("drift", lambda: ["PSI of age is 0.4"]))
+    result = cli("monitor --model m.json --output out", writes("drift", limits=["PSI of age is 0.4"]))
     assert result.code == 3
     assert "WARNING PSI of age is 0.4" in result.err
     assert (record()["status"], record()["limits_exceeded"]) == ("limit_exceeded", ["PSI of age is 0.4"])
@@ -180,12 +203,12 @@ def test_both_spellings_of_s3_are_one_place():
 @pytest.mark.parametrize("output", ["data/out", "data2", "out/encoded"])
 def test_an_output_next_to_the_inputs_is_allowed(cli, output):
     line = f"transform --model out/model.json --input data/*.csv --output {output}"
-    assert cli(line, writes("rows")).code == 0
+    assert "The work started" in cli(line, lambda job, **_: raises(DataError("The work started"))()).err
 
 
 @pytest.mark.parametrize(("flags", "message"), [("", "No input is set"), ("--input x.csv", "no file at")])
 def test_an_absent_input_is_found_without_spark(cli, flags, message):
-    assert message in cli(f"fit --output out {flags}", lambda job: job.read(needs=None)).err
+    assert message in cli(f"fit --output out {flags}", lambda job: job.read(None)).err
 
 
 @pytest.mark.parametrize("line", ["--help", "fit --help", "fit --set binning.max_bin=3", "fit --input a.csv"])
@@ -289,10 +312,11 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, monkeypatch, step):
 
     def run(job):
         assert step != "starting"
-        fill() if step == "writing" else monkeypatch.setattr(
-            "woe_spark.storage.publish.Staging.publish", full
-        )
-        job.output.write("model.json", "new")
+        if step == "writing":
+            fill()
+        else:
+            monkeypatch.setattr("woe_spark.storage.publish.Staging._swap", full)
+        return StandIn("new")
 
     cli("fit --output out", writes("old"))
     if step == "starting":

@@ -8,7 +8,7 @@ from woe_spark.binning.counts import Counts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates
 from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
-from woe_spark.metrics.decisions.columns import compared_columns
+from woe_spark.metrics.decisions import compared_columns
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.carried import to_store

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from woe_spark.api import needs
 from woe_spark.api.counting import CountPlan
+from woe_spark.api.evaluation import require_decision_columns
 from woe_spark.binning.bins import bin_columns
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts
@@ -18,7 +19,7 @@ from woe_spark.binning.spec import check_run
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
-from woe_spark.metrics.decisions.columns import carried_columns, compared_columns
+from woe_spark.metrics.decisions import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Step, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
 from woe_spark.scans.scan import Grouping
@@ -33,7 +34,6 @@ from woe_spark.validation.results import Finding
 from woe_spark.values.needs import Needs
 
 from .documentation import data_plan
-from .evaluate import require_decision_columns
 from .split import describe_holdout, require_steady, split_rule
 
 Read = Callable[[Needs, InputSettings], Table]

@@ -165,7 +165,8 @@ def find_cells(values: Floats, low: Floats, high: Floats) -> Integers:
     """
     ends = np.abs(np.concatenate([low, high]))
     ends = ends[(ends > 0) & (ends < np.inf)].view(np.int64)
-    smallest, largest = (int(ends.min()), int(ends.max())) if len(ends) else (1, 1)
+    smallest = int(ends.min()) if len(ends) else 1
+    largest = int(ends.max(initial=1))
     shift = ((largest - smallest) // min(_MAX_SLOTS, len(values) + 1)).bit_length()
     # On either side of zero, the first slot is for smaller magnitudes and the last for larger ones.
     first = (smallest >> shift) - 1

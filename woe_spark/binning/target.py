@@ -10,8 +10,9 @@ import pyarrow as pa
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch, levels, numbers
-from woe_spark.scans.feature_types import value_text
+from woe_spark.scans.arrow_columns import levels, numbers
+from woe_spark.scans.batch import Batch
+from woe_spark.values.value_text import value_text
 
 from .kinds import EVENT, KINDS, NON_EVENT, UNLABELLED, Outcomes, class_name
 
@@ -275,7 +276,8 @@ class ByClass:
     def __call__(self, batch: Batch) -> Batch:
         events = numbers(batch[self.events])
         trials = _counts(batch, self.trials, "Trials")
-        if (wrong := (events < 0) | (events > trials) | (events > np.floor(events))).any():
+        wrong = (events < 0) | (events > trials) | (events > np.floor(events))
+        if wrong.any():
             raise DataError(
                 f"Target {self.events!r} holds {events[wrong][0]:g} where {self.trials!r} is "
                 f"{trials[wrong][0]:g}. With trials, it must be a whole number from 0 to the trials."
@@ -347,7 +349,8 @@ def checked_weights(weights: Floats, column: str) -> Floats:
 
 def _counts(batch: Batch, column: str, role: str) -> Floats:
     counts = numbers(batch[column])
-    if len(bad := counts[~(np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts)))]):
+    bad = counts[~(np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts)))]
+    if len(bad):
         raise DataError(
             f"{role} column {column!r} holds {_named(bad[0])}. It counts rows, so it must hold whole "
             "numbers from 0 up: correct those rows or filter them out."

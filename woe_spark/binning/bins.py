@@ -18,13 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.arrow_columns import is_float32, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, is_float32, numbers
+from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, FeatureType, number_text, parse_number
 from woe_spark.values.columns import missing_numbers, trimmed_levels, typed
 from woe_spark.values.description import Reading
-from woe_spark.values.feature_types import EXACT_INTEGERS, TIME_TYPES, FeatureType
 from woe_spark.values.float32 import moved_cut, spellings_of
-from woe_spark.values.value_text import number_text, parse_number
 
 BinKind = Literal["range", "levels", "special", "missing", "other"]
 UNLIMITED = (-math.inf, math.inf)

@@ -24,9 +24,9 @@ from numpy.typing import NDArray
 from woe_spark.constants import TargetKind
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.arrow_columns import levels, numbers
+from woe_spark.scans.batch import levels, numbers
 from woe_spark.scans.evidence import class_rows
-from woe_spark.values.value_text import natural, plain
+from woe_spark.scans.feature_types import int_if_whole, natural
 
 from .woe import (
     SMALL_SHARE,
@@ -476,8 +476,8 @@ class Binary(Kind):
     def bin_columns(self, feature: "Feature", sign: int) -> dict[str, Sequence[float]]:
         non_events, events = feature.classes
         return {
-            "non_events": list(map(plain, feature.non_events)),
-            "events": list(map(plain, feature.events)),
+            "non_events": list(map(int_if_whole, feature.non_events)),
+            "events": list(map(int_if_whole, feature.events)),
             "event_rate": feature.event_rates.tolist(),
             "odds": ratio(non_events, events).tolist(),
             "non_event_share": (non_events / self.non_events).tolist(),
@@ -881,7 +881,7 @@ class Multiclass(Kind):
 
     def bin_columns(self, feature: "Feature", sign: int) -> dict[str, Sequence[float]]:
         return {
-            **self._by_class("count", [list(map(plain, weights)) for weights in feature.weights]),
+            **self._by_class("count", [list(map(int_if_whole, weights)) for weights in feature.weights]),
             **self._by_class("woe", feature.values),
             "iv": self.bin_strengths(feature, sign).tolist(),
         }

@@ -13,8 +13,7 @@ from woe_spark.settings import Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.folder import refuse_overlap
-from woe_spark.storage.model_folder import stored_value
-from woe_spark.workflows.inputs import load
+from woe_spark.storage.model_folder import load_fitted, stored_value
 
 from .job import Job
 from .result import Printed
@@ -60,7 +59,7 @@ def export_job(
         refuse_overlap(locate(output), [locate(model)])
     elif to in FORMATS and not FORMATS[to].is_text:
         raise SettingsError(f"{to.upper()} is not text. Name a file with --output.")
-    fitted = stored_value(load(model))
+    fitted = stored_value(load_fitted(model))
     with job.stage("Exporting"):
         exported = export(fitted, to, job.settings, dialect, table, output)
     return Printed(as_bytes(exported) if output is None else b"", hash_of(fitted))

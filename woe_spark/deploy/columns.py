@@ -32,14 +32,14 @@ def rules_of(fitted: BinnedModel | Card, settings: "Settings", model_hash: str |
 
 
 def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
+    """The encoding of each feature, and its bin's label if that is asked for."""
     outputs: list[tuple[str, Output]] = []
     for position, feature in enumerate(model.features):
         term = Term.single(position, feature)
         stored = feature.stored is not None
         for suffix, values in model.encodings(feature).items():
-            outputs.append(
-                (f"{feature.name}_{suffix}", Lookup(term, tuple(values), "woe" if stored else None))
-            )
+            encoding = Lookup(term, tuple(values), "woe" if stored else None)
+            outputs.append((f"{feature.name}_{suffix}", encoding))
         if settings.labels:
             labels = tuple(one.label for one in feature.bins.bins)
             outputs.append((label_column(feature), Lookup(term, labels, "level" if stored else None)))
@@ -48,6 +48,7 @@ def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
 
 
 def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
+    """The score or the prediction, then any decision and grade, the points and the reasons."""
     points = tuple(map(Lookup, card.terms, card.points))
     prediction = Total(tuple(map(Lookup, card.terms, card.effects)), card.intercept.coefficient, card.link)
     outputs: list[tuple[str, Output]]
@@ -142,10 +143,6 @@ def dropped_columns(
         hint = suggestion(absent[0], columns)
         raise DataError(f"{setting} names {listing(absent)}, which the table lacks.{hint}")
     return [name for name in columns if name not in keys]
-
-
-def dropped_by_score(columns: Sequence[str], settings: "ScoreSettings") -> list[str]:
-    return dropped_columns(columns, (), settings.keys, False, "score.keys")
 
 
 def with_model_hash(rules: Rules, settings: "ScoreSettings", model_hash: str) -> Rules:

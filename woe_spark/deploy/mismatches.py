@@ -277,9 +277,9 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
             return pa.nulls(len(column), pa.string() if is_text else pa.float64())
         if is_text or arrow_feature_type(column.type) != "number":
             codes, texts = trimmed_levels(column, Reading(), self.compared[name])
-            column = (texts if is_text else parse(texts, "number", _DECIMAL_POINT, self.compared[name])).take(
-                codes
-            )
+            if not is_text:
+                texts = parse(texts, "number", _DECIMAL_POINT, self.compared[name])
+            column = texts.take(codes)
         return column if is_text else pa.array(numbers(column), from_pandas=True)
 
     def _differs(self, expected: pa.Array, found: pa.Array) -> Flags:

@@ -116,14 +116,14 @@ class _Graph:
 
     def add_outputs(self, rules: Rules, bins: Sequence[str]) -> None:
         @cache
-        def cell(term: Term) -> str:
+        def entry(term: Term) -> str:
             if term.is_single:
                 return bins[term.axes[0].feature]
             axes = zip(term.axes, term.offsets, strict=True)
             return self._sum([self.pick(offsets, bins[axis.feature]) for axis, offsets in axes])
 
         def look_up(lookup: Lookup) -> str:
-            return self.pick(lookup.values, cell(lookup.term), object if lookup.type is str else np.float64)
+            return self.pick(lookup.values, entry(lookup.term), object if lookup.type is str else np.float64)
 
         numbers = self._wording_numbers(rules, look_up) if rules.ranks else ""
         for name, output in rules.outputs.items():

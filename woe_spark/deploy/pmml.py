@@ -69,7 +69,7 @@ class _Model:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._derived = [one for feature in rules.features for one in bin_fields(feature)]
-        self._cell_fields: dict[Term, tuple[str, list[str]]] = {}
+        self._entry_fields: dict[Term, tuple[str, list[str]]] = {}
         sums = (one for one in rules.outputs.values() if isinstance(one, Total) and one.link == "identity")
         self._score = next(sums, None)
         self._reasons = _native_reasons(rules, self._score) if self._score and rules.ranks else None
@@ -99,33 +99,33 @@ class _Model:
             reasonCodeAlgorithm="pointsBelow",
         )
 
-    def _cells(self, term: Term) -> tuple[str, list[str]]:
-        """The field that holds a row's cell, and its value for each cell."""
+    def _entries(self, term: Term) -> tuple[str, list[str]]:
+        """The field that holds a row's entry, and its value for each entry."""
         features = [self._rules.features[axis.feature] for axis in term.axes]
         names = [bin_names(feature) for feature in features]
         if term.is_single:
             return names[0]
-        if term not in self._cell_fields:
+        if term not in self._entry_fields:
             name = f"cell({term.name})"
             offsets = [mapped(*bins, own, int) for bins, own in zip(names, term.offsets, strict=True)]
             self._derived.append(derived(name, int, self._sum(name, offsets, int)))
-            self._cell_fields[term] = name, [str(cell) for cell in range(term.size)]
-        return self._cell_fields[term]
+            self._entry_fields[term] = name, [str(entry) for entry in range(term.size)]
+        return self._entry_fields[term]
 
     def _look_up(self, lookup: Lookup) -> Element:
-        return mapped(*self._cells(lookup.term), lookup.values, lookup.type)
+        return mapped(*self._entries(lookup.term), lookup.values, lookup.type)
 
     def _characteristic(self, position: int, points: Lookup) -> Element:
-        name, cells = self._cells(points.term)
-        codes: Sequence[Any] = self._reasons.codes[position] if self._reasons else [None] * len(cells)
+        name, entries = self._entries(points.term)
+        codes: Sequence[Any] = self._reasons.codes[position] if self._reasons else [None] * len(entries)
         attributes = (
             tag(
                 "Attribute",
-                tag("SimplePredicate", field=name, operator="equal", value=cell),
+                tag("SimplePredicate", field=name, operator="equal", value=entry),
                 partialScore=value,
                 reasonCode=code,
             )
-            for cell, value, code in zip(cells, points.values, codes, strict=True)
+            for entry, value, code in zip(entries, points.values, codes, strict=True)
         )
         baseline = self._reasons.baselines[position] if self._reasons else None
         return tag("Characteristic", *attributes, name=points.term.name, baselineScore=baseline)

@@ -1,4 +1,4 @@
-"""The rules as one Python file that needs only the standard library, and the scorer of one row that runs it."""
+"""The rules as one Python file that needs only the standard library, and a scorer that runs it."""
 
 import inspect
 import math
@@ -98,8 +98,8 @@ class _FunctionBody(RulesSql):
         name = self._names[of] if of in self._names else f"{prefix}_{len(self.tables) + 1}"
         return f"{self.tables.setdefault((of, table), name)}[{index}]"
 
-    def look_up(self, lookup: Lookup, cell: str) -> str:
-        found = self.pick(cell, lookup.values, lookup.type, lookup)
+    def look_up(self, lookup: Lookup, entry: str) -> str:
+        found = self.pick(entry, lookup.values, lookup.type, lookup)
         return f"_filled({found}, {lookup.term.name!r})" if None in lookup.values else found
 
     def largest(self, keys: Sequence[str], count: int) -> list[str]:
@@ -170,7 +170,7 @@ def _enclosed(expression: str, depth: int = 0) -> str:
 
 
 class RowScorer:
-    """Runs the exported Python file, which reads typed values and plain spellings."""
+    """Scores one row in microseconds, by the exported Python file, which reads the commonest spellings."""
 
     def __init__(self, card: Card, settings: ScoreSettings, model_hash: str) -> None:
         self._given = card, settings, model_hash

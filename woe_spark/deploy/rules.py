@@ -23,7 +23,7 @@ _LARGEST_KEY = 1e14
 
 @dataclass(frozen=True)
 class Lookup:
-    """A value for each cell of a term. A row in a cell that has None fails the job."""
+    """A value for each entry of a term. A row in an entry that has None fails the job."""
 
     term: Term
     values: tuple[Value, ...]
@@ -69,11 +69,11 @@ class SharedReason:
 
 
 class _Short(NamedTuple):
-    """A cell that falls short."""
+    """An entry that falls short."""
 
     points: float
     position: int
-    cell: int
+    entry: int
     reason: Wording
 
 
@@ -107,9 +107,9 @@ class Ranking:
 
     @classmethod
     def of(cls, terms: Sequence[Shortfalls], summed: bool, fallbacks: Sequence[Shortfalls]) -> "Ranking":
-        """With `summed`, cells that share a text or a code give one reason, worded as the costliest.
+        """With `summed`, entries that share a text or a code give one reason, worded as the costliest.
 
-        The cells of `fallbacks` rank below all that fall short.
+        The entries of `fallbacks` rank below all that fall short.
         """
         short = [one for one in _worded(terms) if one.points > 0]
         spare = sorted(_worded(fallbacks), key=_order)
@@ -117,10 +117,10 @@ class Ranking:
         shared = list(filter(_spans_terms, groups))
         # Among sums the numbers break ties, so the group that starts earliest on the card gets the highest.
         runs = groups[::-1] if shared else [short]
-        cells = spare + [one for run in runs for one in sorted(run, key=_order)]
-        wordings = tuple(one.reason for one in cells)
-        ranking = cls((), wordings, tuple(one.points for one in cells), fallbacks=len(spare))
-        numbers = {one: number for number, one in enumerate(cells, 1)}
+        entries = spare + [one for run in runs for one in sorted(run, key=_order)]
+        wordings = tuple(one.reason for one in entries)
+        ranking = cls((), wordings, tuple(one.points for one in entries), fallbacks=len(spare))
+        numbers = {one: number for number, one in enumerate(entries, 1)}
         if not shared:
             return replace(ranking, keys=tuple(_lookup(terms, at, numbers, 0) for at in range(len(terms))))
 
@@ -141,13 +141,13 @@ class Ranking:
 
 def _worded(terms: Sequence[Shortfalls]) -> Iterator[_Short]:
     for position, term in enumerate(terms):
-        for cell, (points, reason) in enumerate(zip(term.points, term.reasons, strict=True)):
+        for entry, (points, reason) in enumerate(zip(term.points, term.reasons, strict=True)):
             if reason is not None and points is not None:
-                yield _Short(points, position, cell, reason)
+                yield _Short(points, position, entry, reason)
 
 
 def _order(one: _Short) -> tuple[float, int, int]:
-    return one.points, -one.position, one.cell
+    return one.points, -one.position, one.entry
 
 
 def _spans_terms(group: Sequence[_Short]) -> bool:
@@ -157,19 +157,19 @@ def _spans_terms(group: Sequence[_Short]) -> bool:
 def _lookup(
     terms: Sequence[Shortfalls], position: int, values: Mapping[_Short, float], zero: float
 ) -> Lookup:
-    own = {one.cell: value for one, value in values.items() if one.position == position}
+    own = {one.entry: value for one, value in values.items() if one.position == position}
     term = terms[position].term
-    return Lookup(term, tuple(own.get(cell, zero) for cell in range(term.size)))
+    return Lookup(term, tuple(own.get(entry, zero) for entry in range(term.size)))
 
 
-def _alike(cells: Sequence[_Short]) -> list[list[_Short]]:
-    """The cells in groups that are linked by a text or a code, in the order of the card."""
+def _alike(entries: Sequence[_Short]) -> list[list[_Short]]:
+    """The entries in groups that are linked by a text or a code, in the order of the card."""
     linked: list[set[Wording]] = []
-    for reason in dict.fromkeys(one.reason for one in cells):
+    for reason in dict.fromkeys(one.reason for one in entries):
         met = [group for group in linked if any(map(reason.repeats, group))]
         linked = [group for group in linked if group not in met]
         linked.append({reason}.union(*met))
-    groups = ([one for one in cells if one.reason in group] for group in linked)
+    groups = ([one for one in entries if one.reason in group] for group in linked)
     return sorted(groups, key=lambda group: group[0].position)
 
 

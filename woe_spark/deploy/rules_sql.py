@@ -60,8 +60,8 @@ class RulesSql(ABC):
         """Of a float that holds a whole number, as an index for `pick`. Few dialects have % for floats."""
         return f"({key} - FLOOR({key} / {modulus}) * {modulus})"
 
-    def look_up(self, lookup: Lookup, cell: str) -> str:
-        return self.pick(cell, lookup.values, lookup.type)
+    def look_up(self, lookup: Lookup, entry: str) -> str:
+        return self.pick(entry, lookup.values, lookup.type)
 
     def add(self, parts: Sequence[str]) -> str:
         return " + ".join(parts)
@@ -75,7 +75,7 @@ class RulesSql(ABC):
         found = self.step("bins", {name: (sql, int) for name, sql in named})
 
         @cache
-        def cell(term: Term) -> str:
+        def entry(term: Term) -> str:
             if term.is_single:
                 return found[term.axes[0].feature]
             axes = zip(term.axes, term.offsets, strict=True)
@@ -84,15 +84,15 @@ class RulesSql(ABC):
         added: dict[str, str] = {}
         for name, output in rules.outputs.items():
             if isinstance(output, Lookup):
-                added[name] = self.look_up(output, cell(output.term))
+                added[name] = self.look_up(output, entry(output.term))
             elif isinstance(output, Total):
-                parts = [self.look_up(part, cell(part.term)) for part in output.parts]
+                parts = [self.look_up(part, entry(part.term)) for part in output.parts]
                 total = in_blocks([self.literal(output.start), *parts] if output.start else parts, self.add)
                 added[name] = self.logistic(total) if output.link == "logistic" else total
         if banded := sorted({one.total for one in rules.outputs.values() if isinstance(one, Banding)}):
             totals = {f"total_{i + 1}": (added[name], rules.type_of(name)) for i, name in enumerate(banded)}
             added |= zip(banded, self.step("totals", totals), strict=True)
-        largest = self._wording_numbers(rules, cell) if rules.ranks else []
+        largest = self._wording_numbers(rules, entry) if rules.ranks else []
         for name, output in rules.outputs.items():
             if isinstance(output, NthReason):
                 added[name] = self.pick(largest[output.rank], output.values, str)
@@ -100,11 +100,11 @@ class RulesSql(ABC):
                 added[name] = self.band(added[output.total], output)
         return {name: added[name] for name in rules.outputs}
 
-    def _wording_numbers(self, rules: Rules, cell: Callable[[Term], str]) -> list[str]:
+    def _wording_numbers(self, rules: Rules, entry: Callable[[Term], str]) -> list[str]:
         """For each rank."""
 
         def found(lookups: Sequence[Lookup]) -> list[str]:
-            return [self.look_up(one, cell(one.term)) for one in lookups]
+            return [self.look_up(one, entry(one.term)) for one in lookups]
 
         ranking = rules.ranking
         keys = found(ranking.keys)

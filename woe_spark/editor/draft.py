@@ -1,4 +1,4 @@
-"""One feature as it stands in the editor, and its way back through `rebin`'s code."""
+"""One feature as it stands in the editor: its bins, drawn by `rebin`'s code, and the holdout in them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,11 +10,14 @@ import numpy as np
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import CellAxis
-from woe_spark.binning.feature import fit_feature, in_needed_form
+from woe_spark.binning.feature import fit_feature, in_needed_form, tally_bins
+from woe_spark.binning.kinds import ROWS, Binary
 from woe_spark.binning.model import Feature
 from woe_spark.binning.overrides import bins_override, feature_override
 from woe_spark.binning.spec import BinSpec
+from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.results import Document
+from woe_spark.scans.arrays import Floats
 from woe_spark.scans.feature_types import level_text
 from woe_spark.settings import FitSettings
 from woe_spark.values.description import Reading
@@ -30,6 +33,8 @@ BY_LABEL = ("woe", "points")
 
 @dataclass(frozen=True)
 class Draft:
+    """A feature with the edits made so far. An edit gives a new draft."""
+
     origin: Origin
     feature: Feature
     # The feature's own settings, but for those that its bins spell out.
@@ -169,3 +174,59 @@ class Draft:
         counts = self.origin.training.feature(self.feature.name)
         feature = fit_feature(counts, self._recipe(override), model.totals, model.sign)
         return replace(feature, bins=replace(feature.bins, reading=self.bins.reading))
+
+
+@dataclass(frozen=True)
+class HoldoutBins:
+    """The holdout's rows in a draft's bins."""
+
+    non_events: Floats
+    events: Floats
+    woe: Floats
+    iv: float
+    # By bin, the most rows that may be counted on the wrong side of its edges.
+    uncertain_rows: Floats
+
+
+def holdout_bins(draft: Draft) -> HoldoutBins | None:
+    origin = draft.origin
+    bins = draft.bins
+    if origin.holdout is None or draft.feature.name not in origin.holdout.names:
+        return None
+    saved = origin.holdout.feature(draft.feature.name)
+    counts = saved.as_levels() if bins.cuts is None else saved.as_histogram(np.empty(0))
+    if counts is None:
+        return None
+    totals = Binary.cast(origin.holdout.totals)
+    rows, non_events, events = tally_bins(counts, bins).T[:3]
+    woe = np.full(len(bins), np.nan)
+    if totals.non_events and totals.events:
+        woe = weight_of_evidence(non_events, events, totals)
+    with np.errstate(invalid="ignore"):
+        iv = float(information(non_events, events, woe, totals).sum())
+    shown = np.where(rows > 0, origin.model.sign * woe, np.nan)
+    return HoldoutBins(non_events, events, shown, iv, _uncertain_rows(counts, draft))
+
+
+def _uncertain_rows(counts: FeatureCounts, draft: Draft) -> Floats:
+    """The holdout has cells of its own, so a cut that is exact in training may run through one of them."""
+    bins: Bins = draft.bins
+    rows = np.zeros(len(bins))
+    cells = counts.histogram
+    if cells is None:
+        if counts.tail_levels and (unknown := [i for v, i in bins.listed.items() if v not in counts.levels]):
+            rows[[*unknown, bins.other]] = counts.tail[ROWS]
+        return rows
+    mixed = cells[cells.low < cells.high]
+    # Each bin that reaches into a cell holds one of its ends, a special value, or a number at a cut.
+    cuts = np.array([*(bins.cuts or ()), *bins.limits])
+    inner = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), *draft.recipe.special_numbers]
+    points = np.concatenate([mixed.low, mixed.high, inner])
+    cell = np.searchsorted(mixed.low, points, "right") - 1
+    inside = points <= np.append(mixed.high, np.nan)[cell]
+    cell, reached = np.divmod(
+        np.unique(cell[inside] * len(bins) + bins.assign_numbers(points[inside])), len(bins)
+    )
+    shared = np.bincount(cell, minlength=len(mixed))[cell] > 1
+    np.add.at(rows, reached[shared], mixed.tallies[cell[shared], ROWS])
+    return rows

@@ -1,13 +1,19 @@
 """What the editor starts from: a model, its fine counts, and the settings that it was fitted with."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from woe_spark.binning.counts import Counts, FeatureCounts
 from woe_spark.binning.fit import Fit
-from woe_spark.binning.model import WoeModel, of_two_classes
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.saved_counts import noting_settings
 from woe_spark.binning.screening import without_ids
 from woe_spark.errors import DataError, SettingsError
@@ -15,17 +21,68 @@ from woe_spark.locations import PathLike, filesystem, for_people, locate
 from woe_spark.results import Document
 from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
+from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD
-from woe_spark.storage.model_folder import bins_of
-from woe_spark.workflows.inputs import load
-
-from .fine_counts import FineCounts, SavedCounts
+from woe_spark.storage.model_folder import bins_of, load_fitted
 
 MODEL = "model.json"
 START_MODEL = "start_model.json"
 COUNTS = "counts.parquet"
 HOLDOUT_COUNTS = "holdout_counts.parquet"
+
+
+class FineCounts:
+    """Counts that are in memory already."""
+
+    def __init__(self, counts: Counts):
+        self._counts = counts
+        self.rows = counts.rows
+        self.totals = counts.totals
+        self.settings = counts.settings
+        self._features = {feature.name: feature for feature in counts.features}
+        self.names = self._features.keys()
+
+    def feature(self, name: str) -> FeatureCounts:
+        return self._features[name]
+
+    @property
+    def whole(self) -> Counts:
+        return self._counts
+
+
+class SavedCounts(FineCounts):
+    """A counts file. Its bytes are held, as another run may replace the folder while the editor is open."""
+
+    def __init__(self, uri: str):
+        self._data = read_bytes(uri)
+        self._source = for_people(uri)
+        self._row_groups: dict[str, list[int]] = defaultdict(list)
+        self._decoded: dict[str, FeatureCounts] = {}
+        with refusing_damage(self._source):
+            self._file = pq.ParquetFile(
+                pa.BufferReader(self._data), read_dictionary=["feature"], page_checksum_verification=True
+            )
+            super().__init__(blank_counts(self._file, self._source))
+            for group in range(self._file.num_row_groups):
+                for name in self._file.read_row_group(group, ["feature"])["feature"].unique().to_pylist():
+                    self._row_groups[name].append(group)
+
+    def feature(self, name: str) -> FeatureCounts:
+        if name not in self._decoded:
+            with refusing_damage(self._source):
+                table = self._file.read_row_groups(self._row_groups[name])
+                rows = table.filter(pc.equal(table["feature"], name))
+                [self._decoded[name]] = filled([self._features[name]], rows, self.rows.used)
+        return self._decoded[name]
+
+    @property
+    def whole(self) -> Counts:
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Counts:
+        return counts_from_bytes(self._data, self._source)
 
 
 class SavedEdit(NamedTuple):
@@ -37,6 +94,8 @@ class SavedEdit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Origin:
+    """A fitted model with all that editing it needs."""
+
     fit: Fit
     # As a settings file would have them.
     settings: Document
@@ -45,10 +104,11 @@ class Origin:
     # The URI of the folder that was opened.
     folder: str | None = None
     # For a model that the editor saved: the model before any edit, and the features that were edited.
-    unedited: WoeModel | None = None
+    unedited: BinnedModel | None = None
     edited: Mapping[str, SavedEdit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.model.target.require_two_classes("The editor")
         if not self.model.features:
             raise DataError("The model has no features to edit.")
 
@@ -70,7 +130,7 @@ class Origin:
             raise DataError(
                 f"There is no {MODEL} in {for_people(uri)}. Name the folder that fit or run wrote."
             )
-        return cls._beside(bins_of(load(f"{uri}/{MODEL}")), uri)
+        return cls._beside(bins_of(load_fitted(f"{uri}/{MODEL}")), uri)
 
     @classmethod
     def _beside(cls, fit: Fit, uri: str) -> "Origin":
@@ -104,20 +164,18 @@ class Origin:
         """Continues from what the editor saved at `uri`, if it saved anything there."""
         if not _has(uri, START_MODEL):
             return self
-        model, unedited = (
-            of_two_classes(bins_of(load(f"{uri}/{name}")).model, "The editor")
-            for name in (MODEL, START_MODEL)
-        )
+        model = bins_of(load_fitted(f"{uri}/{MODEL}")).model
+        unedited = bins_of(load_fitted(f"{uri}/{START_MODEL}")).model
         with refusing_damage(for_people(f"{uri}/{RECORD}")):
             edited = {name: SavedEdit(**one) for name, one in _record(uri)["arguments"]["edited"].items()}
         return replace(self, fit=replace(self.fit, model=model), unedited=unedited, edited=edited)
 
     @property
-    def model(self) -> WoeModel:
-        return of_two_classes(self.fit.model, "The editor")
+    def model(self) -> BinnedModel:
+        return self.fit.model
 
     @property
-    def start(self) -> WoeModel:
+    def start(self) -> BinnedModel:
         return self.unedited or self.model
 
     def require_readable(self, feature: str) -> None:
@@ -126,7 +184,7 @@ class Origin:
             if counts and feature in counts.names:
                 counts.feature(feature)
 
-    def fit_of(self, model: WoeModel, overrides: Document) -> Fit:
+    def fit_of(self, model: BinnedModel, overrides: Document) -> Fit:
         """Edited bins with all the counts, which note the `overrides` that draw them."""
         stored = self.training.settings.get("features", {})
         settings = FitSettings.parse({"features": stored, "binning": self.binning, "overrides": overrides})

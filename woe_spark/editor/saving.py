@@ -7,27 +7,29 @@ from dataclasses import asdict, dataclass
 
 import tomli_w
 
-from woe_spark.binning.model import WoeModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import without_defaults
 from woe_spark.binning.target import Target
 from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, PathLike, for_people, locate
 from woe_spark.redaction import HIDDEN, Redaction
 from woe_spark.results import Document
-from woe_spark.settings import FitSettings, Settings
+from woe_spark.settings import FitSettings
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import writable
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.model_folder import write_model_files
+from woe_spark.storage.publish import Staging, publishing
 from woe_spark.storage.record import RunRecord
-from woe_spark.workflows.outputs import write_fit
-from woe_spark.workflows.run_outputs import published
 
 from .origin import HOLDOUT_COUNTS, START_MODEL, Origin, SavedEdit
 
 
 @dataclass
 class Saver:
+    """Saves edited bins, and asks before it would replace anything else."""
+
     origin: Origin
     # The folder to offer.
     folder: str
@@ -52,7 +54,7 @@ class Saver:
         return f"{_shown(path)} {what}. Its files would be replaced{card}. Replace it?"
 
     def save(
-        self, path: str, model: WoeModel, overrides: Document, edited: Mapping[str, SavedEdit]
+        self, path: str, model: BinnedModel, overrides: Document, edited: Mapping[str, SavedEdit]
     ) -> Document:
         """Returns what to tell the user."""
         origin = self.origin
@@ -68,8 +70,9 @@ class Saver:
         earlier = FitSettings.parse({"binning": origin.binning, "overrides": origin.overrides})
         fit = origin.fit_of(model, overrides)
         overrides = without_defaults(overrides, earlier)
-        with writable(path), published(path, record) as staging:
-            write_fit(staging, fit, Settings.parse({"output": {"report": False}}))
+        staging = Staging(OutputFolder(path, writes_model=True))
+        with writable(path), publishing(staging, record):
+            write_model_files(staging, fit)
             # Beyond the bins, these keep each feature's own limits, for the warnings of a later run.
             staging.write("overrides.toml", tomli_w.dumps(sign | {"overrides": overrides}))
             staging.write("settings.toml", tomli_w.dumps(self._settings()))

@@ -1,17 +1,20 @@
-"""The editor in a browser of its own: a server that only this machine, with the token, can use."""
+"""The editor in a browser of its own: its files, and a server that only this machine can use."""
 
 import json
+import re
 import secrets
 import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
 from urllib.parse import parse_qs, urlsplit
 
 from woe_spark.errors import SettingsError
 
-from .assets import script, static_text
 from .session import EditSession
 
+# Each uses only those before it.
+_MODULES = ("dom", "formats", "charts", "table", "panels", "editor")
 _LOOPBACK = "127.0.0.1"
 _MAX_REQUEST_BYTES = 2**20
 _HEADERS = {
@@ -20,6 +23,16 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+def static_text(name: str) -> str:
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+def script() -> str:
+    """The modules as one. A notebook is sent a widget's code as text, from which no file can be imported."""
+    joined = "\n".join(static_text(f"{name}.js") for name in _MODULES)
+    return re.sub(r"(?m)^import .*\n", "", joined)
 
 
 class EditorServer(ThreadingHTTPServer):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from woe_spark.binning.fit import Fit
-from woe_spark.binning.model import WoeModel
+from woe_spark.binning.model import BinnedModel
 from woe_spark.errors import SettingsError, WoeSparkError, listing
 from woe_spark.locations import PathLike, locate
 from woe_spark.results import Document
@@ -59,7 +59,7 @@ class EditSession:
                 draft = Draft.of(origin, feature, saved.rules)
                 self._drafts[feature.name] = replace(draft, found_trend=saved.found_trend)
         self._saved = dict(self._drafts)
-        self._names = sorted(self._start, key=lambda name: -origin.model.iv(self._start[name].feature))
+        self._names = sorted(self._start, key=lambda name: -origin.model.strength(self._start[name].feature))
         self._chosen = self._names[0]
         origin.require_readable(self._chosen)
         self._scale: ScaleName = "value"
@@ -68,7 +68,7 @@ class EditSession:
         self._revision = 0
 
     @property
-    def model(self) -> WoeModel:
+    def model(self) -> BinnedModel:
         return replace(self._origin.model, features=tuple(draft.feature for draft in self._drafts.values()))
 
     @property

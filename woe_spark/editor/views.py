@@ -12,8 +12,7 @@ from woe_spark.errors import listing
 from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 
-from .draft import Draft
-from .holdout import HoldoutBins, holdout_bins
+from .draft import Draft, HoldoutBins, holdout_bins
 from .scales import BARS, ScaleName, scale_of
 
 MAX_SHOWN_BINS = 200
@@ -38,7 +37,7 @@ def list_entry(draft: Draft, start: Draft) -> Document:
     }
     return {
         "name": feature.name,
-        "iv": draft.origin.model.iv(feature),
+        "iv": draft.origin.model.strength(feature),
         "regular": draft.bins.regular,
         "flags": [name for name, raised in flags.items() if raised],
         "edited": draft is not start and draft.override != start.override,
@@ -51,8 +50,8 @@ def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Doc
     feature = draft.feature
     bins = draft.bins
     view = list_entry(draft, start) | {
-        "start_iv": model.iv(start.feature),
-        "strength": strength(model.iv(feature)),
+        "start_iv": model.strength(start.feature),
+        "strength": strength(model.strength(feature)),
         "type": bins.type,
         "trend": feature.trend,
     }
@@ -78,7 +77,7 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
     counted = model.sign * weight_of_evidence(*feature.classes, model.totals, feature.shrinkage)
     shares = feature.counts / feature.counts.sum()
     rates = feature.event_rates
-    ivs = model.bin_ivs(feature)
+    ivs = model.bin_strengths(feature)
     guests = dict(bins.merges)
     rows = []
     for part, own in enumerate(bins.parts):
@@ -86,10 +85,13 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
             continue
         index = bins.bin_of_part[part]
         label = bins.bins[index].label
-        size = (
-            "thin" if feature.thin[index] else "small" if draft.small[index] and part < bins.regular else ""
-        )
-        marks = (feature.flag(index), size, "trend" * (index in draft.against_trend))
+        marks = [feature.flag(index)]
+        if feature.thin[index]:
+            marks.append("thin")
+        elif draft.small[index] and part < bins.regular:
+            marks.append("small")
+        if index in draft.against_trend:
+            marks.append("trend")
         row = {
             "label": label,
             "own_label": own.label,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from woe_spark.editor.assets import script, static_text
+from woe_spark.editor.server import script, static_text
 from woe_spark.editor.session import EditSession
 from woe_spark.errors import SettingsError
 

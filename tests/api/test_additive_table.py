@@ -64,7 +64,7 @@ def test_a_target_within_0_and_1_gets_a_fractional_logit_and_one_beyond_a_warnin
     truth = sm.GLM(rows.lgd, design, sm.families.Binomial()).fit(cov_type="HC0")
     assert [*ours.coefficient, *ours.standard_error] == approx([*truth.params, *truth.bse], rel=1e-6)
     assert scored.prediction.tolist() == approx(truth.fittedvalues.tolist())
-    assert table.score({"x": 0.5, "job": None}) == approx(
+    assert table.score({"x": 0.5, "job": None}, reasons=0) == approx(
         table.score(rows[:1].assign(x=0.5, job=None)).iloc[0][["prediction"]].to_dict()
     )
     rows.loc[0, "lgd"] = 1.2
@@ -82,7 +82,7 @@ def test_a_run_selects_validates_and_saves(engine, tmp_path):
     with partitioned(2, batch_rows=1_000):
         result = ws.run(engine(rows), "amount", evaluate={"by": "month"}, **OPTIONS)
     assert result.card.model.features().feature.tolist() == ["x", "job"]
-    assert "correlation" in result.card.dropped["twin"] and "explains 0.00%" in result.card.dropped["noise"]
+    assert "correlation" in result.card.dropped["twin"] and "explains none" in result.card.dropped["noise"]
     holdout = result.card.score(ws.split(rows, keys=["id"])[1])
     truth = ws.evaluate(holdout, "amount", kind="continuous", prediction="prediction").to_dict()
     for key in ("rmse", "mae", "r2", "gini"):
@@ -93,6 +93,29 @@ def test_a_run_selects_validates_and_saves(engine, tmp_path):
     assert ws.load(tmp_path / "out/scorecard.json") == result.card == ws.run(rows, "amount", **OPTIONS).card
     assert pd.read_csv(tmp_path / "out/features.csv").set_index("feature").selected.sum() == 2
     assert "The table of 2 features has an R²" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_reasons_are_the_features_that_raise_the_prediction_most_above_their_mean(tmp_path):
+    rows = accounts().assign(w=lambda rows: 1 + rows.id % 3)
+    model = ws.fit(rows, "amount", kind="continuous", weight="w", include=["x", "job"])
+    ws.fit_scorecard(rows, model, reasons={"x": {"text": "High x", "code": "X"}}).save(tmp_path / "card.json")
+    scored = ws.load(tmp_path / "card.json").score(rows, points=True)
+    points = scored[["x_points", "job_points"]].set_axis(["High x", "job"], axis=1)
+    raised = points - np.average(points, axis=0, weights=rows.w)
+    first = raised.idxmax(axis=1).where(raised.max(axis=1) > 0, "")
+    second = raised.idxmin(axis=1).where(raised.min(axis=1) > 0, "")
+    assert scored.reason_1.fillna("").tolist() == first.tolist() and first.nunique() == 3
+    assert scored.reason_2.fillna("").tolist() == second.tolist()
+    assert (scored.reason_code_1 == "X").equals(first == "High x")
+
+
+def test_reasons_do_not_depend_on_the_units_of_the_amount():
+    def reasons(unit):
+        rows = accounts().assign(amount=lambda rows: rows.amount * unit)
+        model = ws.fit(rows, "amount", kind="continuous", include=["x", "job"])
+        return ws.fit_scorecard(rows, model).score(rows)[["reason_1", "reason_2"]]
+
+    assert reasons(1e-14).equals(reasons(1))
 
 
 def test_an_offset_moves_only_the_intercept_and_a_later_shift_is_found():
@@ -111,7 +134,7 @@ def test_a_leak_that_separates_a_fraction_is_named():
     cured = accounts().month == 0
     rows = accounts()[["id", "x"]].assign(cured=cured, amount=1.0 - cured)
     warnings = ws.run(rows, "amount", kind="continuous", split={"keys": ["id"]}).metrics["warnings"]
-    assert "Left out 'cured': it predicts some targets of 0 or 1 perfectly. Check for leakage." in warnings
+    assert "Left out 'cured': it predicts some targets of 0 or 1 perfectly." in warnings
     with pytest.raises(DataError, match="regression on 'cured' does not converge"):
         ws.fit_scorecard(rows, ws.fit(rows.drop(columns="id"), "amount", kind="continuous"))
 

@@ -69,6 +69,15 @@ def test_a_given_strategy_replaces_the_cards(card, way):
     assert "decision" not in rebuilt(way, card, strategy={}).score(book(1))
 
 
+def test_a_refreshed_model_keeps_the_cards_settings_in_its_file(card, tmp_path):
+    ws.refresh(book(1), card).save(tmp_path / "model.json")
+    refitted = ws.fit_scorecard(book(1), ws.load(tmp_path / "model.json"))
+    scored = refitted.score(book(2))
+    assert_on_scale(scored, 700, 40)
+    assert ((scored.decision == "approve") == (scored.score >= 520)).all()
+    assert "decision" not in ws.fit_scorecard(book(1), refitted.model).score(book(2))
+
+
 def test_a_cards_bins_alone_bring_no_settings(card):
     scored = ws.run(book(1), "bad", bins=card.model).card.score(book(2))
     assert_on_scale(scored, 600, 20)

@@ -8,9 +8,9 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
+from tests.tables import partitioned
 from woe_spark.binning.woe import trend_of
 from woe_spark.errors import SettingsError
-from woe_spark.report.terminal import table as memory
 from woe_spark.scorecard.joint import curves
 
 from .loans import in_pandas
@@ -84,10 +84,10 @@ def test_the_holdouts_target_plays_no_part(result):
 
 
 @pytest.mark.portable
-def test_the_same_rows_give_the_same_card_in_any_order_and_on_either_engine(engine, result, monkeypatch):
-    monkeypatch.setattr(memory, "_task_count", lambda rows: 3)
+def test_the_same_rows_give_the_same_card_in_any_order_and_on_either_engine(engine, result):
     shuffled = engine(book().sample(frac=1, random_state=1))
-    card = run(shuffled).card
+    with partitioned(3):
+        card = run(shuffled).card
     assert card.points().equals(result.card.points())
     assert list(in_pandas(card.score(shuffled)).sort_values("id").score) == list(card.score(book()).score)
 

@@ -59,6 +59,13 @@ def test_a_decline_on_a_feature_that_is_never_given_is_warned_of():
     assert "declined on 'A' alone" in five_applicants(91, no_reason="A").findings[0].text
 
 
+def test_the_mean_baseline_of_an_oversampled_card_is_that_of_the_population():
+    sample = pd.concat([ROWS, *[ROWS[ROWS.y == 1]] * 3], ignore_index=True)
+    card = ws.fit_scorecard(sample, ws.fit(sample, "y", exclude="id"), population_event_rate=ROWS.y.mean())
+    points = card.score(ROWS, points=True).filter(like="_points")
+    assert card._card.baselines == approx(points.mean().tolist())
+
+
 def test_an_empty_band_is_refused():
     with pytest.raises(WoeSparkError, match="from 86 to 96"):
         five_applicants(86, reason_baseline="cutoff")

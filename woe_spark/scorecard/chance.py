@@ -8,12 +8,11 @@ import numpy as np
 from woe_spark.binning.counts import Counts
 from woe_spark.binning.kinds import Kind
 from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.binning.search import SLICES
 from woe_spark.binning.woe import ratio
 from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Flags, Floats, Integers
 
-# The search tries about this many cuts, or one between each two values if those are fewer.
-_MOST_CUTS = 64
 # On noise, the best of m cuts has the tail of a chi-squared with about this times ln(m) more degrees.
 _PER_LOG_CUTS = 0.6
 # From this many grouped levels, a search moves well over this share of their noise out of the groups.
@@ -70,6 +69,11 @@ def _trend_test(tallies: Floats, totals: Kind) -> float:
     return round(float((outcomes @ ranks) ** 2 / variance), 6) if variance > 0 else 0
 
 
+def freedom_of(feature: Feature, unbinned: Unbinned) -> float:
+    """Returns the degrees of freedom in a feature's WOE or means: its bins, and the search for them."""
+    return int(np.count_nonzero(feature.rows)) - 1 + searched_freedom(feature, unbinned)
+
+
 def searched_freedom(feature: Feature, unbinned: Unbinned) -> float:
     """Returns the degrees of freedom that went into choosing the bins.
 
@@ -82,7 +86,8 @@ def searched_freedom(feature: Feature, unbinned: Unbinned) -> float:
     values = levels or unbinned.values
     if not 1 < bins.regular < values:
         return 0
-    return min(_PER_LOG_CUTS * math.log(min(values - 1, _MOST_CUTS)), values - bins.regular)
+    # The search tries a cut between each two slices, or each two values if those are fewer.
+    return min(_PER_LOG_CUTS * math.log(min(values - 1, SLICES)), values - bins.regular)
 
 
 def _grouping_freedom(grouped: int, within_groups: float) -> float:
@@ -98,8 +103,7 @@ def chance_of(feature: Feature, chi_squared: float, unbinned: Unbinned) -> float
     """Returns the lesser p-value of the bins' `chi_squared` and of the trend, allowing for trying both."""
     from scipy.special import chdtrc
 
-    freedom = np.count_nonzero(feature.rows) - 1 + searched_freedom(feature, unbinned)
-    chances = [chdtrc(max(freedom, 1), round(chi_squared, 6))]
+    chances = [chdtrc(max(freedom_of(feature, unbinned), 1), round(chi_squared, 6))]
     if unbinned.trend is not None:
         chances.append(chdtrc(1, unbinned.trend))
     return min(float(min(chances)) * len(chances), 1)

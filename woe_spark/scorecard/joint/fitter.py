@@ -16,7 +16,7 @@ from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.scorecard.card import logit
 from woe_spark.scorecard.caution import with_cautious_woe, woe_of
-from woe_spark.scorecard.chance import Unbinned, searched_freedom
+from woe_spark.scorecard.chance import Unbinned, freedom_of
 from woe_spark.scorecard.fitter import Fitted, Fitter, Shortlist
 from woe_spark.scorecard.regression import Likelihood, LikelihoodSums, correlation_of, packed_woe
 from woe_spark.scorecard.selection import Selection, WoeSelection
@@ -177,11 +177,6 @@ def _screened(features: Sequence[Slices], sums: Likelihood, selection: Selection
     return sorted(chosen or standing)
 
 
-def _freedom(feature: Slices) -> float:
-    """Returns the degrees of freedom in a feature's own WOE: its bins, and the search for them."""
-    return int(np.count_nonzero(feature.alone.rows)) - 1 + searched_freedom(feature.alone, feature.unbinned)
-
-
 def _forward(
     sums: Likelihood, features: Sequence[Slices], among: Sequence[int], first: Collection[int]
 ) -> Iterator[tuple[int, float]]:
@@ -189,7 +184,7 @@ def _forward(
 
     Without the charge, noise whose bins were fitted to the outcome would take the places of real features.
     """
-    charges = 2 * np.array([_freedom(one) for one in features])
+    charges = 2 * np.array([freedom_of(one.alone, one.unbinned) for one in features])
     # The search leaves a gentle slope uncut, so its WOE shows nothing of it. A slope has one degree.
     trends = np.array([(one.unbinned.trend or 0) - 2 if one.alone.is_uncut else -np.inf for one in features])
     total = sums.information[0, 0]

@@ -115,7 +115,19 @@ def test_reasons_do_not_depend_on_the_units_of_the_amount():
         model = ws.fit(rows, "amount", kind="continuous", include=["x", "job"])
         return ws.fit_scorecard(rows, model).score(rows)[["reason_1", "reason_2"]]
 
-    assert reasons(1e-14).equals(reasons(1))
+    assert reasons(-1e-14).equals(reasons(-1))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_bin_at_the_overall_mean_is_no_reason(sign):
+    rows = accounts().dropna(subset="x").assign(amount=lambda rows: rows.amount * sign)
+    card = ws.fit_scorecard(
+        rows, ws.fit(rows, "amount", kind="continuous", include=["x"], overrides={"x": {"cuts": [0, 1]}})
+    )
+    assert card.score({"x": None}) == {
+        "prediction": approx(rows.amount.mean()),
+        **dict.fromkeys(["reason_1", "reason_2", "reason_3", "reason_4"]),
+    }
 
 
 def test_an_offset_moves_only_the_intercept_and_a_later_shift_is_found():

@@ -1,6 +1,6 @@
 """A card that is built on another's bins takes its settings, unless they are replaced."""
 
-from dataclasses import replace
+import json
 
 import numpy as np
 import pandas as pd
@@ -89,8 +89,12 @@ def test_a_joint_card_stays_joint():
     assert rebuilt("run", joint)._card.method == "joint"
 
 
-def test_a_card_that_stored_no_settings_hands_on_what_it_shows(card):
-    older = ws.Scorecard(replace(card._card, settings={}))
+def test_a_card_that_stored_no_settings_hands_on_what_it_shows(card, tmp_path):
+    card.save(path := tmp_path / "scorecard.json")
+    document = json.loads(path.read_text())
+    del document["settings"], document["reasons"]["summed"], document["reasons"]["fallback"]
+    path.write_text(json.dumps(document))
+    older = ws.load(path)
     pd.testing.assert_frame_equal(rebuilt("run", older).score(book(2)), rebuilt("run", card).score(book(2)))
 
 

@@ -104,7 +104,10 @@ def test_vif_sign_cap_and_keep(table):
     model = fitted(rows)
     woe = sm.add_constant(model.transform(rows, keys=[])).to_numpy()
     dropped = fitted_card(rows, model, {"max_correlation": 1, "max_vif": 2})._card.dropped
-    assert (dropped["both"].step, dropped["both"].figure) == ("vif", approx(variance_inflation_factor(woe, 4), rel=1e-5))
+    assert (dropped["both"].step, dropped["both"].figure) == (
+        "vif",
+        approx(variance_inflation_factor(woe, 4), rel=1e-5),
+    )
     assert fitted_card(table, fitted(table), {"max_features": 2, "keep": "c"}).dropped.keys() == {"b"}
 
     rng = np.random.default_rng(5)

@@ -10,6 +10,7 @@ from woe_spark.binning.spec import check_run
 from woe_spark.deploy.python_file import RowScorer
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.locations import PathLike
+from woe_spark.metrics.cards import evaluate_card
 from woe_spark.metrics.decisions import carried_columns
 from woe_spark.redaction import redacting
 from woe_spark.scorecard.card import Card
@@ -20,21 +21,23 @@ from woe_spark.scorecard.tables import coefficient_rows, contributions, point_ro
 from woe_spark.settings import FitSettings, ScoreSettings, Settings
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
-from woe_spark.validation.samples import validate
 
 from . import needs
 from .evaluation import require_decision_columns
-from .export import ExportFormat, export
+from .export import export
 from .job import Job, Options
 from .model import Model, fit_in
 from .needs import Names
+from .result import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from woe_spark.report.document import Report
+
 
 @dataclass(frozen=True, repr=False)
-class Scorecard:
+class Scorecard(Reported):
     """Points for each bin of some features. Get one from `run`, `fit_scorecard` or `load`."""
 
     _card: Card
@@ -155,7 +158,7 @@ class Scorecard:
     @redacting
     def export(
         self,
-        to: ExportFormat,
+        to: str,
         path: PathLike | None = None,
         *,
         dialect: str | None = None,
@@ -188,16 +191,11 @@ class Scorecard:
         """
         write_bytes(path, to_bytes(self._card))
 
-    @redacting
-    def save_report(self, path: PathLike) -> None:  # TEMPORARY
-        from woe_spark.report.html import card_report
+    def document(self) -> "Report":
+        """Describes the points, the regression and the bins. It has no validation, which `run` adds."""
+        from woe_spark.report.card import card_report
 
-        write_bytes(path, card_report(self._card, hash_of(self._card)).encode())
-
-    def _repr_html_(self) -> str:  # TEMPORARY
-        from woe_spark.report.notebook import card_html
-
-        return card_html(self._card)
+        return card_report(self._card, hash_of(self._card))
 
     def __repr__(self) -> str:
         return f"Scorecard(target={self._card.model.target.column!r}, features={len(self._card.estimates)})"
@@ -291,5 +289,5 @@ def _fit_on_bins(job: Job, model: Model, selects: bool) -> Card:
         rows = packed[None]
         card = fit_card(candidates, rows, settings, selects=selects).card
         if (settings.strategy and settings.strategy.rule) or settings.grades:
-            card, _ = validate({"train": rows}, card, {}, settings)  # TEMPORARY
+            card = evaluate_card(rows, card, settings).card
         return settle_reasons(card, [rows])

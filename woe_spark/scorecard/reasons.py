@@ -6,6 +6,7 @@ the chance of an event, so a reason is a term on which the row loses points.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -141,7 +142,11 @@ def with_mean_baselines(card: Card, weights: Sequence[Floats]) -> Card:
         values = np.array(points, float)[weights > 0]
         # From the lowest, so that rows which all have the same points have exactly that mean.
         above = np.average(values - values.min(), weights=weights[weights > 0])
-        return float(values.min() + (round(above, 10) if card.has_score else above))
+        if card.has_score or not above:
+            return float(values.min() + round(above, 10))
+        # An amount's points can be of any size. Their mean is often 0, and rounding errors must not move it.
+        digits = 10 - math.floor(math.log10(np.ptp(values)))
+        return round(float(values.min() + above), digits) + 0.0
 
     return replace(card, baselines=tuple(map(mean, card.points, weights)))
 

@@ -22,9 +22,13 @@ from .sums import Pass, TableLayout
 FREE, SLOPE, BEND, STEP, LEVEL, APART, PAIR = range(7)
 
 _MAX_PASSES = 60
-_FREE_VARIANCE, _FIRST_VARIANCE, _MAX_VARIANCE, _MIN_VARIANCE = 1e6, 0.05, 25.0, 1e-9
+_FREE_VARIANCE = 1e6
+_FIRST_VARIANCE = 0.05
+_MAX_VARIANCE = 25.0
+_MIN_VARIANCE = 1e-9
 # A round costs a pass over the rows, and an update only arithmetic.
-_ROUNDS, _UPDATES_PER_ROUND = 3, 4
+_ROUNDS = 3
+_UPDATES_PER_ROUND = 4
 # The degrees of freedom that the other tables count for in a table's variance.
 _POOLED = 1.0
 # The degrees of freedom of Student's t for a jump.
@@ -64,7 +68,8 @@ class Prior:
 def feature_prior(feature: Slices) -> Prior:
     from scipy.special import ndtri
 
-    shares, regular = feature.shares, feature.bins.regular
+    shares = feature.shares
+    regular = feature.bins.regular
     alone = np.eye(len(shares))
     apart = (APART, alone[:, regular:][:, shares[regular:] > 0])
     if not feature.alone.ordered or np.count_nonzero(shares[:regular]) < 2:
@@ -117,7 +122,8 @@ class QuadraticLikelihood:
     def move_towards(self, log_odds: Floats) -> None:
         self.log_odds = self.log_odds + (log_odds - self.log_odds).clip(-_MAX_STEP, _MAX_STEP)
         # The information matrix is the costly sum. An old one leads to the same optimum, in a few more steps.
-        curvature, before = self._sum(with_information=False), np.diag(self.information)
+        curvature = self._sum(with_information=False)
+        before = np.diag(self.information)
         if not self.keeps_information and np.abs(np.log((curvature + 1) / (before + 1))).max() > _STALE:
             self._sum(with_information=True)
 
@@ -166,7 +172,8 @@ class PenalisedFit:
     ) -> None:
         from scipy import sparse
 
-        self.likelihood, self._fixed = likelihood, fixed
+        self.likelihood = likelihood
+        self._fixed = fixed
         free = np.ones(likelihood.layout.size) * np.logical_not(held)
         own = sparse.diags(free) @ sparse.block_diag([prior.columns for prior in priors])
         self._columns = sparse.hstack([free[:, None] / (tables or len(priors)), own], "csc")
@@ -248,14 +255,17 @@ class PenalisedFit:
 
     def remove(self, table: int) -> None:
         """Leaves the table at zero and updates the rest, without a pass."""
-        own, rest = self._tables == table, self._tables != table
+        own = self._tables == table
+        rest = self._tables != table
         pull = np.linalg.solve(self._covariance[np.ix_(own, own)], self._covariance[own][:, rest]).T
         self._coefficients = self._coefficients[rest] - pull @ self._coefficients[own]
         self._covariance = self._covariance[rest][:, rest] - pull @ self._covariance[own][:, rest]
         self._columns = self._columns[:, rest]
         self._kinds = self._kinds[rest]
         self._tables = self._tables[rest]
-        self._shared, self._own, self._projected = self._shared[rest], self._own[rest], None
+        self._shared = self._shared[rest]
+        self._own = self._own[rest]
+        self._projected = None
         self._sandwich = None
 
     def learn_penalties(self) -> None:
@@ -304,7 +314,8 @@ class PenalisedFit:
         for kind in set(self._kinds.tolist()) - {FREE}:
             at = self._kinds == kind
             table = np.unique(self._tables[at], return_inverse=True)[1]
-            sums, degrees = np.bincount(table, squares[at] / self._own[at]), np.bincount(table, freedom[at])
+            sums = np.bincount(table, squares[at] / self._own[at])
+            degrees = np.bincount(table, freedom[at])
             # Each table is drawn a little towards the others, which steadies small samples.
             pooled = degrees + _POOLED
             typical = ((sums + 1e-12) / pooled).sum() / ((degrees + 1e-9) / pooled).sum()

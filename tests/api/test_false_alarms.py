@@ -88,7 +88,7 @@ def test_a_card_without_a_holdout_allows_for_its_optimism():
     assert found["auc_test"]["p_value"] < 1e-6
     assert not [text for text in found["warnings"] if "Gini" in text]
     broken = ws.monitor(with_noise(book(2, 20_000, slope=-0.3)), card)
-    assert broken["warnings"][0].startswith("Gini is clearly below development")
+    assert broken.findings[0].code == "gini_fell"
 
 
 def test_a_card_of_the_first_format_is_held_to_its_training_deciles():
@@ -122,7 +122,7 @@ def test_a_last_period_of_eight_rows_trips_only_when_it_is_broken(card):
     [
         ({"shift": 0.6}, "PSI of 'a' breaks max_psi"),
         ({"shift": 0.6}, "a: Shifted overall"),
-        ({"slope": 0.4}, "Gini is clearly below development"),
+        ({"slope": 0.4}, "Gini falls from"),
         ({"slope": 0.4}, "Gini of the score breaks min_gini"),
         ({"slope": -1}, "a: Its risk runs against training"),
         ({"level": -1.3}, "The card is miscalibrated"),
@@ -137,7 +137,7 @@ def test_a_real_fault_is_caught(runs, fault, alarm):
 
 def test_a_target_that_lost_its_events_is_no_mere_note(card):
     rows = book(100).assign(y=0)
-    assert "Check the target" in ws.monitor(rows, card.model)["warnings"][0]
+    assert ws.monitor(rows, card.model).findings[0].code == "class_too_rare"
     assert ws.monitor(rows.head(5), card.model)["warnings"] == []
 
 
@@ -169,10 +169,10 @@ def test_an_additive_table_is_held_to_its_holdout():
     ]
     assert sum(bool(alarms(one)) for one in found) <= 1
     weaker = ws.monitor(book(1, slope=0.3), done.card, **limits)
-    assert weaker["tripped"] and weaker["warnings"][0].startswith("Gini is clearly below development")
+    assert weaker["tripped"] and weaker.findings[0].code == "gini_fell"
     rows = book(1)
     [gap] = ws.monitor(rows.assign(amount=rows.amount * 1.3), done.card)["warnings"]
-    assert gap.startswith("The card is miscalibrated: its mean error is -")
+    assert gap.startswith("The card is miscalibrated overall: its mean error is -")
 
 
 class TestSamplingWeights:
@@ -188,7 +188,7 @@ class TestSamplingWeights:
         assert found["training_gini"] > 0.52
         assert found["score"]["gini"] == approx(2 * roc_auc_score(rows.y, -card.score(rows).score) - 1)
         assert 0.25 < found["score"]["gini"] < 0.38
-        assert found["warnings"][0].startswith("Gini is clearly below development")
+        assert found.findings[0].code == "gini_fell"
 
     def test_a_file_without_squared_weights_is_judged_alike(self, card, tmp_path):
         def without_squares(entry):
@@ -233,7 +233,9 @@ def test_a_dead_feed_is_reported(column, blank):
 
     model = ws.fit(with_region(book(0)), "y", include=["a", "region"])
     found = ws.monitor(with_region(book(1, 500)).assign(**{column: blank}), model, **LIMITS)
-    text = "It is missing in every row, against 0.0% in training. Check its feed."
+    text = "It is missing in every row, against 0.0% in training."
     assert found["warnings"] == [f"{column}: {text}"]
-    assert found["findings"] == [{"feature": column, "text": text}]
+    assert found["findings"] == [
+        {"code": "all_missing", "severity": "critical", "text": text, "feature": column, "action": "Check its feed."}
+    ]
     assert len(found["tripped"]) == 2

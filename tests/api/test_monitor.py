@@ -74,7 +74,7 @@ def test_a_card_that_stops_working_is_warned_of_though_nothing_drifts(card):
     rows = loans(seed=1).assign(w=1)
     assert ws.monitor(rows, card, period="on")["warnings"] == []
     (fall,) = ws.monitor(rows.assign(y=rows.y.to_numpy()[::-1]), card)["warnings"]
-    assert fall.startswith("Gini is clearly below development: it is ")
+    assert fall.startswith("Gini falls from ") and " overall, " in fall
     fewer = rows[(rows.y == 0) | (rows.index % 2 == 0)]
     (gap,) = ws.monitor(fewer, card)["warnings"]
     assert gap.startswith("The card is miscalibrated") and f"{fewer.y.mean():.2%} is observed" in gap
@@ -84,7 +84,8 @@ def test_a_bad_period_is_named_though_all_rows_together_hide_it(card):
     rows = loans().assign(w=1, week=lambda rows: rows.index // 150)
     rows.loc[rows.week == 7, "y"] = rows.y[rows.week == 7].to_numpy()[::-1]
     found = ws.monitor(rows, card, period="week")
-    assert found["warnings"] == ["Gini is clearly below development in the period(s) '7'."]
+    (fall,) = found.findings
+    assert fall.code == "gini_fell" and fall.text.endswith(" in 7, which is more than sampling explains.")
 
 
 def test_a_gini_limit_on_one_class_does_not_ask_for_the_target(card):

@@ -9,10 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from tests.tables import counted, fitted, fitted_card, monitored
-from woe_spark.engines.local import FrameTable
-from woe_spark.settings import MonitorSettings, TargetSettings
-from woe_spark.validation.drift.monitoring import tidy_rows
-from woe_spark.workflows.monitor import monitor
 
 
 def loans(seed, rows=5000, shift=0.0, slope=1.0):
@@ -71,7 +67,7 @@ def test_rows_that_turn_missing_special_or_unseen_are_drift_even_when_merged():
     assert found["c"]["band"] == found["x"]["band"] == "large"
 
 
-def test_periods_show_performance_reversals_and_tripped_limits(card):
+def test_periods_show_performance_reversals_and_tripped_limits(card, tmp_path):
     months = {"2025-01": loans(1), "2025-02": loans(2, shift=1), "2025-03": loans(3, slope=-1)}
     new = pd.concat(rows.assign(on=dt.date.fromisoformat(f"{month}-17")) for month, rows in months.items())
     found = monitored(new, card, period="on", every="month", max_psi=0.25, min_gini=0.2)
@@ -91,9 +87,8 @@ def test_periods_show_performance_reversals_and_tripped_limits(card):
         "Gini of the score",
     ]
     assert json.loads(json.dumps(found, allow_nan=False)) == found
-    tidy = pd.DataFrame(
-        tidy_rows(monitor(FrameTable(new), card._card, TargetSettings(), MonitorSettings(period="on")))
-    )
+    found.save(tmp_path / "out")
+    tidy = pd.read_csv(tmp_path / "out/monitor.csv", float_precision="round_trip")
     assert not tidy.drop(columns="value").duplicated().any()
     row = tidy.query("period == '2025-02' and feature == 'x' and metric == 'psi' and bin.isna()")
     assert row.value.tolist() == [found["periods"]["2025-02"]["features"]["x"]["psi"]]

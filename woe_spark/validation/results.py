@@ -1,134 +1,114 @@
-"""The results of validating a card."""
+"""What `run` finds when it validates a card, for any kind of target."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
+from typing import Any
 
 from woe_spark.binning.target import RowCounts
-from woe_spark.metrics.figures import Figures
-from woe_spark.results import INLINE, OPTIONAL, Document, plain_data
+from woe_spark.findings import Finding, findings_json
+from woe_spark.metrics.evaluation import Metrics
+from woe_spark.results import INLINE, Document, known, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN
-from woe_spark.scorecard.card import HandSetValue
-from woe_spark.scorecard.rejects import RejectSummary
-from woe_spark.validation.drift.compare import Drift
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.fitting import Comparison
+from woe_spark.scorecard.rejects.summary import RejectSummary
+from woe_spark.scorecard.tables import CoefficientRow, Contribution
 
-from .columns import ColumnResult
-from .correlations import Correlations
 from .data import DataRecord
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Something that a validator should be told."""
-
-    text: str
-    feature: str | None = None
-
-    def __str__(self) -> str:
-        return self.text if self.feature is None else f"{self.feature}: {self.text}"
-
-
-@dataclass(frozen=True)
-class Leaks:
-    """Strongest first."""
-
-    suspects: Sequence[str]
-    near_copies: Sequence[str]
-    # The value of features.exclude that leaves them out, with what it left out before.
-    exclude: Sequence[str]
-    text: str
-
-    @property
-    def advice(self) -> str:
-        return "To check, run again with this under [features]:"
-
-    @property
-    def line(self) -> str:
-        """To paste, so a view must not break it. A list of strings in JSON is one in TOML and Python too."""
-        return f"exclude = {json.dumps(list(self.exclude), ensure_ascii=False)}"
+from .drift import Drift, OutcomeFigures
+from .leaks import Correlations, Leaks
+from .scores import ScoreDrift
 
 
 @dataclass(frozen=True)
 class SampleResult:
-    evaluation: Figures
-    # Against the training rows, so None and empty for those.
-    score: Drift | None
-    features: Mapping[str, Drift]
-    # About its cut-off, grades and challenger.
-    decision_warnings: Sequence[str] = ()
-    # Only the training rows have them.
-    correlations: Correlations | None = None
+    """A card on one sample. Drift is measured against the training rows, so those have none."""
+
+    metrics: Metrics
+    score: ScoreDrift | None = None
+    features: Mapping[str, Drift] = field(default_factory=dict)
 
     @property
     def rows(self) -> RowCounts:
-        return RowCounts(**self.evaluation["rows"])
+        return self.metrics.rows
 
 
 @dataclass(frozen=True)
-class OverrideResult:
-    override: HandSetValue = field(metadata=INLINE)
-    holdout_gini_cost: float | None
+class ColumnResult:
+    """What became of one input column on the way to the card: a row of features.csv."""
+
+    feature: str
+    # Its row among the model's features, if it was binned.
+    binned: Mapping[str, Any] | None = field(default=None, metadata=INLINE)
+    # Its strength on the holdout, as `holdout_iv` or `holdout_variance_explained`.
+    holdout: OutcomeFigures = field(default_factory=dict, metadata=INLINE)
+    psi: float | None = None
+    selected: bool = False
+    # The step that left it out, the figure that decided, and both in words.
+    step: str | None = None
+    figure: float | None = None
+    reason: str | None = None
+    term: CoefficientRow | None = field(default=None, metadata=INLINE)
+    # On a card with free points.
+    contribution: Contribution | None = field(default=None, metadata=INLINE)
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The card beside simpler ones, on the holdout."""
+class Validation:
+    """A card, and how it does on each sample.
 
-    # Of the plain WOE card, without pairs, when the card is another and a plain one can be built.
-    woe_holdout_gini: float | None = field(default=None, metadata=OPTIONAL)
-    overrides: Sequence[OverrideResult] | None = field(default=None, metadata=OPTIONAL)
+    Attributes:
+        card: The card, with the cut-off, the grades and the holdout's Gini that validation gave it.
+        split: The holdout, in words.
+        samples: The results by sample: train, holdout and perhaps out_of_time.
+        columns: The features, strongest first, and then the columns that were not binned.
+        findings: The one list behind the terminal, metrics.json, the run record and the report.
+        data: What the input held, and which rows were left out.
+        leaks: The features that are too strong to be believed, if the card rests on one.
+        correlations: Those of a scorecard's terms on the training rows.
+        rejects: What reject inference changed, if it was asked for.
+        comparison: The card beside simpler ones, on the holdout.
+    """
 
-
-@dataclass(frozen=True)
-class SampleValidation:
-    """What `run` finds for any kind of target."""
-
-    # The holdout, in words.
+    card: Card
     split: str
     samples: Mapping[str, SampleResult]
-    # The rows of features.csv.
-    columns: Sequence[object]
-    # The one list behind the terminal, metrics.json, the run record and the report.
+    columns: Sequence[ColumnResult]
     findings: Sequence[Finding]
     data: DataRecord
-    leaks: Leaks | None = field(default=None, kw_only=True)
+    leaks: Leaks | None
+    correlations: Correlations | None
+    rejects: RejectSummary | None = None
+    comparison: Comparison = field(default_factory=Comparison)
 
     @property
     def rows(self) -> RowCounts:
         return reduce(add, self.data.rows.values())
 
+    def with_comparison(self, comparison: Comparison) -> "Validation":
+        """Add the comparison. Where there was a paired test, that has measured the WOE card."""
+        decisions = self.samples[HOLDOUT].metrics.decisions
+        auc = known(decisions.against_woe.champion_auc) if decisions and decisions.against_woe else None
+        if auc is not None:
+            comparison = replace(comparison, woe_holdout_gini=2 * auc - 1)
+        return replace(self, comparison=comparison)
+
     def metrics(self) -> Document:
-        """The content of metrics.json."""
+        """Return the content of metrics.json."""
         score = self.samples[HOLDOUT].score
-        metrics: Document = {
-            "split": self.split,
-            "rows": self.rows,
-            "warnings": list(map(str, self.findings)),
-            "score_psi": score and score.psi,
-        }
+        content: Document = {"split": self.split, "rows": self.rows, **findings_json(self.findings)}
+        content["score_psi"] = score.psi if score else None
         if self.leaks:
-            metrics["suspected_leaks"] = plain_data(self.leaks) | {"line": self.leaks.line}
-        metrics |= {name: sample.evaluation for name, sample in self.samples.items()}
+            content["suspected_leaks"] = self.leaks
+        content |= {name: sample.metrics for name, sample in self.samples.items()}
         for name, sample in self.samples.items():
             if name != TRAIN:
-                metrics |= {f"{name}_score": sample.score, f"{name}_features": sample.features}
-        return plain_data(metrics | {"data": self.data})
-
-
-@dataclass(frozen=True)
-class Validation(SampleValidation):
-    columns: Sequence[ColumnResult]
-    rejects: RejectSummary | None
-    comparison: Comparison = field(default_factory=Comparison)
-
-    @property
-    def correlations(self) -> Correlations:
-        found = self.samples[TRAIN].correlations
-        assert found is not None
-        return found
-
-    def metrics(self) -> Document:
-        metrics = super().metrics() | plain_data(self.comparison) | {"correlations": self.correlations}
-        return plain_data(metrics | ({"rejects": self.rejects} if self.rejects else {}))
+                content |= {f"{name}_score": sample.score, f"{name}_features": sample.features}
+        content |= {"data": self.data, **plain_data(self.comparison)}
+        if self.correlations:
+            content["correlations"] = self.correlations
+        if self.rejects:
+            content["rejects"] = self.rejects
+        return plain_data(content)

@@ -1,1 +1,0 @@
-"""Compares new data with the counts saved in a model or a card."""

@@ -1,0 +1,329 @@
+"""Validates a card on samples of packed rows, and gathers what a validator should be told."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from woe_spark.binning.counting.outcomes import UsedRows
+from woe_spark.binning.counting.packed import PREDICTION
+from woe_spark.binning.model import BinnedModel
+from woe_spark.errors import DataError
+from woe_spark.findings import Finding, Severity
+from woe_spark.metrics.cards import evaluate_card
+from woe_spark.metrics.decisions.columns import compared_columns
+from woe_spark.metrics.evaluation import Metrics, evaluate_numbers
+from woe_spark.metrics.numeric import ErrorMetrics
+from woe_spark.metrics.significance import MATERIAL_GAP, SIGNIFICANCE, PdError, shrunk_pds
+from woe_spark.results import known
+from woe_spark.scans.aggregation import Scannable
+from woe_spark.scans.arrays import Floats
+from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.distribution import ScoreCounter
+from woe_spark.scorecard.passes import CardScores
+from woe_spark.scorecard.reasons import settle_reasons
+from woe_spark.scorecard.rejects.condition import rejects_of
+from woe_spark.scorecard.tables import coefficient_rows, contributions
+from woe_spark.settings import Settings
+from woe_spark.values.feature_types import TIME_TYPES
+
+from .data import CountedInput
+from .drift import Drift, FeatureCounter
+from .leaks import Correlations, TermCorrelations, suspected_leaks
+from .results import ColumnResult, SampleResult, Validation
+from .scores import LEAST_KEPT, MATERIAL_ERROR, Development, PredictionCounter, compare_scores
+
+# The samples that are compared with the training rows, and how a finding names each.
+_WHERE = {HOLDOUT: "on the holdout", OUT_OF_TIME: "out of time"}
+_CHECK_SPLIT = "Check [split], or hold out more rows."
+_SIMPLIFY = "Try fewer features or bins, and check whether the later rows differ from the training rows."
+
+# By sample, and then by feature.
+Drifts = Mapping[str, Mapping[str, Drift]]
+
+
+def feature_drifts(samples: Mapping[str, Scannable], model: BinnedModel) -> dict[str, dict[str, Drift]]:
+    """Compare each held-out sample with training, on the kind of rows that training used."""
+    counter = FeatureCounter(model, model.target)
+    drifts = {}
+    for name in filter(samples.__contains__, _WHERE):
+        counts = samples[name].derive(UsedRows(model.target)).result_of(counter)
+        if not counts.labels.rows.used:
+            which = "held-out" if name == HOLDOUT else "out-of-time"
+            outcome = "one of the target's labels" if model.kind.holds_labels else "a target"
+            raise DataError(f"No {which} row has {outcome}, so those rows cannot validate. Check [split].")
+        drifts[name] = counter.compare(counts, SIGNIFICANCE / len(model.features))
+    return drifts
+
+
+def validate(
+    card: Card,
+    model: BinnedModel,
+    samples: Mapping[str, Scannable],
+    drifts: Drifts,
+    data: CountedInput,
+    settings: Settings,
+    *,
+    noted: Sequence[Finding] = (),
+    against_woe: bool = False,
+) -> Validation:
+    """Measure a card on each sample, and gather the findings.
+
+    Args:
+        card: The fitted card. The result has it with its cut-off, its grades and its holdout's Gini.
+        model: All the features that were binned, with the card's bins.
+        samples: Each sample's packed rows, and those of its rejects.
+        drifts: What `feature_drifts` found before selection.
+        data: What the first scan learned of the input.
+        settings: The settings of the run.
+        noted: What the earlier steps found.
+        against_woe: Whether the rows have the scores of a WOE card, to test a joint card against.
+    """
+    if card.method == "joint":
+        # Its features have other bins than those that selection saw.
+        drifts = {name: {**drifts[name], **anew} for name, anew in feature_drifts(samples, card.model).items()}
+    if card.has_score:
+        card, results, correlations = _measure_scores(card, samples, drifts, settings, against_woe)
+    else:
+        results = _measure_predictions(card, samples, drifts, settings)
+        correlations = None
+    card = settle_reasons(card, [samples[name] for name in (TRAIN, rejects_of(TRAIN)) if name in samples])
+
+    record = data.record({name: result.rows for name, result in results.items()}, samples)
+    holdout_gini = known(results[HOLDOUT].metrics.gini)
+    leaks = suspected_leaks(card, model, samples[TRAIN], holdout_gini, settings.features.exclude)
+    findings = [leaks.finding] if leaks else []
+    findings += [*noted, *card.findings, *_card_findings(card, results, settings)]
+    findings += [*_feature_findings(card, results), *data.findings(record, settings)]
+    return Validation(
+        _with_holdout_gini(card, results[HOLDOUT].metrics),
+        data.split,
+        results,
+        _column_results(card, model, drifts[HOLDOUT], data, settings),
+        findings,
+        record,
+        leaks,
+        correlations,
+    )
+
+
+def _measure_scores(
+    card: Card, samples: Mapping[str, Scannable], drifts: Drifts, settings: Settings, against_woe: bool
+) -> tuple[Card, dict[str, SampleResult], Correlations]:
+    """Settle the threshold, the cut-off and the grades on the training rows, and apply them to the others."""
+    train = evaluate_card(samples[TRAIN], card, settings, beside=[TermCorrelations(card)])
+    results = {TRAIN: SampleResult(train.metrics)}
+    for name, features in drifts.items():
+        other = evaluate_card(
+            samples[name],
+            train.card,
+            settings,
+            train=train.metrics,
+            totals=_class_weights(next(iter(features.values()))),
+            beside=[ScoreCounter(card.model.target)],
+            against_woe=against_woe,
+        )
+        score = compare_scores(card, other.beside[0].labelled(), SIGNIFICANCE, SIGNIFICANCE)
+        results[name] = SampleResult(other.metrics, score, features)
+    return train.card, results, train.beside[0]
+
+
+def _class_weights(drift: Drift) -> tuple[float, float]:
+    """Return the weight of a sample's non-events and of its events, which spares its evaluation a pass."""
+    non_events = math.fsum(one.outcomes["non_events"] or 0 for one in drift.bins)
+    return non_events, math.fsum(one.outcomes["events"] or 0 for one in drift.bins)
+
+
+def _measure_predictions(
+    card: Card, samples: Mapping[str, Scannable], drifts: Drifts, settings: Settings
+) -> dict[str, SampleResult]:
+    target = card.model.target
+    counter = PredictionCounter(card, target)
+    results = {}
+    for name in (TRAIN, *drifts):
+        predicted = samples[name].derive(CardScores(card, fails_on_refusal=True))
+        metrics = evaluate_numbers(predicted, target, PREDICTION, settings.evaluate)
+        score = None
+        if name != TRAIN and card.score_bands:
+            counts = predicted.derive(UsedRows(target)).result_of(counter)
+            score = counter.compare(counts, SIGNIFICANCE, SIGNIFICANCE / (len(card.model.features) + 1))
+        results[name] = SampleResult(metrics, score, drifts.get(name, {}))
+    return results
+
+
+def _gini(metrics: Metrics) -> tuple[float | None, float | None]:
+    """Return the Gini and its standard error, for either kind of card."""
+    if metrics.errors:
+        return known(metrics.errors.gini), known(metrics.errors.gini_se)
+    auc_error = known(metrics.scores.auc_se) if metrics.scores else None
+    return known(metrics.gini), None if auc_error is None else 2 * auc_error
+
+
+def _with_holdout_gini(card: Card, holdout: Metrics) -> Card:
+    """Give the card the Gini that monitoring holds later rows to."""
+    gini, error = _gini(holdout)
+    if gini is None or error is None:
+        return card
+    return replace(card, holdout_gini=round(gini, 10), holdout_gini_se=round(error, 10))
+
+
+def _column_results(
+    card: Card, model: BinnedModel, holdout: Mapping[str, Drift], data: CountedInput, settings: Settings
+) -> list[ColumnResult]:
+    strength = model.kind.strength_name
+    terms = {term.feature: term for term in coefficient_rows(card)[1:]}
+    shares = {one.feature: one for one in contributions(card)} if card.free else {}
+    results = []
+    for row in model.feature_records():
+        name = row["feature"]
+        drift = holdout.get(name)
+        dropped = card.dropped.get(name)
+        result = ColumnResult(
+            name,
+            binned=row,
+            holdout={f"holdout_{strength}": drift.outcomes[strength] if drift else None},
+            psi=drift.psi if drift else None,
+            selected=name in card.model.names,
+            term=terms.get(name),
+            contribution=shares.get(name),
+        )
+        if dropped:
+            result = replace(result, step=dropped.step, figure=dropped.figure, reason=dropped.reason)
+        results.append(result)
+
+    # A later reason replaces an earlier one.
+    split_by = filter(None, (*settings.split.keys, settings.split.date))
+    unbinned = dict.fromkeys(data.columns, ("excluded", "not among the chosen features"))
+    unbinned |= dict.fromkeys(compared_columns(settings), ("compared", "it is the challenger, or names the groups"))
+    unbinned |= dict.fromkeys(data.reject_columns, ("rejects", "it marks the rejects"))
+    unbinned |= dict.fromkeys(split_by, ("split", "it decides the split"))
+    unbinned |= {name: ("skipped", reason) for name, reason in model.skipped.items()}
+    unbinned |= dict.fromkeys(model.target.columns, ("target", "the target or its weight"))
+    binned = set(model.names)
+    return results + [
+        ColumnResult(name, holdout={f"holdout_{strength}": None}, step=step, reason=reason)
+        for name, (step, reason) in unbinned.items()
+        if name not in binned
+    ]
+
+
+def _held_out(results: Mapping[str, SampleResult]) -> list[tuple[str, SampleResult]]:
+    return [(where, results[name]) for name, where in _WHERE.items() if name in results]
+
+
+def _card_findings(card: Card, results: Mapping[str, SampleResult], settings: Settings) -> Iterator[Finding]:
+    train = results[TRAIN].metrics
+    trained = PdError.of(card) if card.has_score else None
+    # The share of its training Gini, and of the spread of its log-odds, that a sound card keeps later.
+    kept = max(trained.slope, LEAST_KEPT) if trained else LEAST_KEPT
+    # A corrected intercept, or a card with inferred rejects, is meant for another event rate.
+    fits_sample = not (card.correction or settings.rejects)
+
+    if train.decisions:
+        yield from train.decisions.findings
+    for where, sample in _held_out(results):
+        for finding in sample.metrics.decisions.findings if sample.metrics.decisions else ():
+            yield replace(finding, text=f"{where.capitalize()}: {finding.text}")
+        found = [_fall(train, sample.metrics, kept, where)]
+        if train.errors and sample.metrics.errors:
+            found += _error_findings(train.errors, sample.metrics.errors, where)
+        else:
+            found.append(_chance_finding(sample.metrics, where))
+        if fits_sample and sample.score and sample.score.performance:
+            overall = sample.score.performance.miscalibration(where)
+            found.append(overall or _band_miscalibration(train, sample.metrics, kept, where))
+        yield from filter(None, found)
+        if sample.score and sample.score.has_shifted:
+            subject = "score" if card.has_score else "prediction"
+            text = f"The {subject} has a {sample.score.band} shift {where}: PSI {sample.score.psi:.3f}."
+            action = "See which features have shifted, and whether new rows will be like the training rows."
+            yield Finding("shifted", Severity.WARNING, text, action=action)
+
+
+def _fall(train: Metrics, other: Metrics, kept: float, where: str) -> Finding | None:
+    gini, error = _gini(train)
+    if gini is None or error is None:
+        return None
+    return Development("training", gini, error, (1 - kept) * gini).fall(*_gini(other), SIGNIFICANCE, where)
+
+
+def _chance_finding(metrics: Metrics, where: str) -> Finding | None:
+    if known(metrics.gini) is None:
+        text = f"One of the classes is absent {where}, so those rows cannot validate the card."
+        return Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
+    if metrics.gini_interval and metrics.gini_interval[0] <= 0:
+        text = f"The card is not clearly better than chance {where}."
+        return Finding("no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features.")
+    return None
+
+
+def _error_findings(train: ErrorMetrics, other: ErrorMetrics, where: str) -> Iterator[Finding]:
+    r2 = known(other.r2)
+    if r2 is None:
+        text = f"The target has one value {where}, so those rows cannot validate the card."
+        yield Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
+    elif r2 <= 0:
+        text = f"The card predicts no better than the mean {where}: R² is {r2:.3f}."
+        yield Finding("no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features.")
+    if not (train.rmse_interval and other.rmse_interval):
+        return
+    margin = math.hypot(*((high - low) / 2 for low, high in (train.rmse_interval, other.rmse_interval)))
+    # Training errors are optimistic, so a sound card's are somewhat larger on any other rows.
+    if other.rmse - margin > (1 + MATERIAL_ERROR) * train.rmse + 1e-9 * train.std:
+        text = (
+            f"RMSE rises from {train.rmse:.4g} in training to {other.rmse:.4g} {where}, which is more than "
+            "sampling explains."
+        )
+        yield Finding("errors_rose", Severity.WARNING, text, action=_SIMPLIFY)
+
+
+def _band_miscalibration(train: Metrics, other: Metrics, kept: float, where: str) -> Finding | None:
+    """Test observed against expected events by band, allowing for the training sample's noise."""
+    from scipy.special import chdtrc
+
+    if other.scores is None:
+        return None
+    bands = [(one.count, one.events, one.expected_events, one.effective_rows) for one in other.scores.calibration]
+    sizes, events, expected_events, rows = np.array(bands).T
+    observed = (events / sizes).clip(0, 1)
+    expected = (expected_events / sizes).clip(1e-12, 1 - 1e-12)
+    rows = rows / (1 + other.rows.used / train.rows.used)
+    shrunk = shrunk_pds(expected, sizes @ expected / sizes.sum(), min(kept, 1 - MATERIAL_GAP))
+    deviances = min((_deviances(rows, observed, rates) for rates in (expected, shrunk)), key=np.sum)
+    material = MATERIAL_GAP * min(expected_events.sum(), sizes.sum() - expected_events.sum())
+    if chdtrc(len(rows), deviances.sum()) >= SIGNIFICANCE or np.abs(events - expected_events).sum() <= material:
+        return None
+    worst = np.argmax(deviances)
+    text = (
+        f"The card is miscalibrated by band {where}: where it predicts an event rate of "
+        f"{expected_events[worst] / sizes[worst]:.2%}, {observed[worst]:.2%} is observed."
+    )
+    return Finding("miscalibrated_by_band", Severity.WARNING, text, action=_SIMPLIFY)
+
+
+def _deviances(rows: Floats, observed: Floats, expected: Floats) -> Floats:
+    """These hold for the few events of the safest bands, where Pearson's statistic does not."""
+    from scipy.special import rel_entr
+
+    expected = expected.clip(0.5 / (rows + 1), 1 - 0.5 / (rows + 1))
+    return 2 * rows * rel_entr([observed, 1 - observed], [expected, 1 - expected]).sum(axis=0)
+
+
+def _feature_findings(card: Card, results: Mapping[str, SampleResult]) -> Iterator[Finding]:
+    drop = "Unless there is a reason that will not recur, add it to selection.drop."
+    for feature in card.model.features:
+        yield from feature.findings
+        if feature.bins.type in TIME_TYPES:
+            text = "A calendar date is on the card. New rows will age out of its bins."
+            action = "Use a number of days or months instead."
+            yield Finding("calendar_date", Severity.WARNING, text, feature.name, action)
+        for where, sample in _held_out(results):
+            drift = sample.features[feature.name]
+            if drift.is_reversed:
+                text = f"Its risk runs against training {where}."
+                yield Finding("reversed", Severity.WARNING, text, feature.name, drop)
+            if drift.has_shifted and drift.band == "large":
+                text = f"It has a large shift {where}: PSI {drift.psi:.3f}."
+                yield Finding("shifted", Severity.WARNING, text, feature.name, drop)

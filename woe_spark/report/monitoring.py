@@ -8,6 +8,7 @@ import numpy as np
 
 from woe_spark.binning.kinds import KINDS
 from woe_spark.findings import Finding, Severity
+from woe_spark.metrics.decisions import Decisions
 from woe_spark.results import Document, plain_data
 from woe_spark.validation.alerts import points_moved
 from woe_spark.validation.drift import Drift
@@ -316,8 +317,6 @@ def _points_section(history: History) -> Section | None:
 
 def _backtests(history: History) -> Section | None:
     overall = history.overall
-    if not (overall.grades or overall.auc_test):
-        return None
     periods = {name: (rows.grades, rows.auc_test) for name, rows in (history.periods or {}).items()}
     return backtest_section(overall.grades, overall.auc_test, periods)
 
@@ -410,4 +409,4 @@ def _terms(history: History) -> dict[str, Words]:
             "They are those of the score in points. Gini is 2 × AUC − 1, and KS is the largest gap between "
             "the two classes' distributions."
         )
-    return terms | decision_terms(overall)
+    return terms | decision_terms(Decisions(grades=overall.grades, auc_test=overall.auc_test))

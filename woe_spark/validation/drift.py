@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.counting.outcomes import Labelled, used_rows
-from woe_spark.binning.counting.packed import bin_columns
+from woe_spark.binning.bins import bin_columns
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.kinds import KINDS, Binary, Continuous
 from woe_spark.binning.model import BinnedModel, Feature
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Labelled, Target, used_rows
 from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_evidence
+from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.results import INLINE
 from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrays import Floats, Integers
@@ -275,9 +276,7 @@ def shift_p(old: Floats, new: Floats) -> float:
 
 def excess_p(rows: float, rate: float, expected: float) -> float:
     """Return the chance of so high a rate among independent rows, by the binomial tail."""
-    from scipy.special import betainc
-
-    return float(betainc(rows * rate, rows * (1 - rate) + 1, expected)) if rate > 0 else 1.0
+    return binomial_p(rows, rows * rate, expected)
 
 
 def event_outcomes(feature: Feature, seen: OutcomeSums, sign: int) -> BinOutcomes:

@@ -6,28 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import UsedRows
-from woe_spark.binning.counting.packed import PREDICTION
+from woe_spark.scorecard.passes import PREDICTION
 from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.target import UsedRows
 from woe_spark.errors import DataError
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.cards import evaluate_card
-from woe_spark.metrics.decisions.columns import compared_columns
-from woe_spark.metrics.evaluation import Metrics, evaluate_numbers
+from woe_spark.metrics.decisions import compared_columns
+from woe_spark.metrics.evaluation import evaluate_numbers
 from woe_spark.metrics.numeric import ErrorMetrics
+from woe_spark.metrics.result import Metrics
 from woe_spark.metrics.significance import MATERIAL_GAP, SIGNIFICANCE, PdError, shrunk_pds
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import ScoreCounter
 from woe_spark.scorecard.passes import CardScores
 from woe_spark.scorecard.reasons import settle_reasons
-from woe_spark.scorecard.rejects.condition import rejects_of
+from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.scorecard.tables import coefficient_rows, contributions
 from woe_spark.settings import Settings
-from woe_spark.values.feature_types import TIME_TYPES
 
 from .data import CountedInput
 from .drift import Drift, FeatureCounter
@@ -83,7 +84,9 @@ def validate(
     """
     if card.method == "joint":
         # Its features have other bins than those that selection saw.
-        drifts = {name: {**drifts[name], **anew} for name, anew in feature_drifts(samples, card.model).items()}
+        drifts = {
+            name: {**drifts[name], **anew} for name, anew in feature_drifts(samples, card.model).items()
+        }
     if card.has_score:
         card, results, correlations = _measure_scores(card, samples, drifts, settings, against_woe)
     else:
@@ -196,7 +199,9 @@ def _column_results(
     # A later reason replaces an earlier one.
     split_by = filter(None, (*settings.split.keys, settings.split.date))
     unbinned = dict.fromkeys(data.columns, ("excluded", "not among the chosen features"))
-    unbinned |= dict.fromkeys(compared_columns(settings), ("compared", "it is the challenger, or names the groups"))
+    unbinned |= dict.fromkeys(
+        compared_columns(settings), ("compared", "it is the challenger, or names the groups")
+    )
     unbinned |= dict.fromkeys(data.reject_columns, ("rejects", "it marks the rejects"))
     unbinned |= dict.fromkeys(split_by, ("split", "it decides the split"))
     unbinned |= {name: ("skipped", reason) for name, reason in model.skipped.items()}
@@ -255,7 +260,9 @@ def _chance_finding(metrics: Metrics, where: str) -> Finding | None:
         return Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
     if metrics.gini_interval and metrics.gini_interval[0] <= 0:
         text = f"The card is not clearly better than chance {where}."
-        return Finding("no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features.")
+        return Finding(
+            "no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features."
+        )
     return None
 
 
@@ -266,7 +273,9 @@ def _error_findings(train: ErrorMetrics, other: ErrorMetrics, where: str) -> Ite
         yield Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
     elif r2 <= 0:
         text = f"The card predicts no better than the mean {where}: R² is {r2:.3f}."
-        yield Finding("no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features.")
+        yield Finding(
+            "no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features."
+        )
     if not (train.rmse_interval and other.rmse_interval):
         return
     margin = math.hypot(*((high - low) / 2 for low, high in (train.rmse_interval, other.rmse_interval)))
@@ -285,7 +294,9 @@ def _band_miscalibration(train: Metrics, other: Metrics, kept: float, where: str
 
     if other.scores is None:
         return None
-    bands = [(one.count, one.events, one.expected_events, one.effective_rows) for one in other.scores.calibration]
+    bands = [
+        (one.count, one.events, one.expected_events, one.effective_rows) for one in other.scores.calibration
+    ]
     sizes, events, expected_events, rows = np.array(bands).T
     observed = (events / sizes).clip(0, 1)
     expected = (expected_events / sizes).clip(1e-12, 1 - 1e-12)
@@ -293,7 +304,10 @@ def _band_miscalibration(train: Metrics, other: Metrics, kept: float, where: str
     shrunk = shrunk_pds(expected, sizes @ expected / sizes.sum(), min(kept, 1 - MATERIAL_GAP))
     deviances = min((_deviances(rows, observed, rates) for rates in (expected, shrunk)), key=np.sum)
     material = MATERIAL_GAP * min(expected_events.sum(), sizes.sum() - expected_events.sum())
-    if chdtrc(len(rows), deviances.sum()) >= SIGNIFICANCE or np.abs(events - expected_events).sum() <= material:
+    if (
+        chdtrc(len(rows), deviances.sum()) >= SIGNIFICANCE
+        or np.abs(events - expected_events).sum() <= material
+    ):
         return None
     worst = np.argmax(deviances)
     text = (

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.labels import LabelCounter, LabelCounts
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.counting.packed import PREDICTION, BinNumbers, bin_columns, packed_bins
-from woe_spark.binning.counting.weights import is_sampled
+from woe_spark.binning.bins import BinNumbers, bin_columns, packed_bins
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.scorecard.passes import PREDICTION
+from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.model import Feature
-from woe_spark.binning.target import Target
+from woe_spark.binning.target import Labelled, Target, is_sampled
 from woe_spark.binning.woe import gini_and_ks, ratio
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
@@ -296,7 +296,9 @@ class PredictionCounter(Sum[PredictionCounts]):
     def summarise(self, batch: Batch) -> PredictionCounts:
         deciles, errors, predictions = self._counters
         banded = BinNumbers.of([self._bands])(batch)
-        return PredictionCounts(deciles.summarise(banded), errors.summarise(batch), predictions.summarise(batch))
+        return PredictionCounts(
+            deciles.summarise(banded), errors.summarise(batch), predictions.summarise(batch)
+        )
 
     def add(self, first: PredictionCounts, second: PredictionCounts) -> PredictionCounts:
         deciles, errors, predictions = self._counters
@@ -379,7 +381,9 @@ class PointCounter(Sum[PointSums]):
             for term, per_cell in zip(card.terms, card.points, strict=True)
         ]
         approved = scores >= (-math.inf if card.cutoff is None else card.cutoff)
-        return PointSums(np.array(points), np.bincount(approved, weights, 2), np.bincount(approved, squares, 2))
+        return PointSums(
+            np.array(points), np.bincount(approved, weights, 2), np.bincount(approved, squares, 2)
+        )
 
     def compare(self, sums: PointSums, level: float) -> ScoreShift | None:
         """Return None if the card scored no row."""
@@ -417,7 +421,9 @@ class PointCounter(Sum[PointSums]):
         new = np.array([1 - rate, rate]) * share_rows(sums.decisions, sums.decision_squares)
         p_value = shift_p(old, new)
         material = min(_MATERIAL_APPROVALS, _MATERIAL_SHARE_OF_RARER * min(before, 1 - before))
-        return Approvals(rate, stored, (low, high), p_value, abs(rate - before) > material and p_value < level)
+        return Approvals(
+            rate, stored, (low, high), p_value, abs(rate - before) > material and p_value < level
+        )
 
 
 def _given(points: tuple[float | None, ...]) -> Floats:

@@ -1,0 +1,1 @@
+"""TEMPORARY: until html.py has gone."""

@@ -236,6 +236,12 @@ def test_a_dead_feed_is_reported(column, blank):
     text = "It is missing in every row, against 0.0% in training."
     assert found["warnings"] == [f"{column}: {text}"]
     assert found["findings"] == [
-        {"code": "all_missing", "severity": "critical", "text": text, "feature": column, "action": "Check its feed."}
+        {
+            "code": "all_missing",
+            "severity": "critical",
+            "text": text,
+            "feature": column,
+            "action": "Check its feed.",
+        }
     ]
     assert len(found["tripped"]) == 2

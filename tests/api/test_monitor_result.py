@@ -36,7 +36,9 @@ def card():
 @pytest.mark.parametrize("scorecard", [{}, {"whole_points": False}, {"method": "joint", "pairs": 1}])
 def test_approvals_and_points_are_those_of_the_scored_rows(scorecard):
     card = card_of(applicants(0), **scorecard)
-    new = pd.concat([applicants(1).assign(month=1), applicants(2, shift=0.4).assign(month=2)]).drop(columns="y")
+    new = pd.concat([applicants(1).assign(month=1), applicants(2, shift=0.4).assign(month=2)]).drop(
+        columns="y"
+    )
     found = ws.monitor(new, card, period="month")
     before = card.score(applicants(0), points=True)
     scored = card.score(new, points=True)
@@ -109,7 +111,9 @@ def test_the_result_is_a_dict_that_saves_and_shows_itself(card, tmp_path):
     tidy = pd.read_csv(tmp_path / "out/monitor.csv").query("subject == 'score' and period == 1")
     score = found["periods"]["1"]["score"]
     assert tidy[tidy.metric == "approval_rate"].value.tolist() == approx([score["approval_rate"]])
-    assert dict(tidy[tidy.metric == "points_shift"][["feature", "value"]].values) == approx(score["points_shift"])
+    assert dict(tidy[tidy.metric == "points_shift"][["feature", "value"]].values) == approx(
+        score["points_shift"]
+    )
     for page in ((tmp_path / "out/report.html").read_text(), found._repr_html_()):
         assert f"{score['approval_rate']:.1%}" in page and "Shift in points" in page
 

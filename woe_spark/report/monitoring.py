@@ -17,8 +17,29 @@ from woe_spark.validation.scores import AmountPerformance, ScoreDrift
 
 from .decisions import backtest_section, decision_terms
 from .document import (
-    BLUE, GREY, ORANGE, SKY, VERMILION, Axis, Block, Chart, Charts, Column, Detail, HeatMap, Link, Panel, Plot,
-    Report, RowChart, Section, Series, Table, Text, Words, feature_anchor, joined,
+    BLUE,
+    ORANGE,
+    SKY,
+    VERMILION,
+    Axis,
+    Block,
+    Chart,
+    Charts,
+    Column,
+    Detail,
+    HeatMap,
+    Link,
+    Panel,
+    Plot,
+    Report,
+    RowChart,
+    Section,
+    Series,
+    Table,
+    Text,
+    Words,
+    feature_anchor,
+    joined,
 )
 from .formats import amount_spec, counted, rows_used, shortened, show
 from .parts import MAX_CHARTS, PSI_TERMS, Budget, among, largest, rows_section
@@ -46,7 +67,9 @@ def monitor_report(
 ) -> Report:
     """Describe new rows against training. A broken limit is shown as a finding of the worst kind."""
     overall = history.overall
-    ranked = sorted(history.subjects(), key=lambda one: (one.name is not None, not one.shifts, -one.worst.psi))
+    ranked = sorted(
+        history.subjects(), key=lambda one: (one.name is not None, not one.shifts, -one.worst.psi)
+    )
     action = "Find the cause before relying on the results for these rows."
     broken = [Finding("limit_broken", Severity.CRITICAL, text, action=action) for text in tripped]
     headline: list[Words] = []
@@ -164,9 +187,13 @@ def _stability_section(history: History, ranked: Sequence[Subject]) -> Section:
         if any(row[key] or row[f"baseline_{key}"] for row in rows):
             columns += _with_baseline(title, key, ".1%", Detail.FULL)
     kind = KINDS[history.overall.kind]
-    columns.append(Column(f"{kind.strength_title} now", kind.strength_name, kind.strength_format, Detail.FULL))
+    columns.append(
+        Column(f"{kind.strength_title} now", kind.strength_name, kind.strength_format, Detail.FULL)
+    )
     heat_map = Charts(lambda: [_heat_map(ranked, list(history.periods or ()))]) if history.periods else None
-    return Section("Stability", [heat_map, Table(columns, rows, Detail.SUMMARY, rest="monitor.csv")], "stability")
+    return Section(
+        "Stability", [heat_map, Table(columns, rows, Detail.SUMMARY, rest="monitor.csv")], "stability"
+    )
 
 
 def _with_baseline(title: str, key: str, spec: str, detail: Detail = Detail.SUMMARY) -> list[Column]:
@@ -245,7 +272,10 @@ def _period_section(history: History) -> Section | None:
         Column("Predicted", "expected_event_rate", ".2%", Detail.OVERVIEW),
         Column("Mean", "mean", units),
         Column("Predicted", "mean_prediction", units, Detail.OVERVIEW),
-        *(Column(f"Share of {shortened(name, 16)}", f"share_{name}", ".1%", Detail.OVERVIEW) for name in classes),
+        *(
+            Column(f"Share of {shortened(name, 16)}", f"share_{name}", ".1%", Detail.OVERVIEW)
+            for name in classes
+        ),
         Column("Gini", "gini", ".3f"),
         Column("KS", "ks", ".3f", Detail.FULL),
         Column("RMSE", "rmse", units, Detail.FULL),

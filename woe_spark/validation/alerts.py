@@ -32,7 +32,9 @@ def label_findings(
     rows = history.overall
     if rows.other_label_rows:
         known = listing([*target.event, *target.non_event])
-        text = f"{rows.other_label_rows:,} rows have a label other than {known}. They count only towards drift."
+        text = (
+            f"{rows.other_label_rows:,} rows have a label other than {known}. They count only towards drift."
+        )
         action = "If they are outcomes, add their labels to target.event or target.non_event."
         yield Finding("other_labels", Severity.WARNING, text, action=action)
     shares = [name for name in rows.outcomes if name.startswith("share_")]
@@ -50,7 +52,9 @@ def label_findings(
     rarer_share = min(model.totals.class_weights) / model.totals.weight
     if settings.min_gini is not None:
         text = f"The table has {_too_few(model)}, so min_gini is not applied."
-        yield Finding("limit_not_applied", Severity.WARNING, text, action="Monitor more labelled rows at once.")
+        yield Finding(
+            "limit_not_applied", Severity.WARNING, text, action="Monitor more labelled rows at once."
+        )
     elif model.kind.has_events and rows.labelled_rows * rarer_share >= _AMPLE_ROWS:
         text = f"The table has {_too_few(model)}, though its size should give more."
         yield Finding("class_too_rare", Severity.WARNING, text, action="Check the target.")
@@ -58,7 +62,9 @@ def label_findings(
 
 def label_notes(history: History, model: BinnedModel) -> Iterator[str]:
     """Say where ranking could not be judged, through no fault of the rows."""
-    few = [period for period, one in history.slices().items() if one.labelled_rows and not one.enough_outcomes]
+    few = [
+        period for period, one in history.slices().items() if one.labelled_rows and not one.enough_outcomes
+    ]
     if few:
         where = "The table has" if few[0] is None else f"The period(s) {listing(few, 5)} have"
         yield f"{where} {_too_few(model)}."
@@ -151,13 +157,17 @@ def _findings_of(subject: Subject) -> Iterator[Finding]:
         return
     if subject.shifts:
         peak = "a PSI of" if len(subject.shifts) == 1 else "a PSI of up to"
-        text = f"Shifted {_places(subject.shifts)}, with {peak} {subject.worst.psi:.3f} ({subject.worst.band})."
+        text = (
+            f"Shifted {_places(subject.shifts)}, with {peak} {subject.worst.psi:.3f} ({subject.worst.band})."
+        )
         action = "See which bins moved, and whether the population changed or only the way it is recorded."
         yield Finding("shifted", Severity.WARNING, text, action=action)
     if subject.reversals:
         text = f"Its risk runs against training {_places(subject.reversals)}."
         action = "Check how it and the target are coded. If both are right, fit again on recent rows."
-        yield Finding("reversed", Severity.WARNING if subject.name else Severity.CRITICAL, text, action=action)
+        yield Finding(
+            "reversed", Severity.WARNING if subject.name else Severity.CRITICAL, text, action=action
+        )
     if overall.flagged and overall.beyond_sampling:
         labels = {flag: [one.bin[:40] for one in overall.bins if one.flag == flag] for flag in _FLAGS}
         text = " ".join(f"{_FLAGS[flag]}: {_first_of(own, 'bin')}." for flag, own in labels.items() if own)

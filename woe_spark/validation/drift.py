@@ -14,7 +14,7 @@ import numpy as np
 from woe_spark.binning.bins import bin_columns
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import LabelCounts
-from woe_spark.binning.kinds import KINDS, Binary, Continuous
+from woe_spark.binning.kinds import Binary, Continuous
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.target import Labelled, Target, used_rows
 from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_evidence

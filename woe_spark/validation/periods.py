@@ -12,23 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.counting.outcomes import Labelled
-from woe_spark.binning.target import EVENT, NON_EVENT, Target
-from woe_spark.errors import DataError, SettingsError
+from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.target import Labelled, Target
+from woe_spark.errors import DataError
 from woe_spark.findings import Finding, Severity
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Sum, added
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
 from woe_spark.scans.evidence import effective_rows
+from woe_spark.scans.feature_types import TIME_TYPES, natural, parse_number, time_text
 from woe_spark.scans.scan import Grouping
-from woe_spark.scans.sums import added
-from woe_spark.values.feature_types import TIME_TYPES
-from woe_spark.values.value_text import natural, parse_number, time_text
 
 if TYPE_CHECKING:
     from woe_spark.settings import MonitorSettings
-    from woe_spark.values.reading import Reading
+    from woe_spark.values.description import Reading
 
 MAX_PERIODS = 1_000
 PERIOD = "_woe_spark_period"

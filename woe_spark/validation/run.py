@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from woe_spark.scorecard.passes import PREDICTION
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import UsedRows
 from woe_spark.errors import DataError
@@ -24,7 +23,7 @@ from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import ScoreCounter
-from woe_spark.scorecard.passes import CardScores
+from woe_spark.scorecard.passes import PREDICTION, CardScores
 from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.scorecard.tables import coefficient_rows, contributions

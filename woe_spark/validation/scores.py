@@ -13,7 +13,6 @@ import numpy as np
 
 from woe_spark.binning.bins import BinNumbers, bin_columns, packed_bins
 from woe_spark.binning.counters import LabelCounter
-from woe_spark.scorecard.passes import PREDICTION
 from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.model import Feature
@@ -30,6 +29,7 @@ from woe_spark.scorecard.auc import auc_with_error
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import OutcomeSums, ScoreCounter, ScoreDistribution
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums
+from woe_spark.scorecard.passes import PREDICTION
 
 from .drift import (
     MIN_LABELLED_ROWS,

@@ -1,18 +1,18 @@
 """TEMPORARY: keeps the former run importable until it has moved."""
 
-SampleValidation = None
-check_card = None
-OtherStabilityCounter = None
-data_record = None
-period_warnings = None
-table_columns = None
-table_findings = None
-stability_of = None
-with_holdout = None
-maturity_warnings = None
-with_suspected_leaks = None
-findings = None
-column_results = None
-set_aside_columns = None
-data_plan = None
-DataPlan = None
+SampleValidation = object
+check_card = object
+OtherStabilityCounter = object
+data_record = object
+period_warnings = object
+table_columns = object
+table_findings = object
+stability_of = object
+with_holdout = object
+maturity_warnings = object
+with_suspected_leaks = object
+findings = object
+column_results = object
+set_aside_columns = object
+data_plan = object
+DataPlan = object

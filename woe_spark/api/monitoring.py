@@ -17,7 +17,7 @@ from woe_spark.results import Document, plain_data
 from woe_spark.scans.aggregation import Nulls
 from woe_spark.settings import MonitorSettings, Settings, TargetSettings, given
 from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.documents import as_json, header
+from woe_spark.storage.files import as_json, header
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.publish import Staging
 from woe_spark.validation import alerts
@@ -30,9 +30,9 @@ from . import needs
 from .job import Job, Options
 from .loading import opened
 from .model import Model
+from .needs import target_section
 from .result import Notes, Result, publish
 from .scorecard import Scorecard
-from .target import target_section
 
 if TYPE_CHECKING:
     from woe_spark.report.document import Report
@@ -181,7 +181,9 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
     remarks = list(alerts.label_notes(history, binned))
     # This is no finding, since a card that was built on a sample is usually monitored on all rows.
     if binned.target.weight is not None and target.weight is None:
-        remarks.append(f"The table lacks the weight {binned.target.weight!r}, so its rows are compared unweighted.")
+        remarks.append(
+            f"The table lacks the weight {binned.target.weight!r}, so its rows are compared unweighted."
+        )
     return Monitoring(history, findings, remarks, hash_of(card or binned), settings)
 
 
@@ -227,13 +229,19 @@ def _count(
     return {name: counts[name] for name in periods.in_order(counts)}
 
 
-def _unmeasured(table: Table, model: BinnedModel, target: Target, settings: TargetSettings) -> Iterator[Finding]:
+def _unmeasured(
+    table: Table, model: BinnedModel, target: Target, settings: TargetSettings
+) -> Iterator[Finding]:
     if settings.column is not None and settings.column not in table.types:
         text = f"The table lacks the target {settings.column!r}, so performance is not measured."
-        yield Finding("target_absent", Severity.NOTE, text, action="Monitor again once the outcomes are known.")
+        yield Finding(
+            "target_absent", Severity.NOTE, text, action="Monitor again once the outcomes are known."
+        )
     if model.target.trials is not None and target.trials is None:
         text = f"The table lacks the trials {model.target.trials!r}, so each row counts as one."
-        yield Finding("trials_absent", Severity.WARNING, text, action="If rows stand for groups, add that column.")
+        yield Finding(
+            "trials_absent", Severity.WARNING, text, action="If rows stand for groups, add that column."
+        )
     for feature in model.features:
         if feature.stored:
             text = f"{feature.name!r} is not monitored, as its levels are stored apart."
@@ -247,7 +255,12 @@ def _tidy_rows(content: Document) -> Iterator[Document]:
             place = {"period": period, "subject": subject, "feature": feature, "bin": label}
             for name, value in figures.items():
                 if isinstance(value, int | float):
-                    yield {"model_hash": content["model_hash"], **place, "metric": name, "value": float(value)}
+                    yield {
+                        "model_hash": content["model_hash"],
+                        **place,
+                        "metric": name,
+                        "value": float(value),
+                    }
 
 
 def _groups_of_figures(rows: Document) -> Iterator[tuple[str, str | None, str | None, Document]]:

@@ -9,8 +9,8 @@ from rich.text import Text
 from woe_spark.binning.model import MeanModel
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.card import AdditiveTable
+from woe_spark.validation.former import SampleValidation
 from woe_spark.validation.leaks import leaks_on
-from woe_spark.validation.results import SampleValidation
 
 from . import card_view, terminal
 from .formats import amount_spec, rows_used

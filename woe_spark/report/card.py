@@ -13,8 +13,7 @@ from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.rejects import RejectSummary
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS, coefficient_rows, contributions, point_rows
 from woe_spark.scorecard.terms import Pair
-from woe_spark.validation.leaks import leaks_on
-from woe_spark.validation.results import Leaks
+from woe_spark.validation.leaks import Leaks, leaks_on
 
 from .document import (
     Block,

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
+from woe_spark.findings import Finding
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.rejects import RejectSummary
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS
-from woe_spark.validation.columns import ColumnResult
-from woe_spark.validation.results import Finding, SampleValidation
+from woe_spark.validation.former import SampleValidation
+from woe_spark.validation.results import ColumnResult
 
 from .formats import interval
 from .parts import Budget

@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from woe_spark.api.monitoring import Monitoring
 from woe_spark.metrics.figures import Figures
 from woe_spark.results import plain_data
-from woe_spark.validation.drift.monitoring import Monitoring
 
 from . import decision_tables as tables
 from .terminal import MAX_ROWS, figure, table

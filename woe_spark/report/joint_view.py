@@ -7,8 +7,7 @@ import numpy as np
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.tables import contributions
-from woe_spark.validation.columns import ColumnResult
-from woe_spark.validation.results import Validation
+from woe_spark.validation.results import ColumnResult, Validation
 
 from .formats import show
 

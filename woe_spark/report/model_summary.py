@@ -8,7 +8,8 @@ from rich.text import Text
 from woe_spark.binning.model import BinnedModel, WoeModel
 from woe_spark.errors import listing
 from woe_spark.scorecard.card import Card
-from woe_spark.validation.results import Leaks, Validation
+from woe_spark.validation.leaks import Leaks
+from woe_spark.validation.results import Validation
 
 from .card_view import by_reason, titled
 from .decision_summary import run_blocks

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from woe_spark.results import Document, plain_data
 from woe_spark.scorecard.card import Card
-from woe_spark.validation.correlations import Correlations
 from woe_spark.validation.data import DataRecord
-from woe_spark.validation.drift.compare import Drift
+from woe_spark.validation.drift import Drift
+from woe_spark.validation.leaks import Correlations
 from woe_spark.validation.results import Validation
 
 from .card_view import sample_title

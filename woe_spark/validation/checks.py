@@ -9,7 +9,7 @@ from woe_spark.errors import DataError
 from woe_spark.results import known
 
 if TYPE_CHECKING:
-    from woe_spark.metrics.evaluation import Metrics
+    from woe_spark.metrics.result import Metrics
     from woe_spark.settings import CheckSettings
 
 

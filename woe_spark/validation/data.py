@@ -13,18 +13,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.counting.labels import LabelCounter
-from woe_spark.binning.counting.outcomes import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled
-from woe_spark.binning.target import UNLABELLED, RowCounts, Target
+from woe_spark.binning.counters import LabelCounter
+from woe_spark.binning.kinds import UNLABELLED
+from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled, RowCounts, Target
 from woe_spark.errors import suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL
 from woe_spark.scans.aggregation import Scannable, Sum
-from woe_spark.scans.arrow_columns import arrow_feature_type, levels, numbers
-from woe_spark.scans.batch import Batch
-from woe_spark.scans.hashing import Hashes, hash_texts, hash_words, seeds
-from woe_spark.scorecard.rejects.condition import rejects_of
-from woe_spark.values.feature_types import ORDERED_TYPES
+from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
+from woe_spark.scans.feature_types import ORDERED_TYPES
+from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
+from woe_spark.scorecard.reject_filter import rejects_of
 
 from .periods import Columns, OverTime, PeriodCounter, Periods, SumsByValue, maturity_findings
 

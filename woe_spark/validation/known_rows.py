@@ -11,7 +11,8 @@ from woe_spark.binning.model import Feature
 from woe_spark.metrics.evaluation import KnownRows
 from woe_spark.metrics.ranking import ClassWeights
 from woe_spark.scorecard.card import Card, Scaling, logistic
-from woe_spark.validation.drift.compare import Drift
+
+from .drift import Drift
 
 _NORMAL = NormalDist()
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import used_rows
-from woe_spark.binning.counting.packed import bin_columns, packed_bins
+from woe_spark.binning.bins import bin_columns, packed_bins
 from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.target import used_rows
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import written
@@ -67,7 +67,9 @@ class TermCorrelations(Aggregation[Floats, Correlations]):
         for start in range(0, rows.size, _BLOCK_ROWS):
             block = [one[start : start + _BLOCK_ROWS] for one in bins]
             terms = zip(self.card.terms, self._values, strict=True)
-            design = np.array([np.ones(len(block[0])), *(own.take(term.entries(block)) for term, own in terms)])
+            design = np.array(
+                [np.ones(len(block[0])), *(own.take(term.entries(block)) for term, own in terms)]
+            )
             if outcomes.weights is not None:
                 design *= np.sqrt(outcomes.weights[start : start + _BLOCK_ROWS])
             total += design @ design.T

@@ -8,20 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.counting.outcomes import OTHER_LABEL, ZERO_WEIGHT
-from woe_spark.binning.counting.packed import SCORE, BinNumbers
+from woe_spark.binning.bins import SCORE, BinNumbers
 from woe_spark.binning.kinds import Binary, Kind
 from woe_spark.binning.model import BinnedModel, Feature
-from woe_spark.binning.target import RowCounts, Target
+from woe_spark.binning.target import OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.metrics.backtests import AucTest, GradeTests, grade_tests
-from woe_spark.metrics.cards import card_columns
 from woe_spark.metrics.grades import GradeSums
 from woe_spark.metrics.significance import SIGNIFICANCE, PdError
 from woe_spark.results import INLINE, OPTIONAL, Undefined
 from woe_spark.scans.aggregation import Aggregation, Step
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, ScoreDistribution
+from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, ScoreDistribution, card_columns
 from woe_spark.scorecard.passes import CardScores
 from woe_spark.settings import MonitorSettings
 
@@ -165,7 +163,9 @@ class Baseline:
         if not model.features:
             raise SettingsError("Every feature of this model has stored levels, which cannot be monitored.")
         if card is None and settings.development_auc is not None:
-            raise SettingsError("monitor.development_auc needs a scorecard. Pass scorecard.json, or remove it.")
+            raise SettingsError(
+                "monitor.development_auc needs a scorecard. Pass scorecard.json, or remove it."
+            )
 
         if model.kind.has_events:
             event_weight = math.exp(card.correction) if card else 1
@@ -205,9 +205,13 @@ class Baseline:
 
         periods = {}
         for name, results in counts.items():
-            if name is not None and (rows := self._stability(target, _Counts(*results), SIGNIFICANCE / len(counts))):
+            if name is not None and (
+                rows := self._stability(target, _Counts(*results), SIGNIFICANCE / len(counts))
+            ):
                 periods[name] = rows
-        return History(overall, periods or None, self.card.training_gini if self.card else None, self.development)
+        return History(
+            overall, periods or None, self.card.training_gini if self.card else None, self.development
+        )
 
     def _stability(self, target: Target, counts: _Counts, level: float) -> Stability | None:
         """Return None when no row has any weight."""

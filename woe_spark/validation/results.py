@@ -8,12 +8,12 @@ from typing import Any
 
 from woe_spark.binning.target import RowCounts
 from woe_spark.findings import Finding, findings_json
-from woe_spark.metrics.evaluation import Metrics
+from woe_spark.metrics.result import Metrics
 from woe_spark.results import INLINE, Document, known, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitting import Comparison
-from woe_spark.scorecard.rejects.summary import RejectSummary
+from woe_spark.scorecard.rejects import RejectSummary
 from woe_spark.scorecard.tables import CoefficientRow, Contribution
 
 from .data import DataRecord

@@ -9,7 +9,7 @@ from woe_spark.errors import DataError
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.fitting import Candidates, fit_card
 from woe_spark.scorecard.passes import PREDICTION, CardScores
-from woe_spark.validation.drift.other_kinds import OtherStabilityCounter
+from woe_spark.validation.former import OtherStabilityCounter
 from woe_spark.validation.results import SampleResult
 
 

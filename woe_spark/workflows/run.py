@@ -8,6 +8,7 @@ from woe_spark.binning.counts import Counts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates
 from woe_spark.binning.model import BinnedModel, MeanModel, WoeModel
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
+from woe_spark.findings import Finding
 from woe_spark.metrics.decisions import compared_columns
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.card import Card
@@ -16,16 +17,24 @@ from woe_spark.scorecard.fitting import fit_card, settings_for_bins
 from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings
-from woe_spark.validation.columns import column_results, set_aside_columns
-from woe_spark.validation.findings import findings
-from woe_spark.validation.leaks import with_suspected_leaks
-from woe_spark.validation.periods import maturity_warnings
-from woe_spark.validation.results import Finding, SampleValidation, Validation
-from woe_spark.validation.samples import stability_of, validate, with_holdout
-from woe_spark.validation.table_findings import table_columns, table_findings
+from woe_spark.validation.former import (
+    SampleValidation,
+    column_results,
+    data_record,
+    findings,
+    maturity_warnings,
+    period_warnings,
+    set_aside_columns,
+    stability_of,
+    table_columns,
+    table_findings,
+    with_holdout,
+    with_suspected_leaks,
+)
+from woe_spark.validation.results import Validation
+from woe_spark.validation.run import validate
 
 from .additive_table import TableRun, build_and_validate
-from .documentation import data_record, period_warnings
 from .scans import Counted, Packed, Read, Scans
 
 Stage = Callable[[str], AbstractContextManager[object]]

@@ -18,8 +18,8 @@ from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.workbook import Sheet, as_workbook
+from woe_spark.validation.former import check_card
 
-from .checks import check_card
 from .run import AnyRun, Run
 
 

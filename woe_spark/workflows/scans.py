@@ -19,6 +19,7 @@ from woe_spark.binning.spec import check_run
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
+from woe_spark.findings import Finding
 from woe_spark.metrics.decisions import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Step, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
@@ -28,12 +29,10 @@ from woe_spark.scorecard.reasons import check_reasons
 from woe_spark.scorecard.reject_filter import RejectFilter, RejectsApart, rejects_of
 from woe_spark.scorecard.rejects import check_inference
 from woe_spark.settings import InputSettings, Settings
-from woe_spark.validation.data import DataPlan
-from woe_spark.validation.fingerprint import RowHashSum
-from woe_spark.validation.results import Finding
+from woe_spark.validation.data import RowHashSum
+from woe_spark.validation.former import DataPlan, data_plan
 from woe_spark.values.needs import Needs
 
-from .documentation import data_plan
 from .split import describe_holdout, require_steady, split_rule
 
 Read = Callable[[Needs, InputSettings], Table]

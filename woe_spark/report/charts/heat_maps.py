@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 from woe_spark.binning.woe import ratio
 from woe_spark.metrics.figures import Figures
 from woe_spark.report.formats import show
-from woe_spark.report.monitor_view import Subject
 from woe_spark.scans.arrays import Floats
+from woe_spark.validation.monitoring import Subject
 
 from . import canvas
 from .canvas import FONT_SIZE, INK, PAGE_WIDTH, Chart

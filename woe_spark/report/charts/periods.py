@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from woe_spark.metrics.significance import wilson
-from woe_spark.validation.drift.periods import NO_PERIOD
-from woe_spark.validation.periods import PeriodRow
+from woe_spark.validation.periods import NO_PERIOD, PeriodRow
 
 from . import canvas
 from .canvas import BLUE, GREY, PAGE_WIDTH, SKY, Chart

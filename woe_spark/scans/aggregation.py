@@ -10,6 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from woe_spark.errors import DataError
+
 from .arrays import Floats
 from .batch import Batch, levels
 
@@ -170,12 +172,29 @@ class Step(Protocol):
     def __call__(self, batch: Batch) -> Batch: ...
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """Gives each value of a column its own results."""
+
+    column: str
+    limit: int = 1_000
+    refusal: str = "The rows fall into too many groups."
+
+    def check(self, groups: int) -> None:
+        if groups > self.limit:
+            raise DataError(self.refusal)
+
+
 class Scannable(Protocol):
     """Rows, wherever they are. Each result costs one scan."""
 
     def aggregate(self, aggregations: Sequence[Aggregation[Any, Any]]) -> list[Any]: ...
 
     def result_of(self, aggregation: Aggregation[Any, Result]) -> Result: ...
+
+    def aggregate_by(
+        self, by: Grouping, aggregations: Sequence[Aggregation[Any, Any]]
+    ) -> dict[str | None, list[Any]]: ...
 
     def derive(self, *steps: Step) -> "Scannable": ...
 

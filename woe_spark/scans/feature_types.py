@@ -3,11 +3,9 @@
 import datetime as dt
 import math
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-
-from typing import Literal
 
 FeatureType = Literal["number", "date", "timestamp", "boolean", "text"]
 TIME_TYPES = ("date", "timestamp")
@@ -64,7 +62,11 @@ def int_if_whole(number: float) -> float:
 
 def written_cut(cut: float, feature_type: FeatureType) -> float | str:
     """A cut for JSON or TOML: a number, or text for a date or an infinity. `parse_number` reads it."""
-    return int_if_whole(cut) if feature_type == "number" and math.isfinite(cut) else number_text(cut, feature_type)
+    return (
+        int_if_whole(cut)
+        if feature_type == "number" and math.isfinite(cut)
+        else number_text(cut, feature_type)
+    )
 
 
 def parse_number(value: Any, feature_type: FeatureType) -> float | None:

@@ -17,9 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.errors import DataError
-
-from .aggregation import BATCH_ROWS, Aggregation, KeyedAggregation, KeyedRows, Step
+from .aggregation import BATCH_ROWS, Aggregation, Grouping, KeyedAggregation, KeyedRows, Step
 from .batch import Batch, large_batches, require_short
 
 PARTIAL_ROWS = pa.schema(
@@ -28,19 +26,6 @@ PARTIAL_ROWS = pa.schema(
 SORT_ORDER = PARTIAL_ROWS.names[:3]
 # An aggregation's position in the list, and the group.
 _Place = tuple[int, str | None]
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """Gives each value of a column its own results."""
-
-    column: str
-    limit: int = 1_000
-    refusal: str = "The rows fall into too many groups."
-
-    def check(self, groups: int) -> None:
-        if groups > self.limit:
-            raise DataError(self.refusal)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import ByClass, Target
 from woe_spark.deploy.columns import require_readable
 from woe_spark.errors import DataError, listing, suggestion
-from woe_spark.scans.aggregation import Aggregation, Result, Step
+from woe_spark.scans.aggregation import Aggregation, Grouping, Result, Step
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import TIME_TYPES, FeatureType
 from woe_spark.scans.samples import Folds, Split
-from woe_spark.scans.scan import Grouping, Scan
+from woe_spark.scans.scan import Scan
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, TransformSettings
 from woe_spark.values.description import Reading

@@ -13,9 +13,8 @@ import pyarrow as pa
 from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.target import NULL_TARGET, ZERO_WEIGHT, RowCounts
 from woe_spark.results import HIDDEN, Baseline, Figure, Interval, Undefined, metric, written
-from woe_spark.scans.aggregation import sum_by_code
+from woe_spark.scans.aggregation import Grouping, sum_by_code
 from woe_spark.scans.batch import Batch
-from woe_spark.scans.scan import Grouping
 from woe_spark.scorecard.error_sums import ONE_VALUE, ErrorSums, rank_covariance, totals_of
 
 from .counting import NULL_PREDICTION, coded, combinations

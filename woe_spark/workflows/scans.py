@@ -21,9 +21,8 @@ from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding
 from woe_spark.metrics.decisions import carried_columns, compared_columns
-from woe_spark.scans.aggregation import Step, Where
+from woe_spark.scans.aggregation import Grouping, Step, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
-from woe_spark.scans.scan import Grouping
 from woe_spark.scorecard.fitting import Candidates
 from woe_spark.scorecard.reasons import check_reasons
 from woe_spark.scorecard.reject_filter import RejectFilter, RejectsApart, rejects_of

@@ -58,8 +58,8 @@ class Model(Result):
             A pandas DataFrame with one row for each bin. An undefined figure is NaN.
 
         Example:
-            >>> fit(loans, target="bad", overrides={"age": {"cuts": [40]}}).bins("age").bin.tolist()
-            ['(-inf, 40)', '[40, inf)', 'missing']
+            >>> int(model.bins("age")["count"].sum())
+            2000
         """
         import pandas as pd
 
@@ -73,8 +73,8 @@ class Model(Result):
             A pandas DataFrame with one row for each feature, strongest first.
 
         Example:
-            >>> sorted(fit(loans, target="bad", include=["age", "job"]).features().feature)
-            ['age', 'job']
+            >>> model.features().feature[0]
+            'debt'
         """
         import pandas as pd
 
@@ -118,8 +118,8 @@ class Model(Result):
             The rows with the new columns, as the kind of table that they came as. On Spark it is lazy.
 
         Example:
-            >>> list(fit(loans, target="bad", include=["age"]).transform(loans, keys=["bad"]).columns)
-            ['bad', 'age_woe']
+            >>> list(model.transform(loans, keys=["loan_id"]).columns)
+            ['loan_id', 'age_woe', 'job_woe', 'income_woe', 'debt_woe']
         """
         asked = {"strategy": strategy, "labels": labels, "keys": keys, "replace": replace}
         job = Job.of(df, transform=asked, input=input)
@@ -151,8 +151,8 @@ class Model(Result):
             By feature, the `overrides` that would draw its bins again.
 
         Example:
-            >>> rebin(model, overrides={"age": {"cuts": [40]}}).overrides()["age"]["cuts"]
-            [40]
+            >>> list(model.overrides()["age"])
+            ['cuts', 'closed']
         """
         return as_overrides(self._model)
 

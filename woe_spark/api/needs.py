@@ -4,17 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from woe_spark.binning.kinds import KINDS
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.screening import features_among
-from woe_spark.binning.spec import check_evaluate, special_words
+from woe_spark.binning.spec import special_words
 from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
-from woe_spark.metrics.decisions import columns as decided
-from woe_spark.metrics.evaluation import evaluated_columns
 from woe_spark.scans.feature_types import FeatureType
-from woe_spark.settings import FitSettings, Settings
+from woe_spark.settings import FitSettings
 from woe_spark.values.needs import Needs
 
 Names = str | Sequence[str] | None
@@ -77,27 +74,6 @@ def to_apply(model: BinnedModel, target: Target | None = None, also: Collection[
         special_words=lambda column: words.get(column, ()),
         labels=labels,
         readings={f.name: f.bins.reading for f in model.features if f.bins.reading.settles_text_files},
-    )
-
-
-def to_evaluate(target: Target, settings: Settings) -> Needs:
-    """Fails on settings that make no evaluation."""
-    check_evaluate(target, settings)
-    asked, columns = settings.evaluate, evaluated_columns(target, settings.evaluate)
-    decided.asks_for_decisions(settings)
-    amount = columns.prediction if not KINDS[target.kind].holds_labels else None
-    labels = {name for name in (*_labels(target), columns.prediction) if name is not None and name != amount}
-    numbers = (
-        amount,
-        columns.score,
-        asked.probability,
-        *target.number_columns,
-        *decided.number_columns(settings).values(),
-    )
-    return Needs(
-        typed={name: "number" for name in numbers if name is not None},
-        learns_from=lambda column: column in labels or bool(decided.points_columns(settings, [column])),
-        labels=labels,
     )
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from woe_spark.report.decision_tables import backtests
+from woe_spark.metrics import pd_tests
 
 
 def adaptive_vasicek(rows, events, pd, correlation):

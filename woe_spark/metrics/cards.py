@@ -187,7 +187,7 @@ def _decide(
 
 def _with_shares(card: Card, train: Decisions) -> Card:
     """Adds the training rows' approval rate and share of each grade, to compare later rows with."""
-    if train.strategy and isinstance(train.strategy.chosen, CutoffRow):  # TEMPORARY
+    if train.strategy and isinstance(train.strategy.chosen, CutoffRow):
         card = replace(card, approval_rate=round(train.strategy.chosen.approval_rate, 10))
     if card.grades and not card.grades.shares:
         card = replace(card, grades=replace(card.grades, shares=_shares(train)))

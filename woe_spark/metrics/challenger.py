@@ -111,6 +111,8 @@ class PairedTest:
     auc_difference: Figure
     se: Figure
     confidence: float = field(metadata=HIDDEN)
+    # Whether a higher score is safer, for the champion and for the challenger.
+    directions: tuple[bool, bool] = field(metadata=HIDDEN)
 
     @written
     def z(self) -> Figure:
@@ -178,7 +180,17 @@ def paired_test(
     used = int(bands.sums.rows.sum())
     why = ONE_CLASS if used else Undefined("no row has both scores")
     test = PairedTest(
-        champion.name, challenger.name, used, all_rows - used, (), why, why, why, why, confidence
+        champion=champion.name,
+        challenger=challenger.name,
+        rows=used,
+        rows_without_challenger=all_rows - used,
+        swaps=(),
+        champion_auc=why,
+        auc=why,
+        auc_difference=why,
+        se=why,
+        confidence=confidence,
+        directions=(champion.score.higher_is_safer, challenger.score.higher_is_safer),
     )
     if not used:
         return test

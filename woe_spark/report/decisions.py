@@ -317,10 +317,10 @@ def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sh
     ]
     yield _sample_table(samples, aucs, sheet=sheet)
     swaps = [
-        Column("Champion's cut-off", "cutoff", ".6g", _WIDE),
+        *_edge_columns("Champion's cut-off", "cutoff", test.directions[0], _WIDE),
         Column("Approval rate", "approval_rate", ".1%"),
         Column("Event rate", "event_rate", ".2%", _WIDE),
-        Column("Challenger's cut-off", "challenger_cutoff", ".6g", _WIDE),
+        *_edge_columns("Challenger's cut-off", "challenger_cutoff", test.directions[1], _WIDE),
         Column("Challenger's approval rate", "challenger_approval_rate", ".1%", _WIDE),
         Column("Challenger's event rate", "challenger_event_rate", ".2%", _WIDE),
         Column("Swapped in", "swapped_in"),

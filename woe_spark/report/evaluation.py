@@ -67,6 +67,7 @@ _ERROR_TERMS = {
 def evaluation_document(metrics: Metrics, settings: Given | None) -> Report:
     """Describes an evaluation of two classes, of many, or of a numeric prediction."""
     samples = {"All rows": metrics}
+    event = "" if metrics.heading.event is None else f' The event is "{metrics.heading.event}".'
     headlines = {one.title: show(one.value, _spec(one, metrics)) for one in _headlines(metrics)}
     return Report(
         title="Evaluation report",
@@ -74,7 +75,7 @@ def evaluation_document(metrics: Metrics, settings: Given | None) -> Report:
         conclusion=[*conclusion(metrics), *decision_verdicts(metrics.decisions)],
         findings=metrics.findings,
         blocks=[
-            Text(rows_used(metrics.rows), Detail.TERMINAL | Detail.NOTEBOOK),
+            Text(rows_used(metrics.rows) + event, Detail.TERMINAL | Detail.NOTEBOOK),
             Tiles({"Rows used": show(metrics.rows.used), **headlines}),
             *decision_sections(samples, "All rows"),
             *performance_sections(samples, "All rows"),

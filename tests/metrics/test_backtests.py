@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 from woe_spark.metrics import pd_tests
+from woe_spark.metrics.backtests import Concentration
 
 
 def adaptive_vasicek(rows, events, pd, correlation):
@@ -38,7 +39,7 @@ def test_hosmer_lemeshow_loses_two_degrees_of_freedom_on_training_rows():
 
 
 def test_concentration_counts_empty_grades():
-    found = pd_tests.Concentration.of(np.array([800.0, 0, 0]), np.array([300.0, 300, 200]))
+    found = Concentration.of(np.array([800.0, 0, 0]), np.array([300.0, 300, 200]))
     assert (found.index, found.p_value) == pytest.approx((1, 0.216924), rel=1e-5)
 
 

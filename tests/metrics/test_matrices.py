@@ -2,18 +2,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from woe_spark.api.evaluation import Evaluation, evaluate_matrix, sum_evaluations
+from woe_spark.api.evaluation import evaluate_matrix, sum_evaluations
 from woe_spark.errors import WoeSparkError
 
 
-def test_saved_matrices_add_up_to_the_whole(metrics, tmp_path):
+def test_saved_matrices_add_up_to_the_whole(evaluation, metrics, tmp_path):
     table = {
         "y": np.array([1, 2, 2, 3, 3, 1]),
         "p": np.array([1, 2, 1, 3, 2, 3]),
         "g": np.array(list("aabccc")),
     }
     table["w"] = np.array([1, 2, 0.5, 0, 4, 1])
-    Evaluation(metrics({name: values[:3] for name, values in table.items()})).save(tmp_path / "first.json")
+    evaluation({name: values[:3] for name, values in table.items()}).save(tmp_path / "first.json")
     second = metrics({name: values[3:] for name, values in table.items()}, by="g")
     summed, whole = sum_evaluations([tmp_path / "first.json", second]).to_dict(), metrics(table)
     assert summed == whole

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,9 +9,13 @@ from pytest import approx
 from scipy import stats
 from sklearn import metrics as sk
 
+from tests.tables import partitioned
+from woe_spark.api.job import Job
+from woe_spark.binning.target import Target
 from woe_spark.errors import DataError
 from woe_spark.metrics.ranking import Ranker
 from woe_spark.scorecard import ranges
+from woe_spark.values.needs import Needs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -172,10 +177,14 @@ def test_a_heavy_tie_and_a_narrow_spike_are_spread_over_the_ranges(metrics, monk
     spike, outliers = 0.5 + 1e-12 * np.arange(80_000), 10 ** random.uniform(-8, 8, 1_000)
     s = random.permutation(np.concatenate([np.zeros(300_000), spike, outliers]))
     y = random.random(len(s)) < 0.2
-    sizes, rank = [], Ranker._rank
-    monkeypatch.setattr(
-        Ranker, "_rank", lambda self, *parts: sizes.append(len(parts[0].risk)) or rank(self, *parts)
-    )
+    sizes = []
+    summarise_range = Ranker.summarise_range
+
+    def watched(self, part):
+        sizes.append(len(part.entries.safety))
+        return summarise_range(self, part)
+
+    monkeypatch.setattr(Ranker, "summarise_range", watched)
     assert metrics({"y": y, "s": s})["auc"] == close(sk.roc_auc_score(y, s))
     assert max(sizes) < 81_000 / 5
 
@@ -189,3 +198,16 @@ def test_a_table_that_changes_between_scans_is_refused(metrics, monkeypatch):
     )
     with pytest.raises(DataError, match="different rows on two scans"):
         metrics(loans(100))
+
+
+def test_the_auc_alone_is_exact_for_few_scores_and_for_many(monkeypatch):
+    monkeypatch.setattr(ranges, "ROWS_PER_RANGE", 700)
+    random = np.random.default_rng(0)
+    s = random.random(6_000)
+    y = random.random(6_000) < s
+    w = random.random(6_000)
+    for scores in (s, s.round(1)):
+        with partitioned(3, 1_000):
+            rows = Job.of(pa.table({"y": y, "s": scores, "w": w})).read(Needs())
+            found = ranges.exact_auc(rows, Target("y", weight="w"), "s")
+        assert found == close(sk.roc_auc_score(y, scores, sample_weight=w))

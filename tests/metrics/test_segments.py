@@ -3,7 +3,6 @@ import datetime as dt
 import numpy as np
 import pytest
 
-from woe_spark.api.evaluation import Evaluation
 from woe_spark.errors import WoeSparkError
 
 NAN = float("nan")
@@ -60,10 +59,10 @@ def test_a_thousand_classes_are_allowed(metrics):
     assert (len(found["labels"]), found["accuracy"]) == (1_000, 0.5)
 
 
-def test_the_tidy_table_tells_overall_from_a_null_segment(metrics):
+def test_the_tidy_table_tells_overall_from_a_null_segment(evaluation):
     day = dt.date(2025, 1, 31)
     columns = {"y": [0, 1, 0, 1], "s": [1, 2, 4, 3], "value": [day, day, None, None]}
-    table = Evaluation(metrics(columns, by="value", threshold=2)).table()
+    table = evaluation(columns, by="value", threshold=2).table()
     assert list(table) == ["segment", "by_value", "metric", "class", "value", "lower", "upper"]
     assert table[table["metric"] == "auc"][["segment", "value"]].values.tolist() == [
         ["overall", 0.5],

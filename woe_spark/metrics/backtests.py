@@ -126,9 +126,6 @@ class GradeTests:
             return "The PD is too low for all rows together, though not clearly in any one grade."
         return "No grade's PD is clearly too low."
 
-    def warnings(self):  # TEMPORARY
-        return map(str, self.findings)
-
     @property
     def findings(self) -> list[Finding]:
         if self.too_low:
@@ -182,11 +179,9 @@ class Grading:
 
 
 def grade_tests(
-    scale: GradeScale, by_grade: SumsByGrade, pd_error: PdError | None, level: float = SIGNIFICANCE, *old
+    scale: GradeScale, by_grade: SumsByGrade, pd_error: PdError | None, level: float = SIGNIFICANCE
 ) -> GradeTests:
     """Tests a card's grades on rows that it was not fitted on."""
-    if old:  # TEMPORARY
-        return grade_tests(pd_error, by_grade, old[1], old[2])
     return backtest_grades(Grading.of_scale(scale), by_grade, pd_error=pd_error, level=level)
 
 

@@ -380,6 +380,3 @@ def _direction_findings(test: PairedTest) -> Iterator[Finding]:
             "change evaluate.challenger_higher_is_safer."
         )
         yield Finding("challenger_reversed", Severity.WARNING, text)
-
-
-columns = __import__("sys").modules[__name__]  # TEMPORARY

@@ -1,0 +1,302 @@
+"""The report of `run`, which is the model's documentation, and the sheets of its workbook."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.metrics.result import Metrics
+from woe_spark.report import evaluation
+from woe_spark.results import Undefined, known, measurements, plain_data
+from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.tables import point_rows
+from woe_spark.validation.results import Validation
+
+from .card import card_terms, coefficients_section, leak_paragraphs, points_section, reasons_section
+from .decisions import decision_sections, decision_terms, decision_verdicts
+from .development import (
+    correlations_section,
+    data_section,
+    left_out_words,
+    rejects_section,
+    sample_title,
+    selection_section,
+)
+from .document import Block, Column, Detail, Link, Number, Report, Section, Table, Text, Tiles, Words
+from .formats import counted, interval, rows_used, show
+from .model import Record, binning_terms, feature_sections, ranking_section, target_words, units
+from .parts import PSI_TERMS, records_table
+from .shown_settings import RUN_SECTIONS, Given, settings_table
+
+_HOLDOUT_TERMS: dict[str, Words] = {
+    "Holdout": "Bins, coefficients and any threshold come from the training rows. Selection sees the "
+    "holdout's PSI, and none of its outcomes. Baselines are those of the last sample shown. Figures are "
+    "those of the prediction, before points are rounded."
+}
+
+
+def run_report(
+    model: BinnedModel, card: Card, validation: Validation, settings: Given, model_hash: str
+) -> Report:
+    """The report of a card and its validation. `model` has every feature that was binned."""
+    samples = {sample_title(name): sample.metrics for name, sample in validation.samples.items()}
+    holdout = validation.samples[HOLDOUT].metrics
+    columns = plain_data(validation.columns)
+    return Report(
+        title="Scorecard report" if card.has_score else "Additive table report",
+        subject=_subject(card, validation),
+        conclusion=[*leak_paragraphs(validation.leaks), *_conclusion(card, validation)],
+        findings=validation.findings,
+        blocks=[
+            _summary_sheet(card, validation, model_hash),
+            records_table(plain_data(point_rows(card)), "Card"),
+            Text(f"{rows_used(validation.rows)} Holdout: {validation.split}.", Detail.TERMINAL),
+            _tiles(model, card, validation),
+            _figures_by_sample(card, samples),
+            *decision_sections(samples, "Holdout"),
+            *evaluation.performance_sections(samples, "Holdout"),
+            Section("Stability of the score", list(_score_bands(card, validation)), "stability"),
+            points_section(card, validation.rejects, validation.comparison.overrides),
+            reasons_section(card, validation.rejects is not None),
+            rejects_section(card, validation.rejects),
+            data_section(validation.data, card),
+            selection_section(card, validation.columns),
+            records_table(columns, "Columns"),
+            coefficients_section(card, {row["feature"]: row for row in columns}),
+            correlations_section(card, validation.correlations),
+            ranking_section(model, "Ranking", Detail.FULL),
+            Section("Features", partial(_features, model, card, validation), "features"),
+        ],
+        terms={
+            **_HOLDOUT_TERMS,
+            **binning_terms(model),
+            **card_terms(card, validation.rejects),
+            **decision_terms(holdout.decisions),
+            **evaluation.terms(holdout),
+            **PSI_TERMS,
+        },
+        settings=settings_table(settings, *RUN_SECTIONS),
+        model_hash=model_hash,
+        rest="metrics.json",
+    )
+
+
+def _subject(card: Card, validation: Validation) -> Words:
+    words = [target_words(card.model)]
+    if card.has_score:
+        words.append(
+            " In credit terms, an event is a bad, a non-event a good and a row an account or applicant. "
+            "Higher scores are safer."
+        )
+    train = validation.samples[TRAIN].rows.used
+    holdout = validation.samples[HOLDOUT].rows.used
+    words.append(
+        f" The card was built on {train:,} rows and tested on a holdout of {holdout:,} ({validation.split})."
+    )
+    if left_out := validation.rows.read - validation.rows.used:
+        words += [f" Another {left_out:,} were ", Link("left out", "rows"), "."]
+    return words
+
+
+def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
+    holdout = validation.samples[HOLDOUT].metrics
+    decisions = holdout.decisions
+    if decisions and decisions.strategy and decisions.strategy.verdict:
+        whose = " These are the holdout's figures." if decisions.strategy.chosen else ""
+        yield decisions.strategy.verdict + whose
+    yield _performance(card, holdout, validation.samples[TRAIN].metrics)
+    yield _stability(card, validation)
+    if card.method == "joint":
+        yield (
+            "This is a joint card: the cuts and points of all features were fitted together. A classic WOE "
+            "card bins each feature alone and gives it one coefficient."
+        )
+    gini = known(holdout.gini)
+    woe_gini = validation.comparison.woe_holdout_gini
+    if gini is not None and woe_gini is not None:
+        yield (
+            f"On the same holdout, the classic WOE card has a Gini of {show(woe_gini, '.3f')}: "
+            f"a difference of {show(gini - woe_gini, '+.3f')}."
+        )
+    yield from decision_verdicts(decisions)
+    if OUT_OF_TIME in validation.samples:
+        yield _out_of_time(card, validation)
+    if validation.rejects:
+        yield [
+            "The points include ",
+            Link("reject inference", "rejects"),
+            f", which assumes that {validation.rejects.assumption}. All figures are for accepts, among whom "
+            "such a card tends to predict too many events.",
+        ]
+
+
+def _gini(metrics: Metrics) -> str:
+    gini = show(metrics.gini, ".3f")
+    if not metrics.gini_interval:
+        return gini
+    level = show(100 * metrics.heading.confidence, "g")
+    return f"{gini} ({level}% interval {interval(metrics.gini_interval, '.3f')})"
+
+
+def _performance(card: Card, holdout: Metrics, train: Metrics) -> str:
+    name = f"The card of {counted(len(card.model.features), 'feature')}"
+    if holdout.errors and train.errors:
+        return (
+            f"{name} has an R² of {show(holdout.errors.r2, '.3f')} on the holdout, against "
+            f"{show(train.errors.r2, '.3f')} in training."
+        )
+    if isinstance(holdout.gini, Undefined):
+        return f"{name} is not validated: on the holdout, {holdout.gini.reason}."
+    in_training = show(train.gini, ".3f")
+    text = f"{name} has a Gini of {_gini(holdout)} on the holdout, against {in_training} in training."
+    if not holdout.gini_interval or holdout.gini_interval[0] <= 0:
+        text += " That is not clearly better than chance."
+    return text
+
+
+def _stability(card: Card, validation: Validation) -> str:
+    sample = validation.samples[HOLDOUT]
+    score = sample.score
+    if score is None:
+        return ""
+    band = score.band if score.band == "stable" or score.beyond_sampling else "within sampling error"
+    text = f"The score's PSI from train to holdout is {show(score.psi, '.3f')}, which is {band}."
+    if errors := sample.metrics.errors:
+        amount = partial(show, spec=units(card.model))
+        return (
+            f"Its RMSE there is {amount(errors.rmse)}, where predicting the mean would give "
+            f"{amount(errors.std)}. On average it predicts {amount(errors.mean_prediction)}, and "
+            f"{amount(errors.mean)} is observed. {text}"
+        )
+    rates = plain_data(score)
+    text += (
+        f" On the holdout it predicts an event rate of {show(rates.get('expected_event_rate'), '.2%')}, "
+        f"and {show(rates.get('event_rate'), '.2%')} is observed."
+    )
+    if card.correction:
+        text += " Probabilities are set to the population's event rate, so they need not match this sample's."
+    return text
+
+
+def _out_of_time(card: Card, validation: Validation) -> str:
+    sample = validation.samples[OUT_OF_TIME]
+    psi = show(sample.score and sample.score.psi, ".3f")
+    sentences = [
+        f"On {sample.rows.used:,} later rows, out of time, its Gini is {_gini(sample.metrics)} and the "
+        f"score's PSI {psi}."
+    ]
+    decisions = sample.metrics.decisions
+    if decisions and decisions.strategy and card.cutoff is not None:
+        sentences.append(decisions.strategy.verdict)
+    if decisions and decisions.grades:
+        sentences.append(decisions.grades.verdict)
+    return " ".join(filter(None, sentences))
+
+
+def _tiles(model: BinnedModel, card: Card, validation: Validation) -> Tiles:
+    sample = validation.samples[HOLDOUT]
+    figures = {} if card.cutoff is None else {"Cut-off": show(card.cutoff, "exact")}
+    figures["Holdout Gini"] = show(sample.metrics.gini, ".3f")
+    if scores := sample.metrics.scores:
+        figures["Holdout AUC"] = show(scores.auc, ".3f")
+        figures["Holdout KS"] = show(scores.ks, ".3f")
+    if errors := sample.metrics.errors:
+        figures["Holdout R²"] = show(errors.r2, ".3f")
+        figures["Holdout RMSE"] = show(errors.rmse, units(model))
+    figures["Score PSI"] = show(sample.score and sample.score.psi, ".3f")
+    figures["Features in the card"] = f"{len(card.model.features):,} of {len(model.features):,}"
+    return Tiles(figures)
+
+
+def _figures_by_sample(card: Card, samples: Mapping[str, Metrics]) -> Table:
+    """The chief figures, for the outputs that have no room for the sections on performance."""
+    rows: dict[str, dict[str, object]] = {"Rows": {"figure": "Rows"}}
+    for name, metrics in samples.items():
+        rows["Rows"][name] = metrics.rows.used
+        for one in measurements(metrics.scores or metrics.errors):
+            spec = units(card.model) if one.spec == "amount" else one.spec
+            row = rows.setdefault(one.title, {"figure": one.title})
+            row[name] = Number(known(one.value), spec)
+            if name == "Holdout":
+                row["interval"] = Number(one.interval, spec)
+    columns = [
+        Column("", "figure", "text"),
+        *(Column(name, name) for name in samples),
+        Column("Holdout interval", "interval", interval=True, look="faint"),
+    ]
+    return Table(columns, list(rows.values()), Detail.TERMINAL | Detail.NOTEBOOK)
+
+
+def _score_bands(card: Card, validation: Validation) -> Iterator[Block]:
+    amount = units(card.model)
+    for name, sample in validation.samples.items():
+        if sample.score is None:
+            continue
+        title = sample_title(name)
+        columns = [
+            Column("Score", "bin", "word"),
+            Column("Train share", "baseline_share", ".1%"),
+            Column(f"{title} share", "share", ".1%"),
+            Column("Part of PSI", "psi", ".4f"),
+            Column("Train event rate", "baseline_event_rate", ".2%"),
+            Column(f"{title} events", "events"),
+            Column(f"{title} event rate", "event_rate", ".2%"),
+            Column("Predicted", "expected_event_rate", ".2%"),
+            Column("Train mean", "baseline_mean", amount),
+            Column(f"{title} mean", "mean", amount),
+        ]
+        rows = [row for row in plain_data(sample.score.bins) if row["share"] or row["baseline_share"]]
+        note = "The bands are the deciles of the training scores."
+        yield Table(columns, rows, title=f"{title} by score", notes=[note], sheet=f"{title} by score")
+
+
+def _features(model: BinnedModel, card: Card, validation: Validation) -> Iterator[Block]:
+    """The card's features come first."""
+    ranked = sorted(model.feature_records(), key=lambda row: row["feature"] in card.dropped)
+    left_out = {name: left_out_words(why) for name, why in card.dropped.items()}
+    bins = {feature.name: _bins(model, validation, feature) for feature in model.features}
+    yield Text("Counts are those of the training rows. The holdout should follow the same pattern.")
+    yield from feature_sections(model, ranked, left_out, bins)
+    yield records_table([row for rows in bins.values() for row in rows], "Bins")
+
+
+def _bins(model: BinnedModel, validation: Validation, feature: Feature) -> list[Record]:
+    """A feature's bins, with their figures in each sample but the training one."""
+    rows = model.bin_records(feature)
+    for name, sample in validation.samples.items():
+        if feature.name not in sample.features:
+            continue
+        for row, drift in zip(rows, plain_data(sample.features[feature.name].bins), strict=False):
+            row[f"{name}_count"] = drift["count"]
+            for key in ("event_rate", "woe", "mean"):
+                if key in row:
+                    row[f"{name}_{key}"] = drift.get(key) if drift["count"] else None
+    return rows
+
+
+def _summary_sheet(card: Card, validation: Validation, model_hash: str) -> Table:
+    target = card.model.target
+    later = validation.samples.get(OUT_OF_TIME)
+    items = [
+        *(("Conclusion", words) for words in _conclusion(card, validation)),
+        ("Target", target.column),
+        ("Event", " or ".join(target.event)),
+        ("Weight", target.weight),
+        ("Holdout", validation.split),
+        ("Holdout Gini", known(validation.samples[HOLDOUT].metrics.gini)),
+        ("Out-of-time Gini", later and known(later.metrics.gini)),
+        ("Method", card.method),
+        ("Base score", card.scaling and card.scaling.base_score),
+        ("Base odds", card.scaling and card.scaling.base_odds),
+        ("Points to double the odds", card.scaling and card.scaling.points_to_double),
+        ("Cut-off", card.cutoff),
+        ("Reason baseline", card.reason_rules.baseline if card.has_score else None),
+        ("Standard errors", card.standard_errors if card.method == "woe" else None),
+        *(("Note", note) for note in card.notes),
+        ("Data fingerprint", validation.data.fingerprint),
+        ("Model hash", model_hash),
+    ]
+    columns = [Column("Item", lambda item: item[0], "word"), Column("Value", lambda item: item[1], "text")]
+    return Table(
+        columns, [item for item in items if item[1] not in (None, "")], Detail.WORKBOOK, sheet="Summary"
+    )

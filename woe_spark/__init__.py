@@ -11,13 +11,14 @@ from .errors import DataError, SettingsError, WoeSparkError
 if TYPE_CHECKING:
     from woe_spark.api.counting import Counts
     from woe_spark.api.fitting import count
+    from woe_spark.api.monitoring import Monitoring, monitor
+    from woe_spark.api.run import RunResult, run
+    from woe_spark.api.splitting import split
 
     from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
     from .api.fitting import fit, out_of_fold, rebin, refresh, woe
     from .api.loading import load
     from .api.model import Model
-    from .api.monitoring import monitor
-    from .api.run import RunResult, run, split
     from .api.scorecard import Scorecard, fit_scorecard
     from .api.verification import verify
 
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "Evaluation",
     "Model",
+    "Monitoring",
     "RunResult",
     "Scorecard",
     "SettingsError",
@@ -54,8 +56,9 @@ _HOMES = {
     "fitting": ("count", "fit", "out_of_fold", "rebin", "refresh", "woe"),
     "loading": ("load",),
     "model": ("Model",),
-    "monitoring": ("monitor",),
-    "run": ("RunResult", "run", "split"),
+    "monitoring": ("Monitoring", "monitor"),
+    "run": ("RunResult", "run"),
+    "splitting": ("split",),
     "scorecard": ("Scorecard", "fit_scorecard"),
     "verification": ("verify",),
 }

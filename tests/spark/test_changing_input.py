@@ -8,7 +8,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import woe_spark as ws
-from woe_spark.workflows import run as workflow
+from woe_spark.api import samples
+from woe_spark.engines.local import frame_table
 
 KEYS = {"keys": ["id"]}
 
@@ -25,13 +26,13 @@ def between_scans(monkeypatch):
     """Takes what to do once the first scan of `run` is over."""
 
     def install(change):
-        bin_counts = workflow.bin_counts
+        bin_counts = samples.bin_counts
 
         def after_counting(*arguments):
             change()
             return bin_counts(*arguments)
 
-        monkeypatch.setattr(workflow, "bin_counts", after_counting)
+        monkeypatch.setattr(samples, "bin_counts", after_counting)
 
     return install
 
@@ -56,13 +57,13 @@ def test_a_clock_column_is_refused_by_name_unless_keys_make_it_harmless(spark):
     ],
 )
 def test_rows_that_change_between_the_scans_are_refused(monkeypatch, changes, cause):
-    pack = workflow.Scans.pack
+    pack = samples.Samples.pack
 
     def pack_other_rows(scans, *arguments):
-        scans.table = ws.api.sources.source_of(loans().assign(**changes), ws.api.sources.Needs()).table
+        scans.table = frame_table(loans().assign(**changes))
         return pack(scans, *arguments)
 
-    monkeypatch.setattr(workflow.Scans, "pack", pack_other_rows)
+    monkeypatch.setattr(samples.Samples, "pack", pack_other_rows)
     with pytest.raises(ws.DataError, match=f"changed between the two scans: {cause}"):
         ws.run(loans(), "bad", split=KEYS)
 

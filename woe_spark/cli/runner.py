@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 
 from woe_spark.errors import SettingsError, WoeSparkError
@@ -46,10 +45,6 @@ def run_command(
     command: Command, files: list[str], flags: Mapping[str, Any], assignments: list[str], engine: str
 ) -> int:
     """Runs a command from its settings to its record, and returns the exit code."""
-    if find_spec(f"woe_spark.commands.{command.name}"):  # TEMPORARY
-        from woe_spark.commands.job import run_former as old
-
-        return old(command, files, flags, assignments)
     flagged = {key: value for key, value in flags.items() if "." in key}
     arguments = {key: value for key, value in flags.items() if key not in flagged}
     with Terminal() as terminal:

@@ -1,16 +1,79 @@
-"""Turns `[split]` into the rule that sends a table's rows to their samples."""
+"""Which rows are trained on and which are held out."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from woe_spark.constants import TargetKind
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.redaction import redacting
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.scans.samples import BUCKETS, Split
 from woe_spark.settings import SplitSettings
+from woe_spark.values.needs import Needs
+
+from . import needs
+from .job import Job, Options
+from .needs import Names
+
+
+@redacting
+def split(
+    df: Any,
+    *,
+    keys: Names = None,
+    target: str | None = None,
+    weight: str | None = None,
+    trials: str | None = None,
+    kind: TargetKind | None = None,
+    input: Options = None,
+    **settings: Any,
+) -> Sequence[Any]:
+    """Divides a table into the very rows that `run` trains on and holds out.
+
+    On Spark the hashed columns are first read twice, to refuse any that change between reads.
+
+    Args:
+        df: A Spark DataFrame, a path, or a pandas, Polars, DuckDB or Arrow table.
+        keys: The columns that identify a row, whose hash decides its sample. With neither keys nor a date,
+            the hash takes every column but the three below, so give those.
+        target: The column that holds the outcome.
+        weight: The column of weights.
+        trials: The column of group sizes.
+        kind: "binary", "continuous" or "multiclass", which decides how a text file's target is read.
+        input: The `[input]` settings, which say how to read a path or text columns.
+        **settings: Other `[split]` settings, such as holdout_share, date and holdout_from.
+
+    Returns:
+        The training rows and the holdout, as tables of the kind given. With both keys and a date there is a
+        third table, of the rows out of time.
+
+    Example:
+        >>> train, holdout = split(loans, keys=["loan_id"])
+        >>> len(train) + len(holdout) == len(loans)
+        True
+    """
+    labels = {"column": target, "weight": weight, "trials": trials, "kind": kind}
+    job = Job.of(df, target=labels, split={"keys": keys, **settings}, input=input)
+    how = job.settings.split
+    if how.input is not None or not (how.keys or how.date or target):
+        raise SettingsError(
+            "Pass keys= that identify a row, date= with holdout_from=, or the target= to leave out."
+        )
+    # A text file's values are hashed as they are typed, and a table's as they are stored.
+    if job.settings.input.path and not (how.keys or how.date):
+        table = job.read(needs.to_learn(job.settings))
+    else:
+        table = job.read(Needs(learns_from=lambda column: column == how.date))
+    target_columns = [name for name in (target, weight, trials) if name is not None]
+    table.require(target_columns, "target")
+    rule = split_rule(table, how, target_columns)
+    require_steady(table, rule.hashed, "keys")
+    return tuple(part.frame for part in table.samples(rule))
 
 
 def split_rule(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> Split:
-    """With neither keys nor a date, the hash takes all columns but the target and its weight."""
+    """Turns `[split]` into a rule. With neither keys nor a date, it hashes all but the target's columns."""
     keys = settings.keys
     if not keys and settings.date is None:
         keys = tuple(name for name in table.types if name not in target_columns and table.can_hash(name))
@@ -22,6 +85,7 @@ def split_rule(table: Table, settings: SplitSettings, target_columns: Sequence[s
 
 
 def describe_holdout(settings: SplitSettings) -> str:
+    """Says which rows are held out, for messages and reports."""
     if settings.input is not None:
         return "a separate table"
     by_hash = f"{settings.holdout_share:.0%} by a hash of {', '.join(settings.keys) or 'all other columns'}"
@@ -34,7 +98,7 @@ def describe_holdout(settings: SplitSettings) -> str:
 def hashed_columns(
     table: Table, columns: Sequence[str], target: Sequence[str], setting: str
 ) -> tuple[str, ...]:
-    """Sorted, so that the order of the columns moves no row."""
+    """Checks the columns to hash, and sorts them so that their order moves no row."""
     table.require(columns, setting)
     if named := [name for name in target if name in columns]:
         raise SettingsError(f"{setting} names the target {listing(named)}, which must not decide. Remove it.")
@@ -54,6 +118,7 @@ def require_steady(table: Table, columns: Sequence[str], setting: str) -> None:
 
 
 def _start(table: Table, column: str, start: object) -> float:
+    """The first held-out date, as the number that the column's values are compared with."""
     table.require([column], "split.date")
     column_type = table.feature_type(column)
     if column_type is None or column_type not in ORDERED_TYPES or column in table.numbers_with_words:

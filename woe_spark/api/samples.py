@@ -1,0 +1,276 @@
+"""The two scans of `run`: one counts each sample, and one packs its rows as bin numbers.
+
+Selection, the regression and validation then read the packed copy, and never the input again.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+from woe_spark.binning.counters import MovedFeatures
+from woe_spark.binning.counts import Counts, LabelCounts
+from woe_spark.binning.fit import Fit, bin_counts, without_dates, without_features
+from woe_spark.binning.model import BinnedModel
+from woe_spark.binning.overrides import chosen_bins, keeping_bins
+from woe_spark.binning.screening import chosen_columns
+from woe_spark.binning.spec import check_run
+from woe_spark.binning.target import Target
+from woe_spark.engines.table import Table
+from woe_spark.errors import DataError, listing
+from woe_spark.findings import Finding, Severity
+from woe_spark.metrics.decisions import carried_columns, compared_columns
+from woe_spark.scans.aggregation import Aggregation, Grouping, Step, Where
+from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
+from woe_spark.scorecard.fitting import Candidates, check_card_settings, settings_for_bins
+from woe_spark.scorecard.reject_filter import Listed, RejectFilter, rejects_of
+from woe_spark.validation.data import CountedInput, DataCounter, RowHashSum
+
+from . import needs
+from .counting import CountPlan
+from .evaluation import require_decision_columns
+from .job import Job
+from .splitting import describe_holdout, require_steady, split_rule
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What the first scan found.
+
+    Attributes:
+        train: The fine counts of the training rows.
+        holdout: Those of the holdout, unless it is a separate table.
+        data: What describes the input, for validation.
+        findings: What is amiss with the target's labels or with the columns.
+        blocks: Counts the hashes that a large block of rows may share.
+        members: By sample, a sum that tells which rows fell into it, and with which target.
+    """
+
+    train: Counts
+    holdout: Counts | None
+    data: CountedInput
+    findings: list[Finding]
+    blocks: FrequentHashes
+    members: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What the second scan kept.
+
+    Attributes:
+        rows: The packed rows of each sample, and of each sample's rejects.
+        uneven_split: Why the samples differ by more than sampling would make them, if they do.
+    """
+
+    rows: dict[str, Table]
+    uneven_split: list[Finding]
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The first scan's results for one sample."""
+
+    # Those of the plan: the target's, and then each feature's.
+    counts: list[Any]
+    data: Any
+    members: int
+    hashes: Counter[int] = field(default_factory=Counter)
+    unmatched: Listed = frozenset()
+
+    @property
+    def labels(self) -> LabelCounts:
+        return self.counts[0]
+
+
+class Samples:
+    """The input of `run`, checked against the settings and divided into samples.
+
+    `bins` is the model whose bins are to be kept, if any. Making one opens the input, but scans nothing.
+    """
+
+    def __init__(self, job: Job, bins: BinnedModel | None) -> None:
+        settings = job.settings
+        split = settings.split
+        self._job = job
+        self._given_bins = bins
+        self._kept_bins = None if bins is None else chosen_bins(bins, settings)
+        self._rejects = RejectFilter.of(settings.rejects)
+        self._reject_columns = self._rejects.columns if self._rejects else []
+        self._carried = carried_columns(settings)
+
+        split_by = [name for name in (*split.keys, split.date) if name]
+        searching = without_features(
+            settings, [*split_by, *compared_columns(settings), *self._reject_columns]
+        )
+        self._bin_settings = searching if bins is None else keeping_bins(bins, settings)
+        self._target = Target.given(self._bin_settings.target)
+        check_run(self._target, settings)
+
+        others = [split.date, settings.monitor.period, *self._carried, *self._reject_columns]
+        self.table = job.read(needs.to_learn(searching, others, self._kept_bins)).by_class(self._target)
+        self.table.require(settings.selection.keep, "selection.keep")
+        self.table.require(settings.selection.drop, "selection.drop")
+        check_card_settings(settings, self.table.types)
+        require_decision_columns(self.table, self._target, settings)
+        self._target.refuse_trials_in(split_by, "[split]")
+
+        # There is no rule when the holdout is a separate table.
+        self._rule = None if split.input else split_rule(self.table, split, self._target.columns)
+        self._hashed = self._rule.hashed if self._rule else ()
+        self._reject_step = None
+        if self._rejects:
+            self._reject_step = self._rejects.step(self.table, None if self._rule else TRAIN)
+        self._steps: list[Step] = [step for step in (self._rule, self._reject_step) if step]
+        self._members = RowHashSum(self._target, [ROW_HASH] if self._hashed else split_by)
+
+    def count(self) -> Counted:
+        """The first scan: each sample's fine counts, and what describes the data."""
+        table = self.table
+        settings = self._job.settings
+        plan = CountPlan.of(table, self._bin_settings, self._kept_bins)
+        features = [name for name in chosen_columns(table.types, plan.settings) if table.feature_type(name)]
+        counter = DataCounter.of(table, plan.target, features, settings)
+        sums = self._sums_by_sample(plan, counter)
+        names = self._rule.samples if self._rule else (TRAIN,)
+        self._require_accepts_and_rejects(sums, names)
+
+        # The labels are those of every sample, because the split must not hide one.
+        labels = sorted({label for name in names for label in sums[name].labels.labels})
+        train, warnings = plan.learn([replace(sums[TRAIN].labels, labels=labels), *sums[TRAIN].counts[1:]])
+        hashes = sum((sums[name].hashes for name in names), Counter[int]())
+        rows = sum(sums[name].labels.rows.read for name in names)
+        return Counted(
+            train=train,
+            holdout=plan.holdout(sums[HOLDOUT].counts, train) if self._rule else None,
+            data=CountedInput(
+                counter,
+                counts={name: one.data for name, one in sums.items()},
+                columns=list(table.types),
+                split=describe_holdout(settings.split),
+                reject_columns=self._reject_columns,
+            ),
+            findings=[Finding("labels_or_columns_unused", Severity.WARNING, text) for text in warnings],
+            blocks=FrequentHashes.of_large_blocks(hashes, rows),
+            members={name: one.members for name, one in sums.items()},
+        )
+
+    def bin(self, counted: Counted) -> tuple[Fit, Candidates]:
+        """Bins the training counts. Returns their model, and the features that a card may take from it."""
+        settings = self._job.settings
+        train = self.table.derive(*self._steps, Where(SAMPLE, (TRAIN,))) if self._steps else self.table
+        bin_settings = settings_for_bins(self._bin_settings, settings.scorecard)
+        fit = bin_counts(train, counted.train, bin_settings, self._given_bins)
+        fit = without_dates(fit, {*settings.features.include, *settings.selection.keep})
+        return fit, Candidates.of(fit.model, settings.scorecard, self._bin_settings, counted.train)
+
+    @contextmanager
+    def pack(self, candidates: Candidates, counted: Counted) -> Iterator[Packed]:
+        """The second scan. It keeps the target, the bin numbers and what validation needs, until the exit."""
+        model = candidates.model
+        kept = [*model.target.columns, *candidates.columns, *self._carried, *self._members.features]
+        with ExitStack() as caches:
+            rows: dict[str, Table] = {}
+            for table, steps, only_sample in self._tables(model):
+                table.require_target(model.target)
+                table.require_features(model.features)
+                numbered = table.derive(*steps, candidates.step)
+                cached = caches.enter_context(numbered.cached(kept, Grouping(SAMPLE) if steps else None))
+                rows |= {name or only_sample: sample for name, sample in cached.items()}
+            names = self._rule.samples if self._rule else (TRAIN, HOLDOUT)
+            self._require_rows(rows, names)
+            samples = {name: rows[name] for name in names}
+            self._require_same_rows(samples, counted, MovedFeatures(model.target, candidates.counted))
+            # Validation reports the samples in this order.
+            yield Packed(samples | rows, self._uneven_split(samples, counted.blocks))
+
+    def _sums_by_sample(self, plan: CountPlan, counter: DataCounter) -> dict[str, _Sums]:
+        beside: dict[str, Aggregation[Any, Any]] = {"data": counter, "members": self._members}
+        if self._hashed:
+            beside["hashes"] = FrequentHashes()
+        if self._reject_step:
+            beside["unmatched"] = self._reject_step.check
+        aggregations = [*plan.aggregations, *beside.values()]
+
+        def named(results: list[Any]) -> _Sums:
+            size = len(plan.aggregations)
+            return _Sums(results[:size], **dict(zip(beside, results[size:], strict=True)))
+
+        if not self._steps:
+            return {TRAIN: named(self.table.aggregate(aggregations))}
+        by_sample = self.table.derive(*self._steps).aggregate_by(Grouping(SAMPLE), aggregations)
+        return {str(name): named(results) for name, results in by_sample.items()}
+
+    def _tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
+        """Each table to pack, the steps that divide its rows, and the sample that it is if there are none."""
+        yield self.table, self._steps, TRAIN
+        settings = self._job.settings
+        if settings.split.input is not None:
+            uses = needs.to_apply(model, model.target, [*self._carried, *self._reject_columns])
+            holdout = self._job.read(uses, settings.split.input).by_class(self._target)
+            require_decision_columns(holdout, self._target, settings)
+            steps = [self._rejects.step(holdout, HOLDOUT)] if self._rejects else []
+            yield holdout, steps, HOLDOUT
+
+    def _require_accepts_and_rejects(self, sums: Mapping[str, _Sums], names: Sequence[str]) -> None:
+        """Every sample needs rows. The filter of the rejects is blamed first, if it may be the cause."""
+        rejects = self._rejects
+        if rejects and sums:
+            if (rejects_of(TRAIN) in sums) != (TRAIN in sums):
+                matched = "no" if TRAIN in sums else "every"
+                raise DataError(
+                    f"rejects.filter = {rejects.text!r} matches {matched} training row. Correct it."
+                )
+            rejects.require_matches(one.unmatched for one in sums.values())
+        self._require_rows(sums, names)
+        if rejects:
+            rejects.require_outcomes(sums[TRAIN].labels, sums[rejects_of(TRAIN)].labels)
+
+    def _require_rows(self, found: Collection[str], names: Sequence[str]) -> None:
+        for name in names:
+            if name not in found:
+                sample = "training" if name == TRAIN else name.replace("_", "-")
+                holdout = describe_holdout(self._job.settings.split)
+                raise DataError(
+                    f"There are no {sample} rows; the holdout is {holdout}. Check [split] and the input."
+                )
+
+    def _require_same_rows(self, samples: Mapping[str, Table], counted: Counted, bins: MovedFeatures) -> None:
+        """Both scans must have seen the same rows, or bins were found on rows that are now held out."""
+        in_train, moved = samples[TRAIN].aggregate([self._members, bins])
+        others = (samples.keys() & counted.members.keys()) - {TRAIN}
+        members = {TRAIN: in_train} | {name: samples[name].result_of(self._members) for name in others}
+        if any(now != counted.members[name] for name, now in members.items()):
+            self._refuse_changed("its rows or their target")
+        if moved:
+            self._refuse_changed(f"the values of {listing(moved)}")
+
+    def _refuse_changed(self, what: str) -> NoReturn:
+        require_steady(self.table, self._hashed, "split.keys")
+        raise DataError(
+            f"The input changed between the two scans: {what} are not the same. It was written to meanwhile, "
+            "or is computed differently each time it is read. Save a copy of it, and run on that."
+        )
+
+    def _uneven_split(self, samples: Mapping[str, Table], blocks: FrequentHashes) -> list[Finding]:
+        """A hash moves groups and blocks of rows whole, so the samples differ more than chance explains."""
+        if self._target.is_grouped and self._hashed:
+            text = (
+                "Each row stands for a group, and the hashed split moves whole groups. The holdout's figures "
+                "vary more than their intervals say, and selection passes over PSI."
+            )
+            action = "Take the holdout's intervals as too narrow, or split by a date."
+            return [Finding("split_by_groups", Severity.WARNING, text, action=action)]
+        if not blocks.only:
+            return []
+        sizes = sum((rows.result_of(blocks) for rows in samples.values()), blocks.empty())
+        largest = max(sizes.values())
+        if largest == 1 or largest <= LARGE_BLOCK * blocks.rows:
+            return []
+        alike = "rows with the same keys" if self._job.settings.split.keys else "identical rows"
+        text = (
+            f"{largest:,} {alike} ({largest / blocks.rows:.1%}) fall on one side of the split as a block, so "
+            "selection passes over PSI. Set split.keys to columns that identify a row."
+        )
+        return [Finding("split_in_blocks", Severity.WARNING, text)]

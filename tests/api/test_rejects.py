@@ -12,13 +12,13 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.api.loans import loans
+from woe_spark.api.run import run
 from woe_spark.binning.target import RowCounts
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
 from woe_spark.scans.batch import Batch
 from woe_spark.scorecard.reject_filter import RejectFilter
 from woe_spark.settings import Settings
-from woe_spark.workflows.run import run
 
 CELLS = pd.DataFrame(
     {"x": [0, 1, 2] * 3, "y": [0] * 3 + [1] * 3 + [None] * 3, "n": [95, 51, 16, 5, 9, 4, 10, 40, 80]}

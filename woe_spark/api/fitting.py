@@ -22,7 +22,6 @@ from woe_spark.scans.samples import SAMPLE, Folds
 from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
 from woe_spark.storage.counts_file import load_counts
 from woe_spark.values.needs import Needs
-from woe_spark.workflows.split import hashed_columns, require_steady
 
 from . import needs
 from .counting import Counts, count_table, fit_table
@@ -31,6 +30,7 @@ from .loading import opened
 from .model import Model, fit_in
 from .needs import Names, fit_sections, target_section
 from .scorecard import Scorecard, card_settings_in, fitted_in
+from .splitting import hashed_columns, require_steady
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -49,6 +49,8 @@ _MOST_NAMED = 5
 _MAX_HEAT_MAP_ROWS = 30
 _MAX_WRITTEN_PERIODS = 18
 _LATEST_PERIODS = 24
+_LATEST_SHIFTS = 6
+_MOST_CLASSES_IN_TERMINAL = 3
 _SHADES: dict[int | None, str] = {
     0: "Stable: below 0.1",
     None: "Higher, but within sampling",
@@ -75,10 +77,11 @@ def monitor_report(
     headline: list[Words] = []
     if limits:
         headline.append("A limit is broken. " if tripped else "No limit is broken. ")
+    fitted = "scorecard" if overall.score else "model"
     stated = ", ".join(f"{name} = {limit:g}" for name, limit in limits.items())
     return Report(
         title="Monitoring report",
-        subject=f"New rows against the rows that the {'scorecard' if overall.score else 'model'} was trained on.",
+        subject=f"New rows against the rows that the {fitted} was trained on.",
         conclusion=[
             [*headline, _shifted_features(ranked)],
             " ".join(_level_sentences(overall, ranked[0])),
@@ -159,7 +162,7 @@ def _performance_sentence(history: History) -> str:
     elif history.training_gini is not None:
         before = f", against {show(history.training_gini, '.3f')} in training"
     rmse = f" Its RMSE is {show(now.rmse, _units(overall))}." if isinstance(now, AmountPerformance) else ""
-    return f"Its Gini is {show(now.gini, '.3f')}{before}.{rmse} On average {now.gap}."
+    return f"Its Gini is {show(now.gini, '.3f')}{before}.{rmse} Over all labelled rows, {now.gap}."
 
 
 def _stability_section(history: History, ranked: Sequence[Subject]) -> Section:
@@ -262,6 +265,7 @@ def _period_section(history: History) -> Section | None:
         return None
     units = _units(overall)
     classes = [name.removeprefix("share_") for name in overall.outcomes if name.startswith("share_")]
+    of_classes = Detail.SUMMARY if len(classes) <= _MOST_CLASSES_IN_TERMINAL else Detail.OVERVIEW
     columns = [
         Column("Period", "period", "text"),
         Column("Rows", "used"),
@@ -272,10 +276,7 @@ def _period_section(history: History) -> Section | None:
         Column("Predicted", "expected_event_rate", ".2%", Detail.OVERVIEW),
         Column("Mean", "mean", units),
         Column("Predicted", "mean_prediction", units, Detail.OVERVIEW),
-        *(
-            Column(f"Share of {shortened(name, 16)}", f"share_{name}", ".1%", Detail.OVERVIEW)
-            for name in classes
-        ),
+        *(Column(f"Share of {shortened(name, 16)}", f"share_{name}", ".1%", of_classes) for name in classes),
         Column("Gini", "gini", ".3f"),
         Column("KS", "ks", ".3f", Detail.FULL),
         Column("RMSE", "rmse", units, Detail.FULL),
@@ -316,7 +317,7 @@ def _period_charts(periods: Sequence[Document], before: Document, score_name: st
         ]
         if not series:
             continue
-        plot = Plot(f"{title} by period", across, Axis(percent=percent), series)
+        plot = Plot(f"{title} by period", across, Axis(percent=percent, low=0 if percent else None), series)
         if isinstance(reference := before.get(next(iter(names))), float):
             plot = replace(plot, reference=reference, caption="The dashed line is development.")
         yield plot
@@ -328,7 +329,7 @@ def _points_section(history: History) -> Section | None:
     if not (score and score.shift):
         return None
     shifts = {"All rows": score.shift.points_shift}
-    for name, rows in list((history.periods or {}).items())[-6:]:
+    for name, rows in list((history.periods or {}).items())[-_LATEST_SHIFTS:]:
         if rows.score and rows.score.shift:
             shifts[f"In {name}"] = rows.score.shift.points_shift
     spec = "+.1f" if KINDS[history.overall.kind].has_events else "+.3g"

@@ -1,4 +1,4 @@
-"""What `monitor` warns of, and the limits that it holds new rows to. Both need more than sampling explains."""
+"""What `monitor` warns of, and its limits. Both take more than sampling explains."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -77,17 +77,17 @@ def _too_few(model: BinnedModel) -> str:
 
 def card_findings(history: History) -> Iterator[Finding]:
     """Report each fault over all the rows or, failing that, in the latest period that has it."""
-    checks: list[Callable[[Stability, str], Finding | None]] = [
+    checks: list[Callable[[Stability, str | None], Finding | None]] = [
         partial(_fall, history.development),
         _miscalibration,
         _grades,
         _approvals,
     ]
     for check in checks:
-        if overall := check(history.overall, "overall"):
+        if overall := check(history.overall, None):
             yield overall
             continue
-        by_period = {name: check(rows, f"in {name[:40]}") for name, rows in (history.periods or {}).items()}
+        by_period = {name: check(rows, name) for name, rows in (history.periods or {}).items()}
         found = {name: finding for name, finding in by_period.items() if finding}
         if found:
             _, latest = found.popitem()
@@ -95,35 +95,35 @@ def card_findings(history: History) -> Iterator[Finding]:
             yield replace(latest, text=latest.text + earlier)
 
 
-def _fall(before: Development | None, rows: Stability, where: str) -> Finding | None:
+def _fall(before: Development | None, rows: Stability, period: str | None) -> Finding | None:
     now = rows.score.performance if rows.score else None
     if not (before and now and rows.enough_outcomes):
         return None
-    return before.fall(now.gini, now.gini_se, fall_level(rows.significance), where)
+    return before.fall(now.gini, now.gini_se, fall_level(rows.significance), _places([period]))
 
 
-def _miscalibration(rows: Stability, where: str) -> Finding | None:
+def _miscalibration(rows: Stability, period: str | None) -> Finding | None:
     performance = rows.score.performance if rows.score else None
-    return performance.miscalibration(where) if performance else None
+    return performance.miscalibration(_places([period])) if performance else None
 
 
-def _grades(rows: Stability, where: str) -> Finding | None:
+def _grades(rows: Stability, period: str | None) -> Finding | None:
     finding = next(iter(rows.grades.findings), None) if rows.grades else None
-    if finding is None or where == "overall":
+    if finding is None or period is None:
         return finding
-    return replace(finding, text=f"{where[0].upper()}{where[1:]}: {finding.text}")
+    return replace(finding, text=f"In {period[:40]}: {finding.text}")
 
 
-def _approvals(rows: Stability, where: str) -> Finding | None:
+def _approvals(rows: Stability, period: str | None) -> Finding | None:
     shift = rows.score.shift if rows.score else None
     if not (shift and shift.approvals and shift.approvals.approval_moved):
         return None
     return Finding(
         "approval_rate_moved",
         Severity.WARNING,
-        f"The approval rate is {shift.approvals.approval_rate:.1%} {where}, against "
+        f"The approval rate is {shift.approvals.approval_rate:.1%} {_places([period])}, against "
         f"{shift.approvals.baseline_text} in training. {points_moved(shift)}",
-        action="Check the feeds of those features. If the applicants have really changed, review the cut-off.",
+        action="Check the feeds of those features. If the applicants have changed, review the cut-off.",
     )
 
 
@@ -208,7 +208,9 @@ def tripped_limits(history: History, settings: MonitorSettings) -> Iterator[str]
     )
     for setting, title, beyond in checks:
         limit = getattr(settings, setting)
-        for subject in history.subjects() if limit is not None else ():
+        if limit is None:
+            continue
+        for subject in history.subjects():
             places = []
             for period, drift in subject.drifts.items():
                 if (figure := beyond(subject.slices[period], drift, limit)) is not None:
@@ -217,7 +219,8 @@ def tripped_limits(history: History, settings: MonitorSettings) -> Iterator[str]
                 rest = len(places) - _MOST_PLACES
                 more = f" and in {rest} more periods" if rest > 0 else ""
                 name = "the score" if subject.name is None else repr(subject.name)
-                yield f"{title} of {name} breaks {setting} = {limit:g}: {', '.join(places[:_MOST_PLACES])}{more}."
+                shown = ", ".join(places[:_MOST_PLACES])
+                yield f"{title} of {name} breaks {setting} = {limit:g}: {shown}{more}."
 
 
 def _require_gini(rows: Stability) -> None:

@@ -100,10 +100,11 @@ class History:
 
     def subjects(self) -> Iterator["Subject"]:
         """Yield the score, and then each feature."""
-        by_period = {period: rows.drifts() for period, rows in self.slices().items()}
+        slices = self.slices()
+        by_period = {period: rows.drifts() for period, rows in slices.items()}
         for name in by_period[None]:
             drifts = {period: own[name] for period, own in by_period.items()}
-            yield Subject(name, drifts, self.slices())
+            yield Subject(name, drifts, slices)
 
 
 @dataclass(frozen=True)

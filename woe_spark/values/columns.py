@@ -1,38 +1,26 @@
-"""Applies a reading to an Arrow column. Text is handled once for each distinct value."""
+"""Applies a reading to an Arrow column. Text is handled once for each distinct value.
 
+A float32 stands for the shortest decimal that rounds to it, which is the number that its user sees.
+That keeps the order of the values, so bins move their few cuts instead of converting every row.
+"""
+
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import arrow_feature_type, is_float32, levels, numbers
+from woe_spark.scans.batch import arrow_feature_type, is_float32, levels, numbers, require_short
 from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType, number_text, value_text
 
-from .description import BLANKS, MAX_CELL_LENGTH, NULL_WORDS, Reading
-from .float32 import as_decimals
 from .parsing import parse
+from .reading import BLANKS, NULL_WORDS, Reading
 from .spellings import matches
-
-
-def too_long(where: str) -> DataError:
-    return DataError(
-        f"{where} has a cell of more than {MAX_CELL_LENGTH:,} characters, which is the limit. Shorten it; "
-        "in a text file, look for a quote that is never closed."
-    )
-
-
-def require_short(column: pa.Array, name: str) -> None:
-    if arrow_feature_type(column.type) != "text" or column.nbytes <= MAX_CELL_LENGTH:
-        return
-    texts = getattr(column, "dictionary", column)
-    # Bytes are much quicker to count than characters, and never fewer.
-    lengths = (pc.binary_length, pc.utf8_length)
-    if all((pc.max(length(texts)).as_py() or 0) > MAX_CELL_LENGTH for length in lengths):
-        raise too_long(f"Column {name!r}")
 
 
 def holds_text(column: pa.Array, pattern: str) -> bool:
@@ -102,3 +90,34 @@ def missing_numbers(feature_type: FeatureType, reading: Reading) -> tuple[float,
         except DataError:
             continue
     return tuple(sorted(found))
+
+
+def as_decimals(values: npt.ArrayLike) -> Floats:
+    """0.7 for the float32 that widens to 0.699999988079071."""
+    narrow = pa.array(np.asarray(values, np.float32))
+    return narrow.cast(pa.string()).cast(pa.float64()).to_numpy()
+
+
+def widened(number: float) -> float:
+    """The nearest float32, as a double."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def spellings_of(number: float) -> set[float]:
+    """The doubles that stand for `number` where any of them may be a widened float32."""
+    wide = widened(number)
+    return {number, wide} if as_decimals([wide])[0] == number else {number} - {wide}
+
+
+def moved_cut(cut: float, closed: str) -> float:
+    """The nearest cut that has each widened float32 on the same side as its decimal."""
+    if closed == "right":
+        return 0.0 - moved_cut(-cut, "left")
+    nearest = np.float32(widened(cut))
+    with np.errstate(over="ignore"):
+        down, up = np.nextafter(nearest, np.array([-np.inf, np.inf], np.float32))
+    is_above = as_decimals([nearest])[0] >= cut
+    below = down if is_above else nearest
+    above = nearest if is_above else up
+    return min(max(cut, math.nextafter(float(below), math.inf)), float(above))

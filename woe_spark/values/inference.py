@@ -1,15 +1,21 @@
-"""Chooses how to read a column from the kinds of cell in it, or says why it cannot be read."""
+"""Surveys a column of text, and chooses how to read it from the spellings found, or says why it cannot."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import FeatureType
 
 from . import spellings
-from .description import DateOrder, DecimalMark, Reading
 from .parser import Parser
 from .parsing import contradicts, rewrites
-from .spellings import COMMA, DATES, MISSING, MONTH_FIRST, NUMBERS, POINT, WHOLE
-from .survey import Profile
+from .reading import DateOrder, DecimalMark, Reading
+from .spellings import COMMA, DATES, MISSING, MONTH_FIRST, NUMBERS, POINT, WHOLE, by_kind, traits_of
 
 # Words are strays when they are this rare, or when there are this few different ones.
 STRAY_SHARE = 0.05
@@ -17,10 +23,76 @@ STRAY_VARIETY = 5
 # The most values in a short list of codes. The days of a month fit, and a profile keeps more of each kind.
 SHORT_LIST = 31
 
+_KEPT_VALUES = 32
+_KEPT_LENGTH = 300
 _NO_VALUE = MISSING | {"special"}
 _SET_DECIMAL = 'Set input.decimal = "." if the file writes a half as 0.5, or "," if as 0,5'
 _SET_ORDER = 'Set input.date_order = "dmy" if the day comes first, or "mdy" if the month does'
 _EITHER_MARK = "could have a decimal mark or a thousands separator"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What one column holds."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    traits: frozenset[str] = frozenset()
+    # The rows of each kind's first values in the alphabet, which are the same on any partitioning.
+    values: dict[str, Counter[str]] = field(default_factory=dict)
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(self.rows)
+
+    def count(self, kinds: Iterable[str]) -> int:
+        return sum(self.rows[kind] for kind in kinds)
+
+    def examples(self, kinds: Iterable[str]) -> list[str]:
+        """Values of these kinds, commonest first."""
+        found = sorted((-rows, value) for kind in kinds for value, rows in self.values.get(kind, {}).items())
+        return [value for _, value in found]
+
+
+@dataclass(frozen=True)
+class Survey(Aggregation[Profile, Profile]):
+    """Counts the kinds of text in a column, over every row."""
+
+    column: str
+    null_words: Collection[str] = ()
+    special: Collection[str] = ()
+    # What is trimmed from each cell.
+    blanks: str = " "
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column]
+
+    def empty(self) -> Profile:
+        return Profile()
+
+    def summarise(self, batch: Batch) -> Profile:
+        return self.of(batch[self.column].cast(pa.string()))
+
+    def of(self, cells: pa.Array) -> Profile:
+        trimmed = pc.ascii_trim(cells.fill_null(""), self.blanks)
+        distinct, rows = pc.value_counts(trimmed).flatten()
+        profile = Profile()
+        for kind, positions in by_kind(distinct, self.null_words, self.special):
+            values = distinct.take(positions)
+            counts = rows.take(positions)
+            first = pc.bottom_k_unstable(values, _KEPT_VALUES)
+            texts = pc.utf8_slice_codeunits(values.take(first), 0, _KEPT_LENGTH).to_pylist()
+            kept = Counter(dict(zip(texts, counts.take(first).to_pylist(), strict=True)))
+            total = Counter({kind: pc.sum(counts).as_py()})
+            profile = self.add(profile, Profile(total, frozenset(traits_of(values, kind)), {kind: kept}))
+        return profile
+
+    def add(self, first: Profile, second: Profile) -> Profile:
+        values = dict(first.values)
+        for kind, more in second.values.items():
+            both = more + values.get(kind, Counter())
+            values[kind] = Counter(dict(sorted(both.items())[:_KEPT_VALUES]))
+        return Profile(first.rows + second.rows, first.traits | second.traits, values)
 
 
 @dataclass
@@ -30,6 +102,8 @@ class Unreadable(Exception):
     kinds: frozenset[str]
     cause: str
     remedy: str = ""
+    # Words among numbers can get a bin of their own.
+    among_numbers: bool = False
 
 
 def decimals_shown(profile: Profile) -> frozenset[str]:
@@ -49,6 +123,8 @@ def is_mostly(profile: Profile, family: frozenset[str]) -> bool:
 
 @dataclass(frozen=True)
 class Inference:
+    """Chooses one column's parser. Each public method serves one use that a job makes of a column."""
+
     profile: Profile
     # What the settings say.
     given: Reading
@@ -64,6 +140,7 @@ class Inference:
         return self.profile.kinds
 
     def learned(self) -> Parser:
+        """For a column that the job learns from or filters on, where any doubt is an error."""
         values = self.kinds - _NO_VALUE
         is_codes = "code" in values and not values & (NUMBERS - WHOLE - {"code", "scientific"})
         if self.kinds - MISSING == {"boolean"}:
@@ -116,13 +193,11 @@ class Inference:
         values = self.kinds - MISSING
         if values == {"iso_date"}:
             return self._parser("date")
-        decimals = spellings.SHORT_DECIMALS | {"integer", "point_or_thousands"}
+        is_whole = values <= {"integer", "long"}
+        is_decimal = values <= spellings.SHORT_DECIMALS | {"integer", "point_or_thousands"}
         # Amounts are written 1.1 or 1.10 throughout. Where both occur they may be different codes.
-        if (
-            not values
-            or {"tenths", "padded"} <= values
-            or not (values <= {"integer", "long"} or values <= decimals)
-        ):
+        may_be_codes = {"tenths", "padded"} <= values
+        if not values or may_be_codes or not (is_whole or is_decimal):
             return None
         try:
             parser = self._number()
@@ -137,9 +212,10 @@ class Inference:
         if type in ("text", "boolean"):
             return Parser(type, reading, self.kinds, ())
         values = self.kinds - _NO_VALUE
-        plain = all(k in spellings.PLAIN_NUMBERS | {"iso_date"} and not rewrites(k, reading) for k in values)
+        castable = spellings.PLAIN_NUMBERS | {"iso_date"}
+        from_text = any(kind not in castable or rewrites(kind, reading) for kind in values)
         whole = bool(values) and values <= WHOLE
-        return Parser(type, replace(reading, from_text=not plain), self.kinds, self.profile.traits, whole)
+        return Parser(type, replace(reading, from_text=from_text), self.kinds, self.profile.traits, whole)
 
     def _refuse(self, kinds: frozenset[str], cause: str, remedy: str = "") -> None:
         if kinds:
@@ -149,7 +225,8 @@ class Inference:
         return frozenset(kind for kind in self.kinds - _NO_VALUE if rewrites(kind, reading) is None)
 
     def _number(self) -> Parser:
-        self._refuse(self.kinds - NUMBERS - _NO_VALUE, "stand among its numbers")
+        if words := self.kinds - NUMBERS - _NO_VALUE:
+            raise Unreadable(words, "stand among its numbers", among_numbers=True)
         if len(self.profile.traits) > 1:
             raise Unreadable(self.kinds & NUMBERS, "are in different units", "Convert them to one")
         if mark := self.given.decimal:
@@ -162,15 +239,12 @@ class Inference:
             return self._parser("number", self._found_mark())
         if self.fitted.decimal is None:
             self._found_mark()
-        cause = (
-            f"are not written as in training, with {self.fitted.decimal!r}"
-            if self.fitted.decimal
-            else _EITHER_MARK
-        )
-        against = (
-            self.kinds & POINT if contradicts(self.kinds, self.fitted) else self._refused_by(self.fitted)
-        )
-        self._refuse(against, cause, _SET_DECIMAL)
+            cause = _EITHER_MARK
+        else:
+            cause = f"are not written as in training, with {self.fitted.decimal!r}"
+        if contradicts(self.kinds, self.fitted):
+            self._refuse(self.kinds & POINT, cause, _SET_DECIMAL)
+        self._refuse(self._refused_by(self.fitted), cause, _SET_DECIMAL)
         return self._parser("number", self.fitted.decimal)
 
     def _found_mark(self) -> DecimalMark | None:
@@ -180,7 +254,8 @@ class Inference:
             raise Unreadable(
                 self.kinds & (POINT | COMMA), "mix decimal points and decimal commas", "Correct them"
             )
-        marks, unclear = own or self.file_marks, frozenset({"thousands_points"})
+        marks = own or self.file_marks
+        unclear = frozenset({"thousands_points"})
         if marks != {"."} and (marks or self.semicolons):
             unclear |= spellings.POINT_OR_THOUSANDS
         if len(marks) != 1 or (marks == {","} and self.kinds & unclear):
@@ -205,10 +280,7 @@ class Inference:
                 "Correct them",
             )
         if order is None and self.fitted is None:
-            day_first = "day_first" in self.kinds or self.kinds & {"dotted_either_first", "either_first"} == {
-                "dotted_either_first"
-            }
-            order = "mdy" if self.kinds & MONTH_FIRST else "dmy" if day_first else None
+            order = self._found_order()
         cause = f"are not in the order {order!r}" if order else "could have the day or the month first"
         self._refuse(self._refused_by(Reading(date_order=order)), cause, _SET_ORDER)
         if wanted == "date" or not (wanted or "clock" in traits):
@@ -220,3 +292,9 @@ class Inference:
                 self.kinds & DATES, "mix times with and without a zone", "Write them all one way"
             )
         return self._parser("timestamp", order=order)
+
+    def _found_order(self) -> DateOrder | None:
+        if self.kinds & MONTH_FIRST:
+            return "mdy"
+        is_dotted = "dotted_either_first" in self.kinds and "either_first" not in self.kinds
+        return "dmy" if "day_first" in self.kinds or is_dotted else None

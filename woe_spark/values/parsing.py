@@ -1,4 +1,4 @@
-"""Rewrites any spelling of a number or a date into the plain one, which every engine can cast.
+"""Rewrites any spelling of a number or a date into the standard one, which every engine can cast.
 
 The rewrites are data. Arrow applies them here, and Spark in `engines.spark.text_parsing`.
 """
@@ -13,7 +13,7 @@ from woe_spark.errors import DataError
 from woe_spark.scans.feature_types import TIME_TYPES, FeatureType
 
 from . import spellings
-from .description import Reading
+from .reading import Reading
 from .spellings import COMMA, EITHER_MARK, MONTHS, PATTERNS, PLAIN_NUMBERS, POINT, by_kind, whole_cell
 
 # A pattern, of any case, and what replaces every match.
@@ -30,19 +30,24 @@ _SIGNS = (
     ("[−(]", "-"),
     ("^(.+)-$", r"-\1"),
 )
-_DAY_FIRST, _MONTH_FIRST = r"\3-\2-\1\4", r"\3-\1-\2\4"
+_DAY_FIRST = r"\3-\2-\1\4"
+_MONTH_FIRST = r"\3-\1-\2\4"
 _CENTURIES = ((r"^((?:69|[7-9]\d)-)", r"19\1"), (r"^(\d\d-)", r"20\1"))
 _TWELVE_HOURS = (
     *((rf" 0?{hour}:(.*?) ?PM$", rf" {hour + 12}:\1") for hour in range(1, 12)),
     (" 12:(.*?) ?AM$", r" 00:\1"),
     (" ?[AP]M$", ""),
 )
+# Unlike Spark, Arrow takes only two digits for each part of a time, and six for a fraction.
+_PADDING = ((r"-(\d)\b", r"-0\1"), (r" (\d):", r" 0\1:"), (r"(\.\d{6})\d+", r"\1"))
 
 
 def rewrites(kind: str, reading: Reading) -> Sequence[Rewrite] | None:
     """The first rewrites for a cell of this kind, or None when the reading has to refuse it."""
     if kind in spellings.NUMBERS:
-        mark = reading.decimal if kind in EITHER_MARK else "," if kind in COMMA else "."
+        mark: str | None = "," if kind in COMMA else "."
+        if kind in EITHER_MARK:
+            mark = reading.decimal
         if (mark is None and kind == "comma_or_thousands") or (mark, reading.decimal) == (",", "."):
             return None
         if mark == ",":
@@ -100,36 +105,40 @@ def contradicts(kinds: Collection[str], reading: Reading) -> bool:
 
 def parse(cells: pa.Array, feature_type: FeatureType, reading: Reading, name: str) -> pa.Array:
     """Trimmed text as values of the type. The words for missing give null, and any other word an error."""
+    standard = respelled(cells, feature_type, reading, name)
+    try:
+        return _cast(standard, feature_type)
+    except pa.ArrowInvalid as error:
+        named = (at for at, text in enumerate(standard.to_pylist()) if f"'{text}'" in str(error))
+        raise _refused(cells[next(named, 0)], feature_type, name) from None
 
-    def refused(position: int) -> DataError:
-        return DataError(cells[position].as_py()[:60].join(refusal(name, feature_type)))
 
+def respelled(cells: pa.Array, feature_type: FeatureType, reading: Reading, name: str) -> pa.Array:
+    """Trimmed text in the standard spelling, which a cast reads."""
     cells = cells.cast(pa.string()).fill_null("")
     places = list(by_kind(cells, reading.missing))
-    kinds, parts = [kind for kind, _ in places], []
+    kinds = [kind for kind, _ in places]
+    parts = []
     for kind, positions in places:
-        plain = cells.take(positions)
+        alike = cells.take(positions)
         if kind in spellings.MISSING:
-            parts.append(_cast(pa.nulls(len(plain), pa.string()), feature_type))
+            parts.append(pa.nulls(len(alike), pa.string()))
             continue
-        steps = rewrites(kind, reading) if kind in KINDS_OF_TYPE[feature_type] else None
-        if steps is None or (kind in EITHER_MARK and contradicts(kinds, reading)):
-            raise refused(positions[0].as_py())
-        traits = spellings.traits_of(plain, kind)
-        plain = _rewritten(plain, [*steps, *last_rewrites(feature_type, [kind], traits, reading)])
-        if feature_type in TIME_TYPES:
-            # Unlike Spark, Arrow takes only two digits for each part, and six for a fraction.
-            plain = _rewritten(
-                plain, [(r"-(\d)\b", r"-0\1"), (r" (\d):", r" 0\1:"), (r"(\.\d{6})\d+", r"\1")]
-            )
-        try:
-            parts.append(_cast(plain, feature_type))
-        except pa.ArrowInvalid as error:
-            named = (at for at, text in enumerate(plain.to_pylist()) if f"'{text}'" in str(error))
-            raise refused(positions[next(named, 0)].as_py()) from None
+        first = rewrites(kind, reading) if kind in KINDS_OF_TYPE[feature_type] else None
+        if first is None or (kind in EITHER_MARK and contradicts(kinds, reading)):
+            raise _refused(alike[0], feature_type, name)
+        last = last_rewrites(feature_type, [kind], spellings.traits_of(alike, kind), reading)
+        padding = _PADDING if feature_type in TIME_TYPES else ()
+        parts.append(_rewritten(alike, [*first, *last, *padding]))
     if not parts:
-        return _cast(cells, feature_type)
-    return pa.concat_arrays(parts).take(np.argsort(np.concatenate([where for _, where in places])))
+        return cells
+    order = np.argsort(np.concatenate([positions for _, positions in places]))
+    return pa.concat_arrays(parts).take(order)
+
+
+def _refused(cell: pa.Scalar, feature_type: FeatureType, name: str) -> DataError:
+    before, after = refusal(name, feature_type)
+    return DataError(f"{before}{(cell.as_py() or '')[:60]}{after}")
 
 
 def _rewritten(cells: pa.Array, steps: Sequence[Rewrite]) -> pa.Array:
@@ -138,9 +147,9 @@ def _rewritten(cells: pa.Array, steps: Sequence[Rewrite]) -> pa.Array:
     return cells
 
 
-def _cast(plain: pa.Array, feature_type: FeatureType) -> pa.Array:
+def _cast(standard: pa.Array, feature_type: FeatureType) -> pa.Array:
     if feature_type not in TIME_TYPES:
-        return plain.cast(pa.bool_() if feature_type == "boolean" else pa.float64())
-    has_zone = spellings.matches(plain, spellings.DATE_TRAITS["zone"])
-    in_utc = pc.if_else(has_zone, plain, None).cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("us"))
-    return pc.coalesce(in_utc, pc.if_else(has_zone, None, plain).cast(pa.timestamp("us")))
+        return standard.cast(pa.bool_() if feature_type == "boolean" else pa.float64())
+    has_zone = spellings.matches(standard, spellings.DATE_TRAITS["zone"])
+    in_utc = pc.if_else(has_zone, standard, None).cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("us"))
+    return pc.coalesce(in_utc, pc.if_else(has_zone, None, standard).cast(pa.timestamp("us")))

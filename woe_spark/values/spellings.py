@@ -126,7 +126,9 @@ def by_kind(
         # Not true_count, which crashes pyarrow 15.
         if pc.any(found).as_py():
             yield kind, positions.filter(found)
-            cells, positions = (column.filter(pc.invert(found)) for column in (cells, positions))
+            others = pc.invert(found)
+            cells = cells.filter(others)
+            positions = positions.filter(others)
     if len(cells):
         yield "word", positions
 
@@ -139,5 +141,7 @@ def kinds_of(cells: Sequence[str], null_words: Collection[str] = ()) -> list[str
 
 def traits_of(cells: pa.Array, kind: str) -> set[str]:
     """The units, or the traits of dates, that some of these cells of one kind have."""
-    wanted = DATE_TRAITS if kind in DATES else UNITS if kind in NUMBERS - PLAIN_NUMBERS else {}
+    if kind not in DATES | (NUMBERS - PLAIN_NUMBERS):
+        return set()
+    wanted = DATE_TRAITS if kind in DATES else UNITS
     return {trait for trait, pattern in wanted.items() if pc.any(matches(cells, pattern)).as_py()}

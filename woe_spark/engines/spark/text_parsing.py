@@ -1,13 +1,13 @@
-"""The rewrites of `core.reading.parsing` as Spark SQL."""
+"""The rewrites of `values.parsing` as Spark SQL, for text that stays in the JVM."""
 
 import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.values.parser import Parser
+from woe_spark.values.parser import MARK_POINT, Parser
 from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
-from woe_spark.values.spellings import PATTERNS, PLAIN_NUMBERS, whole_cell
+from woe_spark.values.spellings import MISSING, PATTERNS, whole_cell
 
 from .failures import failure
 from .sql_text import text_literal
@@ -26,7 +26,7 @@ class TextParser(Parser):
             return "timestamp_ntz"
         return "bigint" if self.whole_numbers else _SPARK_TYPES.get(self.type, self.type)
 
-    def plain(self, text: str) -> str:
+    def respelled(self, text: str) -> str:
         """SQL for the trimmed `text` as a cast reads it. It is null where the reading refuses it."""
         wanted = KINDS_OF_TYPE.get(self.type, frozenset())
         kinds = [kind for kind in PATTERNS if kind in wanted and (self.kinds is None or kind in self.kinds)]
@@ -46,7 +46,7 @@ class TextParser(Parser):
 
     def value(self, text: str, name: str, missing: Collection[str]) -> str:
         """SQL for the value of the trimmed `text`, which is null for the words in `missing`."""
-        value = text if self.type == "text" else f"try_cast({self.plain(text)} AS {self.spark_type})"
+        value = text if self.type == "text" else f"try_cast({self.respelled(text)} AS {self.spark_type})"
         # A survey does not know the length of each month, so 31 February is caught only here.
         if self.kinds is None or (self.type in TIME_TYPES and self.kinds - {"empty", "gap", "iso_date"}):
             before, after = map(text_literal, refusal(name, self.type))
@@ -55,20 +55,19 @@ class TextParser(Parser):
             )
         return f"IF({is_among(text, missing)}, NULL, {value})" if missing else value
 
-    def typed(self, cell: str, name: str, special: Collection[str], mark_points: bool) -> str:
-        """SQL for a surveyed cell. Among special words, numbers stay text and are written plainly."""
+    def converted_sql(self, cell: str, name: str) -> str:
+        """SQL for a surveyed column. It is the twin of `converted`."""
         assert self.kinds is not None
-        if self.type == "number" and self.kinds - {"empty"} <= PLAIN_NUMBERS and self.plain(cell) == cell:
-            # The usual case, kept short for wide tables: the cast itself deals with spaces and empty cells.
+        if self.needs_only_a_cast and "gap" not in self.kinds:
+            # The cast itself deals with spaces and empty text.
             return f"try_cast({cell} AS {self.spark_type})"
         text = f"trim({cell})"
-        missing = {"", *self.reading.missing} - set(special) if "gap" in self.kinds else {""}
+        missing = self.null_words if "gap" in self.kinds else {""}
         if not self.has_special_words:
-            return self.value(text, name, missing if self.kinds & {"empty", "gap"} else ())
-        # The bins read this text again, and with a decimal comma they would take 1.234 for 1234.
-        plain = _rewritten(self.plain(text), [(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\1e0")] if mark_points else [])
-        number = f"IF({is_among(text, missing)}, NULL, {plain})"
-        return f"IF({is_among(text, special)}, {text}, {number})"
+            return self.value(text, name, missing if self.kinds & MISSING else ())
+        standard = _rewritten(self.respelled(text), [MARK_POINT] if self.marks_points else [])
+        number = f"IF({is_among(text, missing)}, NULL, {standard})"
+        return f"IF({is_among(text, self.special)}, {text}, {number})"
 
 
 def is_among(text: str, words: Collection[str]) -> str:

@@ -1,0 +1,123 @@
+"""Finds the column names in a table's first rows, and notices when they are not where the settings say."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from woe_spark.errors import DataError, listing
+from woe_spark.values.reading import NULL_WORDS
+from woe_spark.values.spellings import DATES, MISSING, NUMBERS, kinds_of
+
+if TYPE_CHECKING:
+    from woe_spark.settings import InputSettings
+
+Row = Sequence[str]
+
+# How far down a misplaced header is looked for, and how many rows show what a column holds.
+_SEARCHED_ROWS = 30
+_TELLING_ROWS = 10
+_VALUES = NUMBERS | DATES
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    unnamed: frozenset[str]
+    # The number of rows above the data, counting empty ones.
+    height: int
+
+
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip(" \t")
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of fields. A tie goes to the width that comes first."""
+    return Counter(len(row) for row in rows).most_common(1)[0][0]
+
+
+def find_header(rows: Sequence[Row], settings: "InputSettings", source: str) -> Header | None:
+    """The header of a table that starts with `rows`, or None when it has no row at all."""
+    filled = {at: row for at, row in enumerate(rows) if at >= settings.skip_rows and not is_blank(row)}
+    if not filled:
+        return None
+    if settings.columns:
+        return _named(settings.columns, settings.skip_rows, "input.columns")
+    top = next(iter(filled))
+    # Setting skip_rows, even to 0, is the user's word for where the header is.
+    if "skip_rows" not in settings.model_fields_set:
+        _refuse_misplaced(filled, {*NULL_WORDS, *settings.null_values}, source)
+    return _named(filled[top], top + 1, f"The header of {source}")
+
+
+def _named(cells: Row, height: int, where: str) -> Header:
+    names = tuple(cell.strip() or f"column_{number}" for number, cell in enumerate(cells, 1))
+    # Spark does not tell names apart by their case.
+    uses = Counter(name.lower() for name in names)
+    if twice := dict.fromkeys(name for name in names if uses[name.lower()] > 1):
+        raise DataError(
+            f"{where} repeats {listing(twice)}. Rename them, or skip the header with input.skip_rows "
+            "and give the names in input.columns."
+        )
+    unnamed = frozenset(name for name, cell in zip(names, cells, strict=True) if not cell.strip())
+    return Header(names, unnamed, height)
+
+
+def _refuse_misplaced(filled: dict[int, Row], null_words: set[str], source: str) -> None:
+    places = list(filled)
+    rows = list(filled.values())
+    width = usual_width(rows)
+    seen = rows[: _SEARCHED_ROWS + _TELLING_ROWS]
+    found = iter(kinds_of([cell.strip() for row in seen for cell in row], null_words))
+    kinds = [[next(found) for _ in row] for row in seen]
+    for index in range(min(len(rows), _SEARCHED_ROWS)):
+        if len(rows[index]) != width:
+            continue
+        below = [row for row in kinds[index + 1 : index + 1 + _TELLING_ROWS] if len(row) == width]
+        valued = _columns_of_values(below)
+        if index == 0 and _is_data(rows[0], kinds[0], valued):
+            raise DataError(
+                f"{source} seems to have no header: it starts with {listing(rows[0], 5)}. Give the names in "
+                "input.columns or, if these are the names, set input.skip_rows = 0."
+            )
+        if index > 0 and _is_better_header(rows[index], kinds[index], rows[0], valued):
+            raise DataError(
+                f"{source} starts with {listing(rows[0], 5)}, but row {places[index] + 1} looks like its "
+                f"header: {listing(rows[index], 5)}. Set input.skip_rows = {places[index]}. (If that row is "
+                f"units, set it to {places[index] + 1} and give the names in input.columns; if data, to 0.)"
+            )
+        # The data has begun, unless this is a line like "Exported,2024-01-31,,".
+        if index > 0 and _filled(rows[index]) > 2 and any(kinds[index][at] in _VALUES for at in valued):
+            return
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _columns_of_values(kinds: Sequence[Sequence[str]]) -> list[int]:
+    """The positions of the columns that hold only numbers or dates."""
+    found = [set(column) - MISSING for column in zip(*kinds, strict=True)]
+    return [position for position, column in enumerate(found) if column and column <= _VALUES]
+
+
+def _is_data(row: Row, kinds: Sequence[str], valued: Sequence[int]) -> bool:
+    if len(valued) < 2 or any(kinds[at] not in _VALUES | MISSING for at in valued):
+        return False
+    cells = [row[at].strip() for at in valued if kinds[at] in _VALUES]
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    # Names like 0, 1, 2 or 2022, 2023, 2024 are common.
+    counts_up = len(numbers) > 2 and numbers == list(range(numbers[0], numbers[0] + len(cells)))
+    return len(cells) > 1 and not counts_up
+
+
+def _is_better_header(row: Row, kinds: Sequence[str], top: Row, valued: Sequence[int]) -> bool:
+    if row == top or any(kind in _VALUES for kind in kinds):
+        return False
+    # Stray words in a row of data repeat, like "?" or "unknown". Names differ.
+    words = [row[at].strip() for at in valued if kinds[at] not in MISSING]
+    names_the_values = len(set(words)) > 1 and 2 * len(words) >= len(valued)
+    is_full = len({cell.strip() for cell in row} - {""}) == len(row)
+    under_title = len(top) < len(row) or 2 * _filled(top) < len(row)
+    return names_the_values or (is_full and under_title)

@@ -15,7 +15,7 @@ from woe_spark.binning.target import Target
 from woe_spark.errors import DataError
 from woe_spark.metrics.ranking import Ranker
 from woe_spark.scorecard import ranges
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -208,6 +208,6 @@ def test_the_auc_alone_is_exact_for_few_scores_and_for_many(monkeypatch):
     w = random.random(6_000)
     for scores in (s, s.round(1)):
         with partitioned(3, 1_000):
-            rows = Job.of(pa.table({"y": y, "s": scores, "w": w})).read(Needs())
+            rows = Job.of(pa.table({"y": y, "s": scores, "w": w})).read(ColumnUses())
             found = ranges.exact_auc(rows, Target("y", weight="w"), "s")
         assert found == close(sk.roc_auc_score(y, scores, sample_weight=w))

@@ -6,10 +6,10 @@ import uuid
 import pytest
 
 from tests.platforms import test_jdbc
-from woe_spark.engines.spark.read.jdbc import read_jdbc
 from woe_spark.engines.spark.sql_text import literal_frame
 from woe_spark.errors import DataError
 from woe_spark.io import database
+from woe_spark.io.spark_jdbc import read_jdbc
 from woe_spark.settings import InputSettings, OutputSettings
 
 pytestmark = pytest.mark.skipif(bool(os.environ.get("TEST_SPARK_CONNECT")), reason="it needs Spark's JVM")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.spellings import SETTLED, SPELLINGS, type_of
 from woe_spark.errors import DataError
 from woe_spark.scans.batch import numbers
-from woe_spark.values.description import Reading
 from woe_spark.values.parsing import parse
+from woe_spark.values.reading import Reading
 from woe_spark.values.spellings import by_kind
 
 PARSED = {name: case for name, case in SPELLINGS.items() if type_of(case[1]) != "text"}

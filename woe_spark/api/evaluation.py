@@ -34,7 +34,7 @@ from woe_spark.settings import Settings, given
 from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import as_json, parse_nested, read_bytes, write_bytes
 from woe_spark.storage.publish import Staging
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 from .job import Job
 from .needs import target_section
@@ -258,7 +258,7 @@ def _of_table(job: Job) -> Evaluation:
     return Evaluation(metrics.with_findings(findings), settings)
 
 
-def _needs(target: Target, settings: Settings) -> Needs:
+def _needs(target: Target, settings: Settings) -> ColumnUses:
     """Says how to read a text file, and fails on settings that make no evaluation."""
     asked = settings.evaluate
     check_evaluate(target, settings)
@@ -268,7 +268,7 @@ def _needs(target: Target, settings: Settings) -> Needs:
     numbers = [asked.score, asked.probability, *target.number_columns, *number_columns(settings).values()]
     if asked.prediction is not None:
         (labels if KINDS[target.kind].holds_labels else numbers).append(asked.prediction)
-    return Needs(
+    return ColumnUses(
         typed={name: "number" for name in numbers if name is not None},
         learns_from=lambda column: column in labels or bool(points_columns(settings, [column])),
         labels=labels,

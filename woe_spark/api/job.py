@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.engines.table import Source, Table
 from woe_spark.errors import SettingsError
 from woe_spark.settings import InputSettings, Settings
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 from .sources import read_source, source_of
 
@@ -26,7 +26,7 @@ class Job:
 
     settings: Settings
     # Opens the table that some `[input]` settings name.
-    open: Callable[[InputSettings, Needs], Source] = read_source
+    open: Callable[[InputSettings, ColumnUses], Source] = read_source
     # Wraps a step, so that a command can show and time it.
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
 
@@ -40,16 +40,16 @@ class Job:
         """The same job under other settings, such as those that a stored card hands on."""
         return replace(self, settings=settings)
 
-    def source(self, needs: Needs) -> Source:
+    def source(self, needs: ColumnUses) -> Source:
         """The job's rows, for a job that hands them back with more columns."""
         return self.open(self.settings.input, needs)
 
-    def read(self, needs: Needs, input: InputSettings | None = None) -> Table:
+    def read(self, needs: ColumnUses, input: InputSettings | None = None) -> Table:
         """The job's table, or the further one that `input` names."""
         return self.open(input or self.settings.input, needs)
 
 
-def _open(df: Any, options: Options, main: InputSettings, input: InputSettings, needs: Needs) -> Source:
+def _open(df: Any, options: Options, main: InputSettings, input: InputSettings, needs: ColumnUses) -> Source:
     if input == main:
         return source_of(df, needs, options)
     return read_source(input, needs)

@@ -12,7 +12,7 @@ from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.settings import FitSettings
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 Names = str | Sequence[str] | None
 
@@ -42,10 +42,10 @@ def fit_sections(
 
 def to_learn(
     settings: FitSettings, also: Collection[str | None] = (), bins: BinnedModel | None = None
-) -> Needs:
+) -> ColumnUses:
     """Returns what a fit needs. The features of `bins` are read as that model reads them."""
     target = Target.given(settings.target) if settings.target.column and not bins else None
-    learning = Needs(
+    learning = ColumnUses(
         typed=_numbers(target),
         learns_from=lambda column: (
             column in (settings.target.column, *also, *features_among([column], settings))
@@ -63,12 +63,14 @@ def to_learn(
     )
 
 
-def to_apply(model: BinnedModel, target: Target | None = None, also: Collection[str | None] = ()) -> Needs:
+def to_apply(
+    model: BinnedModel, target: Target | None = None, also: Collection[str | None] = ()
+) -> ColumnUses:
     """Returns what applying a model needs. Its own types parse the features, so one row reads as many do."""
     labels = _labels(target)
     # A level such as "NA" that the model lists must not be read as a gap.
     words = {f.name: f.bins.listed if f.bins.type == "text" else f.bins.words for f in model.features}
-    return Needs(
+    return ColumnUses(
         typed={f.name: f.bins.type for f in model.features} | _numbers(target),
         learns_from=lambda column: column in (*labels, *also),
         special_words=lambda column: words.get(column, ()),

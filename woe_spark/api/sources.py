@@ -6,15 +6,15 @@ from typing import Any
 
 from woe_spark.engines.local import frame_table
 from woe_spark.engines.table import Source
-from woe_spark.engines.text_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.errors import SettingsError
+from woe_spark.io.column_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.settings import InputSettings
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 Options = Mapping[str, Any] | None
 
 
-def source_of(df: Any, needs: Needs, input: Options = None) -> Source:
+def source_of(df: Any, needs: ColumnUses, input: Options = None) -> Source:
     """A path is read with the `[input]` settings on the caller's own session."""
     is_path = isinstance(df, str | os.PathLike)
     if is_path:
@@ -39,8 +39,8 @@ def _as_source(df: Any) -> Source:
     return table
 
 
-def read_source(settings: InputSettings, needs: Needs) -> Source:
-    from woe_spark.engines.spark.read import read_table
+def read_source(settings: InputSettings, needs: ColumnUses) -> Source:
     from woe_spark.engines.spark.session import active_session
+    from woe_spark.io.read import read_table
 
     return read_table(active_session(), settings, needs)

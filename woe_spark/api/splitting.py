@@ -10,7 +10,7 @@ from woe_spark.redaction import redacting
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.scans.samples import BUCKETS, Split
 from woe_spark.settings import SplitSettings
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 from . import needs
 from .job import Job, Options
@@ -64,7 +64,7 @@ def split(
     if job.settings.input.path and not (how.keys or how.date):
         table = job.read(needs.to_learn(job.settings))
     else:
-        table = job.read(Needs(learns_from=lambda column: column == how.date))
+        table = job.read(ColumnUses(learns_from=lambda column: column == how.date))
     target_columns = [name for name in (target, weight, trials) if name is not None]
     table.require(target_columns, "target")
     rule = split_rule(table, how, target_columns)

@@ -17,7 +17,7 @@ from woe_spark.scans.batch import Batch, levels
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.scan import Scan
 from woe_spark.values.columns import read_levels, read_numbers, typed
-from woe_spark.values.description import Reading
+from woe_spark.values.reading import Reading
 
 from .bins import Bins, bin_column
 from .counts import MAX_LEVELS, FeatureCounts, LabelCounts, most_frequent

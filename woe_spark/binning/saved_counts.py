@@ -16,7 +16,7 @@ from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import FitSettings
 from woe_spark.settings.layers import laid_over
-from woe_spark.values.description import Reading
+from woe_spark.values.reading import Reading
 
 from .counters import LabelCounter
 from .counts import MAX_LEVELS, Counts, FeatureCounts, LabelCounts, most_frequent

@@ -19,7 +19,7 @@ from woe_spark.scans.feature_types import (
 )
 from woe_spark.settings import FitSettings, Override, ScorecardSettings, Settings
 from woe_spark.settings.section import Section
-from woe_spark.values.description import BLANKS, Reading
+from woe_spark.values.reading import BLANKS, Reading
 
 from .bins import Bins
 from .counters import FeaturePlan

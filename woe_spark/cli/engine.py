@@ -20,7 +20,7 @@ from woe_spark.settings.output import is_jdbc
 from woe_spark.storage.folder import refuse_overlap, wider_glob
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.table_output import TableOutput, why_spark
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 from .terminal import Terminal
 
@@ -71,7 +71,7 @@ class Engine:
             self.record.engine_reason = "The command reads no table."
         return done
 
-    def open(self, input: InputSettings, uses: Needs) -> Source:
+    def open(self, input: InputSettings, uses: ColumnUses) -> Source:
         """The table that `input` names."""
         if self.record.engine is None:
             for one in self.inputs:

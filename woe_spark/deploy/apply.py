@@ -18,7 +18,7 @@ from woe_spark.scans.batch import arrow_feature_type, is_empty
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.terms import Term, empty_bin_message
 from woe_spark.values.columns import holds_text, trimmed_levels
-from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
+from woe_spark.values.reading import is_utc, require_utc, require_zone_in_text
 
 from .columns import require_readable
 from .rules import Banding, Lookup, NthReason, Ranking, Rules, Total

@@ -10,7 +10,7 @@ from typing import Literal
 from woe_spark.binning.bins import Binned, Bins, Rule
 from woe_spark.errors import SettingsError, suggestion
 from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, int_if_whole, time_text
-from woe_spark.values.description import BLANKS
+from woe_spark.values.reading import BLANKS
 from woe_spark.values.spellings import UNITS
 
 from . import inputs

@@ -16,8 +16,8 @@ from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.batch import Batch, arrow_feature_type, numbers
 from woe_spark.scans.feature_types import number_text, value_text
 from woe_spark.values.columns import trimmed_levels
-from woe_spark.values.description import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.parsing import parse
+from woe_spark.values.reading import BLANKS, NULL_WORDS, Reading
 
 from .apply import find_bins, outputs_of_bins, readable_columns
 from .rules import Banding, Rules, Value

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from woe_spark.binning.bins import Bins
 from woe_spark.scorecard.terms import Term
-from woe_spark.values.description import BLANKS
+from woe_spark.values.reading import BLANKS
 
 from . import inputs
 from .rules import Banding, Lookup, NthReason, Rules, Total

@@ -12,7 +12,7 @@ from woe_spark.errors import DataError
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings
-from woe_spark.values.description import NULL_WORDS
+from woe_spark.values.reading import NULL_WORDS
 
 from . import inputs, python_runtime
 from .apply import apply_rules

@@ -20,7 +20,7 @@ from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.feature_types import level_text
 from woe_spark.settings import FitSettings
-from woe_spark.values.description import Reading
+from woe_spark.values.reading import Reading
 
 from .origin import Origin
 

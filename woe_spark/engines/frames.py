@@ -16,7 +16,7 @@ from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
 from woe_spark.scans.batch import arrow_feature_type
 from woe_spark.scans.feature_types import value_text
-from woe_spark.values.description import BLANKS
+from woe_spark.values.reading import BLANKS
 
 # By the first letter of pandas' name for a frequency.
 _PERIOD_LENGTHS = {

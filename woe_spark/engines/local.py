@@ -33,8 +33,8 @@ from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.samples import SAMPLE, Folds, Split, hash_texts, hash_words
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 from woe_spark.values.columns import holds_text
-from woe_spark.values.description import Reading
 from woe_spark.values.parser import Parse, Parser
+from woe_spark.values.reading import Reading
 
 from . import pieces as spooling
 from .frames import (

@@ -20,9 +20,8 @@ from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Scan
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, TransformSettings
-from woe_spark.values.description import Reading
 from woe_spark.values.parser import Parse, Parser
-from woe_spark.values.zones import is_utc, require_utc, require_zone_in_text
+from woe_spark.values.reading import Reading, is_utc, require_utc, require_zone_in_text
 
 from .scoring import Scoring
 

@@ -30,7 +30,7 @@ from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch, is_float32, levels, numbers
 from woe_spark.scans.feature_types import natural
 from woe_spark.scorecard.distribution import ScoreColumn
-from woe_spark.values.float32 import as_decimals
+from woe_spark.values.columns import as_decimals
 
 from .labels import Classes, Naming, not_classes, refuse_mismatch
 from .wording import segment_name

@@ -29,7 +29,7 @@ from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import numbers
 from woe_spark.settings import FitSettings
-from woe_spark.values.description import Reading
+from woe_spark.values.reading import Reading
 
 from .files import header, read_bytes, refusing_damage, require_format
 from .migration import unrecorded_reading

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from woe_spark.scorecard.card import Card, logit
-from woe_spark.values.description import BLANKS
+from woe_spark.values.reading import BLANKS
 
 Fields = dict[str, Any]
 

@@ -24,7 +24,7 @@ from woe_spark.binning.model import (
 )
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.scans.feature_types import FeatureType, int_if_whole, parse_number, written_cut
-from woe_spark.values.description import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
+from woe_spark.values.reading import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
 
 VERSION = 3
 _Count = Annotated[int | float, Field(ge=0)]

@@ -24,7 +24,7 @@ from woe_spark.scans.feature_types import TIME_TYPES, natural, parse_number, tim
 
 if TYPE_CHECKING:
     from woe_spark.settings import MonitorSettings
-    from woe_spark.values.description import Reading
+    from woe_spark.values.reading import Reading
 
 MAX_PERIODS = 1_000
 PERIOD = "_woe_spark_period"

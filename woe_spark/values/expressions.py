@@ -17,9 +17,8 @@ from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Flags
 from woe_spark.scans.batch import Batch, is_float32, numbers
 
-from .columns import trimmed_levels
-from .description import Reading
-from .float32 import as_decimals
+from .columns import as_decimals, trimmed_levels
+from .reading import Reading
 
 # A value that an expression names with = or IN, after its column.
 Listed = frozenset[tuple[str, Any]]

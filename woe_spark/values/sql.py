@@ -19,8 +19,8 @@ from sqlglot import exp
 from woe_spark.errors import NeedsSpark, SettingsError, listing, suggestion
 from woe_spark.scans.feature_types import EXACT_INTEGERS, ORDERED_TYPES, FeatureType, level_text, parse_number
 
-from .description import BLANKS
 from .expressions import Call, Column, Constant, Expression, FeatureColumn, IsIn, Widened
+from .reading import BLANKS
 
 _COMPARISONS = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.NullSafeEQ: "<=>"}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*"}

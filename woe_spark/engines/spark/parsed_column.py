@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import types as T
 
-from woe_spark.values.description import BLANKS
 from woe_spark.values.parser import Parser
+from woe_spark.values.reading import BLANKS
 
 from .expressions import SparkColumn
 from .sql_text import text_literal

@@ -21,8 +21,8 @@ from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.scans.scan import Scan
-from woe_spark.values.description import Reading
 from woe_spark.values.parser import Parser
+from woe_spark.values.reading import Reading
 
 from .direct_parquet import NotDirect, ParquetFiles
 from .expressions import SparkColumn

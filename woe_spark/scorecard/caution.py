@@ -233,7 +233,8 @@ def caution_notes(model: BinnedModel, counted: BinnedModel, free: Collection[str
             bins = _some_labels(feature, bounded)
             yield f"Few rows are behind {bins} of {name!r}, so the points there are neutral or cautious."
         if (untested & ~bounded).any():
-            yield f"Few rows are behind the points for {_some_labels(feature, untested & ~bounded)} of {name!r}."
+            bins = _some_labels(feature, untested & ~bounded)
+            yield f"Few rows are behind the points for {bins} of {name!r}."
 
 
 def _never_missing(feature: Feature) -> bool:

@@ -12,7 +12,8 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.api.run import run
+from woe_spark.api.job import Job
+from woe_spark.api.run import run_job
 from woe_spark.binning.target import RowCounts
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import WoeSparkError
@@ -171,7 +172,7 @@ def test_a_separate_holdout_has_its_rejects_set_apart(applicants):
     settings = Settings.parse(
         {"target": {"column": "y"}, "split": {"input": {"path": "h"}}, "rejects": DECLINED}
     )
-    rows = run(settings, lambda _, source: holdout if source.path else train).validation.data.rows
+    rows = run_job(Job(settings, lambda input, _: holdout if input.path else train))._validation.data.rows
     declined = (applicants.decision[2000:] == "declined").sum()
     assert rows["holdout"] == RowCounts(1000, 1000 - declined, {"rejected applicant": declined})
 

@@ -28,7 +28,8 @@ def coverage(design, method, samples):
         rows = sample(design, seed).drop(columns="c")
         card = ws.fit_scorecard(rows, ws.fit(rows, "y", weight="w", overrides=FLAGS), method=method)._card
         for i, truth in enumerate((1.5, 1)):
-            feature, log_odds = card.model.features[i], card.log_odds[i]
+            feature = card.model.features[i]
+            log_odds = card.log_odds[i]
             if method == "joint":
                 error = sum(card.free[feature.name].errors[:2])
             else:

@@ -12,7 +12,7 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import ratio, weight_of_evidence
 from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.feature_types import int_if_whole
-from woe_spark.values.reading import NULL_WORDS
+from woe_spark.values.description import NULL_WORDS
 
 from .card import Card
 from .caution import WHEN_EMPTY
@@ -112,9 +112,11 @@ def score_rows(card: Card) -> list[PointRow]:
             _pair_rows(card, position, table) if isinstance(table, Pair) else _bin_rows(card, position, table)
         )
         for index, row in enumerate(own):
-            rows.append(
-                FreePointRow(*vars(row).values(), *_interval(card, position, index)) if card.free else row
-            )
+            if card.free:
+                low, high = _interval(card, position, index)
+                rows.append(FreePointRow(**vars(row), points_low=low, points_high=high))
+            else:
+                rows.append(row)
     return rows
 
 

@@ -1,3 +1,0 @@
-"""TEMPORARY: until the old run has moved to scorecard.fitting."""
-
-Cells = tuple

@@ -147,6 +147,7 @@ def _measure_predictions(
     for name in (TRAIN, *drifts):
         predicted = samples[name].derive(CardScores(card, fails_on_refusal=True))
         metrics = evaluate_numbers(predicted, target, PREDICTION, settings.evaluate)
+        metrics = replace(metrics, heading=replace(metrics.heading, prediction="prediction"))
         score = None
         if name != TRAIN and card.score_bands:
             counts = predicted.derive(UsedRows(target)).result_of(counter)

@@ -211,5 +211,5 @@ def test_wine_quality_fits_both_ways_with_a_report(data, kind, tmp_path):
     assert model.features().feature.tolist() == ["alcohol", "pH"]
     assert model.transform(wine, keys=[]).shape == (4_898, 2 if kind == "continuous" else 14)
     model.save_report(tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count("<svg") == 3
+    assert (tmp_path / "report.html").read_text().count("<figure") == 3
     assert "alcohol" in model._repr_html_() and "alcohol" in model.plot("alcohol")._repr_svg_()

@@ -159,12 +159,11 @@ def test_the_continuous_search_equals_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_multiclass_search_equals_brute_force(seed):
-    from woe_spark.binning.model import Totals
     from woe_spark.binning.woe import information, weight_of_evidence
 
     def iv(counts, label):
         own, rest = counts[:, label], counts.sum(axis=1) - counts[:, label]
-        totals = Totals(rest.sum(), own.sum(), int(counts.sum()))
+        totals = Binary.of(rest.sum(), own.sum(), int(counts.sum()))
         return information(rest, own, weight_of_evidence(rest, own, totals), totals).sum()
 
     rows, rules = _small_problem(seed, lambda rng, x: rng.integers(0, 3, len(x)))

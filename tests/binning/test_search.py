@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables import counted, fitted
-from woe_spark.binning.model import Totals
+from woe_spark.binning.kinds import Binary
 from woe_spark.binning.woe import information, weight_of_evidence
 
 TRENDS = ["ascending", "descending", "peak", "valley", "none"]
@@ -27,7 +27,7 @@ def follows(rates, trend, gap):
 
 def brute_force(cells, rules):
     cells = np.array(cells, float)
-    totals, best = Totals(*cells.sum(axis=0), int(cells.sum())), None
+    totals, best = Binary.of(*cells.sum(axis=0), int(cells.sum())), None
     for size in range(rules["min_bins"] - 1, rules["max_bins"]):
         for cuts in combinations(range(1, len(cells)), size):
             n, e = np.array([cells[a:b].sum(axis=0) for a, b in pairwise([0, *cuts, len(cells)])]).T

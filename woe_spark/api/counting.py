@@ -177,11 +177,3 @@ class Counts(Result):
 
     def __repr__(self) -> str:
         return f"Counts(target={self._counts.target.column!r}, rows={self._counts.rows.used})"
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name != "count":
-        raise AttributeError(name)
-    from . import fitting
-
-    return fitting.count

@@ -44,10 +44,6 @@ class Model(Result):
     def _model(self) -> BinnedModel:
         return self._fit.model
 
-    @property
-    def _card_settings(self) -> Any:  # TEMPORARY
-        return self._model.card_settings
-
     def bins(self, feature: str | None = None) -> "pd.DataFrame":
         """Lists the bins with their counts and figures, as `bins.csv` does.
 
@@ -123,7 +119,7 @@ class Model(Result):
         """
         asked = {"strategy": strategy, "labels": labels, "keys": keys, "replace": replace}
         job = Job.of(df, transform=asked, input=input)
-        source = job.read(needs.to_apply(self._model))
+        source = job.source(needs.to_apply(self._model))
         return source.encode(self._model, self._fit.levels, job.settings.transform)
 
     @redacting

@@ -498,7 +498,7 @@ class Binary(Kind):
 
     def doubts(self, feature: "Feature", sign: int) -> Iterator[tuple[str, str]]:
         # In a thin bin, chance explains a missing class.
-        filled = np.flatnonzero(~feature.thin & (feature.counts > 0))
+        filled = np.flatnonzero(~feature.thin & (feature.counts > 0)).tolist()
         one_class = [feature.bins.bins[index].label[:40] for index in filled if self.flag(feature, index)]
         if one_class:
             yield "one_class_bin", f"Only one class in {listing(one_class, 3)}, so its WOE is adjusted."

@@ -10,15 +10,15 @@ from tests.api.loans import loans
 from woe_spark.deploy.unusual_rows import ROWS, UnknownRows, check_unknown
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import CheckSettings
+from woe_spark.storage.model_folder import load_fitted
 from woe_spark.validation.checks import check_rows
-from woe_spark.workflows.inputs import load
 
 DEFAULTS = CheckSettings()
 
 
 def unknown_values(tmp_path, rows, **options):
     ws.fit(rows, "y", include="x0", **options).save(tmp_path / "model.json")
-    [unknown] = UnknownRows(load(tmp_path / "model.json").model).columns.values()
+    [unknown] = UnknownRows(load_fitted(tmp_path / "model.json").model).columns.values()
     return unknown
 
 

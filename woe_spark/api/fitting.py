@@ -21,7 +21,7 @@ from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import SAMPLE, Folds
 from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
 from woe_spark.storage.counts_file import load_counts
-from woe_spark.values.needs import Needs
+from woe_spark.values.text_types import ColumnUses
 
 from . import needs
 from .counting import Counts, count_table, fit_table
@@ -364,7 +364,7 @@ def woe(
 
     if not (mean_weight > 0 and shrinkage >= 0):
         raise SettingsError("mean_weight must be positive, and shrinkage must not be negative.")
-    source = None if library_of(counts) else Job.of(counts, input=input).source(Needs())
+    source = None if library_of(counts) else Job.of(counts, input=input).source(ColumnUses())
     if source is None or not hasattr(type(source.frame), "mapInArrow"):
         raise SettingsError(
             "ws.woe builds Spark expressions, so it takes a Spark DataFrame, or a path and an active session."

@@ -1,4 +1,4 @@
-"""Arrow's rendering of the table of spellings. tests/spark/read holds Spark to the same cases."""
+"""Arrow's rendering of the table of spellings. tests/io holds Spark to the same cases."""
 
 import datetime as dt
 

@@ -33,25 +33,39 @@ def _partition(given: Any) -> Any:
 
 
 class InputSettings(Section):
-    path: Text | None = None
-    table: Text | None = None
-    query: str | None = None
-    filter: str | None = None
+    path: Text | None = setting(None, "A file, a folder or a glob to read")
+    table: Text | None = setting(None, "A table in Spark's catalog, or in the database with `jdbc`")
+    query: str | None = setting(None, "A query in Spark's SQL, or in the database's with `jdbc`")
+    filter: str | None = setting(None, "Read only the rows that meet this condition in Spark's SQL")
     partition: Annotated[dict[str, Text], BeforeValidator(_partition)] = setting(
         {}, "Read only this partition, such as `day=2025-03-01`, and replace just it in a written table"
     )
-    format: str | None = None
-    options: dict[str, Text] = {}
-    encoding: Text = "utf-8"
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    thousands: Literal[",", ".", " ", "'"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    skip_rows: Annotated[int, Field(ge=0)] = 0
-    sheet: Text | None = None
-    columns: Texts = ()
-    null_values: Texts = ()
-    types: dict[str, Annotated[ColumnType, BeforeValidator(_column_type)]] = {}
+    format: str | None = setting(
+        None, "Such as `csv`, `parquet`, `delta` or `jdbc`. Unset, it goes by the files' extension"
+    )
+    options: dict[str, Text] = setting(
+        {}, "Options of Spark's reader. A CSV file takes `quote`, `escape` and `multiLine`"
+    )
+    encoding: Text = setting("utf-8", "The encoding of text files, which is never guessed")
+    delimiter: str | None = setting(
+        None, "The text between fields, or `spaces` for aligned columns. Unset, it is found"
+    )
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark. Unset, the numbers must show it")
+    thousands: Literal[",", ".", " ", "'"] | None = setting(
+        None, "The thousands separator. A comma or a point implies the other as the decimal mark"
+    )
+    date_order: Literal["dmy", "mdy"] | None = setting(
+        None, "Whether the day or the month comes first. Unset, the dates must show it"
+    )
+    skip_rows: Annotated[int, Field(ge=0)] = setting(
+        0, "The rows above each file's header. Setting it turns off the check for a misplaced header"
+    )
+    sheet: Text | None = setting(None, "The sheet of a workbook. Unset, it is the only one with a table")
+    columns: Texts = setting((), "The names of the columns, for a file without a header")
+    null_values: Texts = setting((), "More words that mean missing, in every column")
+    types: dict[str, Annotated[ColumnType, BeforeValidator(_column_type)]] = setting(
+        {}, "The types of these columns, in place of those inferred or stored"
+    )
 
     @property
     def decimal_mark(self) -> Literal[".", ","] | None:

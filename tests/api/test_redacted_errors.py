@@ -39,20 +39,20 @@ def test_a_secret_in_a_url_is_in_no_exception(call, url):
 
 @pytest.mark.parametrize(("failure", "kind"), [(PermissionError, PermissionError), (KeyError, RuntimeError)])
 def test_an_option_is_hidden_where_another_package_repeats_it(monkeypatch, failure, kind):
-    def read(settings, needs):
+    def read(settings, uses, spark):
         raise failure(f"{settings.options['sfKey']} was refused")
 
-    monkeypatch.setattr("woe_spark.api.sources.read_source", read)
+    monkeypatch.setattr("woe_spark.api.job.read_table", read)
     with pytest.raises(kind, match=r"\(hidden\) was refused") as raised:
         ws.fit("loans", "bad", input={"options": {"sfKey": SECRET}})
     assert SECRET not in all_that_is_kept(raised.value)
 
 
 def test_an_exception_without_a_secret_keeps_its_kind_and_its_cause(monkeypatch):
-    def read(settings, needs):
+    def read(settings, uses, spark):
         raise ZeroDivisionError("no secret") from KeyError("cause")
 
-    monkeypatch.setattr("woe_spark.api.sources.read_source", read)
+    monkeypatch.setattr("woe_spark.api.job.read_table", read)
     with pytest.raises(ZeroDivisionError) as raised:
         ws.fit("loans", "bad", input={"options": {"sfKey": SECRET}})
     assert isinstance(raised.value.__cause__, KeyError)

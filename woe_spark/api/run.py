@@ -174,14 +174,13 @@ class RunResult(Result):
         return log_run(rules, model_hash, Redaction(settings).data(settings), self.metrics, files)
 
     def document(self) -> "Report":
-        try:  # TEMPORARY
-            run_report = __import__("woe_spark.report.run", fromlist=["run_report"]).run_report
-        except ModuleNotFoundError:
-            return self.card.document()
+        from woe_spark.report.run import run_report
+        from woe_spark.report.shown_settings import data_name
 
         card = self._validation.card
         settings = stated(self._fit, self._settings)
-        return run_report(self._fit.model, card, self._validation, settings, hash_of(card))
+        report = run_report(self._fit.model, card, self._validation, settings, hash_of(card))
+        return replace(report, data=data_name(self._settings.input))
 
     def write_files(self, folder: Staging) -> None:
         files = self._card_files()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from woe_spark.api.job import running_session
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, NeedsSpark, SettingsError
+from woe_spark.io import read
 from woe_spark.locations import LOCAL, for_people, locate
 from woe_spark.settings import InputSettings, OutputSettings
 from woe_spark.settings.output import is_jdbc
@@ -96,7 +97,7 @@ class Engine:
             raise NeedsSpark(reason)
         for input in self.inputs:
             if reason := read.why_spark(input):
-                raise NeedsSpark(f"Only Spark can read this input: {reason}")
+                raise NeedsSpark(f"This needs Spark, because {reason}.")
         if self.asked == "local":
             return "local", "--engine asks for it"
         size = sum(map(read.input_bytes, self.inputs))
@@ -200,13 +201,3 @@ def _megabytes(size: int) -> str:
 
 def _sentence(text: str) -> str:
     return text.rstrip(".") + "."
-
-
-class read:  # TEMPORARY
-    why_spark = staticmethod(lambda input: "there is no local reader yet")
-
-    @staticmethod
-    def read_table(input, uses, spark):
-        from woe_spark.api.sources import read_source
-
-        return read_source(input, uses)

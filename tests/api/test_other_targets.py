@@ -159,6 +159,7 @@ def test_the_continuous_search_equals_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_multiclass_search_equals_brute_force(seed):
+    from woe_spark.binning.kinds import Binary
     from woe_spark.binning.woe import information, weight_of_evidence
 
     def iv(counts, label):

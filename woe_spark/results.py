@@ -114,9 +114,9 @@ class Measurement:
     is_headline: bool
 
 
-def measurements(result: object) -> Iterator[Measurement]:
+def measurements(result: Any) -> Iterator[Measurement]:
     """Yields each metric that applies to a result, in the order in which its class defines them."""
-    for name, found in _written_properties(type(result)).items():
+    for name, found in _written_properties(result.__class__).items():
         if not isinstance(found, Metric):
             continue
         title = found.title_in(result)
@@ -163,7 +163,7 @@ def _write_fields(document: Document, result: Any) -> None:
 
 
 def _write_properties(document: Document, result: Any) -> None:
-    properties = _written_properties(type(result))
+    properties = _written_properties(result.__class__)
     for name in properties:
         value = getattr(result, name)
         if name.endswith("_interval"):
@@ -193,6 +193,6 @@ def _merge(document: Document, part: Any) -> None:
 
 
 @cache
-def _written_properties(result_type: type) -> dict[str, written[Any]]:
+def _written_properties(result_type: Any) -> dict[str, written[Any]]:
     members = (member for base in reversed(result_type.__mro__) for member in vars(base).items())
     return {name: member for name, member in members if isinstance(member, written)}

@@ -75,5 +75,5 @@ def test_a_threshold_is_shown_short_and_stored_whole(evaluation):
 def test_a_large_matrix_says_what_it_leaves_out(tmp_path):
     evaluation = ws.evaluate_matrix(np.eye(80) * 9 + 1)
     evaluation.save_report(tmp_path / "report.html")
-    assert "labelled" in (tmp_path / "report.html").read_text()
+    assert "of the 80 rows are labelled" in (tmp_path / "report.html").read_text()
     assert "The confusion matrix has 80 classes" in in_terminal(evaluation)

@@ -2,27 +2,26 @@
 
 import pandas as pd
 import pytest
-from rich.console import Console
 
 import woe_spark as ws
 from tests.api.test_decisions import PD_OF_SCORE, SAFER, expand
-from woe_spark.report import html
-from woe_spark.report.evaluation_summary import evaluation_summary
+from tests.report.reading import Page, printed
+from woe_spark.report.page import as_page
 
 MARKUP = "<i>[red]F$x$"
 
 
 @pytest.fixture(scope="module")
-def metrics():
+def evaluation():
     cells = (3, 3, 39, 1), (3, 2, 8, 2), (2, 3, 9, 1), (2, 2, 21, 4), (1, 1, 8, 7)
     rows = expand(["champion", "<i>new"], *cells).assign(sex=[MARKUP, "M"] * 50)
     settings = {"challenger": "<i>new", "by": "sex", "reference": {"sex": "M"}, "probability": "p"}
     settings |= {"strategy": {"gain": 1, "loss": 5}, "grades": {"cuts": [2, 3], "names": [MARKUP, "B", "A"]}}
-    return ws.evaluate(rows.assign(p=rows.champion.map(PD_OF_SCORE)), "y", **SAFER, **settings).to_dict()
+    return ws.evaluate(rows.assign(p=rows.champion.map(PD_OF_SCORE)), "y", **SAFER, **settings)
 
 
-def test_the_report_has_the_worked_figures_and_names_as_typed(metrics, read):
-    page = read(html.evaluation_report(metrics, {}))
+def test_the_report_has_the_worked_figures_and_names_as_typed(evaluation):
+    page = Page(as_page(evaluation.document()))
     assert page.text.index("Approving scores of at least 2") < page.text.index("The score ranks")
     assert ["2", "85", "85.0%", "8", "9.41%", "14.29%", "37", "38.5", "chosen, best"] in page.rows
     assert page.row(MARKUP)[2:7] == ["15", "15.0%", "7", "46.67%", "40.00%"]
@@ -31,18 +30,16 @@ def test_the_report_has_the_worked_figures_and_names_as_typed(metrics, read):
     assert "i" not in page.tags and MARKUP in page.charts["Size by grade"]
 
 
-def test_the_terminal_ends_with_the_decision(metrics):
-    console = Console(width=80)
-    with console.capture() as shown:
-        console.print(evaluation_summary(metrics))
-    text = " ".join(shown.get().split())
-    assert MARKUP in text and text.endswith("The profit is 37, against 10 for approving all.")
+def test_the_terminal_starts_with_the_decision(evaluation):
+    text = " ".join(printed(evaluation.document()).split())
+    assert MARKUP in text and text.startswith("Approving scores of at least 2")
+    assert "The profit is 37, against 10 for approving all." in text
 
 
-def test_monitoring_names_the_period_whose_grades_fail(loans, read):
+def test_monitoring_names_the_period_whose_grades_fail(loans):
     card = ws.run(pd.DataFrame(loans(1)), "y", exclude="month", grades={"count": 3}).card
     later = pd.DataFrame(loans(2))
     later.loc[later.month == 3, "y"] = 1
-    page = read(html.monitor_report(ws.monitor(later, card, period="month"), {}))
+    page = Page(as_page(ws.monitor(later, card, period="month").document()))
     assert [row[-1] for row in page.rows if row[0] == "3"][-1] == "A, B, C"
-    assert "Undefined where only one class occurs" in page.text
+    assert "Undefined under AUC, Fall, p, With both errors, p: only one class occurs" in page.text

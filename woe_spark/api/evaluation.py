@@ -355,7 +355,3 @@ def _read_metrics(path: PathLike) -> Any:
         return parse_nested(json.loads, read_bytes(path), for_people(path))
     except ValueError:
         raise DataError(f"{for_people(path)} is not JSON. Name a metrics.json that evaluate wrote.") from None
-
-
-def measure_errors(table: Any, target: Any, prediction: str, settings: Any) -> Any:  # TEMPORARY
-    return plain_data(evaluate_numbers(table, target, prediction, settings))

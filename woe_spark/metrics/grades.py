@@ -123,7 +123,7 @@ def sums_by_grade(scores: ScoreDistribution, sign: int, scale: GradeScale) -> Su
 def _named(names: Sequence[str | None], sums: ScoreSums) -> SumsByGrade:
     found: SumsByGrade = {}
     columns = sums.array.T
-    for position in np.flatnonzero(sums.rows):
+    for position in np.flatnonzero(sums.rows).tolist():
         # A name can come more than once, as null and NaN do.
         found[names[position]] = found.get(names[position], 0) + columns[position]
     return found

@@ -189,18 +189,18 @@ class Ranker(OverRanges[Rankings, Rankings]):
         entries = ScoreEntries.of(rows.safety, sums)._replace(segments=segments)
         return entries if segments.min() >= 0 else entries.take(np.flatnonzero(segments >= 0))
 
-    def accumulated(self, entries: ScoreEntries) -> Floats:
+    def accumulated(self, entries: ScoreEntries) -> list[Floats]:
         """Returns the sums of a Curve, in the order of its fields."""
-        weights = entries.sums[:2]
-        expected = weights.sum(axis=0) * self.criteria.event_probability(entries.safety)
-        return np.vstack([weights, entries.sums[-2:], expected])
+        non_events, events = entries.sums[:2]
+        expected = (non_events + events) * self.criteria.event_probability(entries.safety)
+        return [non_events, events, *entries.sums[-2:], expected]
 
     def summarise_range(self, part: ScoreRange) -> Rankings:
         entries = part.entries
         found = {}
         for start, end in pairwise([*run_starts(entries.segments), len(entries.segments)]):
             number = int(entries.segments[start])
-            own = ScoreEntries(*(values[..., start:end] for values in entries))
+            own = entries.between(start, end)
             found[number] = self._ranking(own, part.riskier[:, [number]], self.totals[number])
         if self.evaluated.by:
             pooled = ScoreEntries.of(entries.safety, entries.sums).merged()
@@ -211,7 +211,9 @@ class Ranker(OverRanges[Rankings, Rankings]):
     def _ranking(self, entries: ScoreEntries, riskier: Floats, totals: ClassWeights) -> Ranking:
         weights = entries.sums[:2]
         class_totals = np.array(totals)[:, None]
-        running = riskier + np.cumsum(self.accumulated(entries), axis=1)
+        running = np.array(self.accumulated(entries))
+        running.cumsum(axis=1, out=running)
+        running += riskier
         # A class that has nothing left must have exactly 0 left, whatever the rounding.
         is_used_up = class_totals - running[:2] < np.minimum(ROUNDING * class_totals, 0.5)
         running[:2] = np.where(is_used_up, class_totals, running[:2])

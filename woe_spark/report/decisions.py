@@ -304,7 +304,12 @@ def _scale_table(samples: Mapping[str, GradeTests]) -> Table:
 
 def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sheet: str) -> Iterator[Block]:
     test = samples[main]
-    roles = ["The champion is ", Strong(test.champion), " and the challenger is ", Strong(test.challenger)]
+    roles: Words = [
+        "The champion is ",
+        Strong(test.champion),
+        " and the challenger is ",
+        Strong(test.challenger),
+    ]
     yield Text([roles, f". {test.verdict}"])
     aucs = [
         Column("Rows", "rows"),

@@ -232,7 +232,7 @@ def _figures_table(view: _View, parts: Mapping[str, object]) -> Table:
 
 
 def _performance_sheet(samples: Mapping[str, Metrics]) -> Table:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, metrics in samples.items():
         facts = {"Event rate": metrics.scores and metrics.scores.event_rate, "Threshold": metrics.threshold}
         rows += [

@@ -360,7 +360,7 @@ class ScoredColumns:
             factors = np.where(outcomes.classes == EVENT, self.event_weight, 1.0)
             weights = factors if outcomes.weights is None else factors * outcomes.weights
             outcomes = replace(outcomes, weights=weights)
-        amounts = 1.0
+        amounts: Floats | float = 1.0
         if self.amount is not None:
             amounts = _within(batch, self.amount, np.inf, "Amounts must be finite and not negative")
         return ScoredRows(batch, outcomes, safety[used], self._probabilities(batch), amounts)

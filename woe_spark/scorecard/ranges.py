@@ -64,7 +64,10 @@ class ScoreEntries(NamedTuple):
         return cls(safety, sums, np.zeros(len(safety), np.int16), carried)
 
     def take(self, positions: Integers) -> "ScoreEntries":
-        return ScoreEntries(*(values.take(positions, axis=-1) for values in self))
+        return self._make(values.take(positions, axis=-1) for values in self)
+
+    def between(self, start: int, end: int) -> "ScoreEntries":
+        return self._make(values[..., start:end] for values in self)
 
     def merged(self) -> "ScoreEntries":
         """Orders the entries by segment and then by rising safety, and adds up the ties."""
@@ -125,9 +128,9 @@ class OverRanges(KeyedAggregation[State, Result]):
     def segment_count(self) -> int:
         return 1
 
-    def accumulated(self, entries: ScoreEntries) -> Floats:
+    def accumulated(self, entries: ScoreEntries) -> list[Floats]:
         """Returns the sums of which a range is told the totals before and after it."""
-        return entries.sums
+        return list(entries.sums)
 
     @property
     def spread(self) -> int:
@@ -145,14 +148,15 @@ class OverRanges(KeyedAggregation[State, Result]):
         ranges = len(edges) + 1
         homes = np.searchsorted(edges, entries.safety, "right")
         slots = homes * self.segment_count + entries.segments
-        sums = sum_by_code(slots, self.accumulated(entries).T, ranges * self.segment_count)
-        sums = sums.reshape(ranges, self.segment_count, -1).swapaxes(1, 2)
+        by_slot = [sum_by_code(slots, one, ranges * self.segment_count) for one in self.accumulated(entries)]
+        sums = np.reshape(by_slot, (-1, ranges, self.segment_count)).swapaxes(0, 1)
         riskier = _sums_before(sums)
         safer = _sums_before(sums.sum(axis=2, keepdims=True)[::-1])[::-1]
 
-        order = np.argsort(homes.astype(np.int16), kind="stable")
+        if self.segment_count > 1:
+            entries = entries.take(np.argsort(homes.astype(np.int16), kind="stable"))
         bounds = pairwise([0, *np.cumsum(np.bincount(homes, minlength=ranges))])
-        parts = (entries.take(order[start:end]) for start, end in bounds)
+        parts = (entries.between(start, end) for start, end in bounds)
         values = [pickle.dumps(part) for part in map(ScoreRange, parts, riskier, safer)]
         return KeyedRows(pa.array(map(str, range(ranges)), pa.string()), pa.array(values, pa.binary()))
 

@@ -1,18 +1,14 @@
 import numpy as np
 import pandas as pd
-from rich.console import Console
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import confusion_matrix
 
+from tests.report.reading import printed
 from woe_spark.api.evaluation import evaluate_matrix
-from woe_spark.report.evaluation_summary import evaluation_summary
 
 
 def shown(evaluation, width=80):
-    console = Console(width=width, color_system=None)
-    with console.capture() as capture:
-        console.print(evaluation_summary(evaluation.to_dict()))
-    return capture.get()
+    return printed(evaluation.document(), width)
 
 
 def test_seven_wine_classes_fit_in_80_columns(data):

@@ -1,7 +1,7 @@
 import pytest
 
 from woe_spark.redaction import Redaction
-from woe_spark.report.shown_settings import shown_settings
+from woe_spark.report.shown_settings import settings_table
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,8 @@ def test_only_options_known_to_be_harmless_are_kept():
 
 
 def test_a_report_hides_a_secret_in_a_query():
-    rows = shown_settings({"input": {"query": "FROM remote(password => 'hunter2')"}}, "input")
-    assert rows == [{"setting": "input.query", "value": '"FROM remote(password => (hidden))"'}]
+    rows = settings_table({"input": {"query": "FROM remote(password => 'hunter2')"}}, "input").rows
+    assert rows == [("input.query", "FROM remote(password => (hidden))")]
 
 
 def test_a_feature_named_options_keeps_its_settings():
@@ -64,6 +64,4 @@ def test_a_feature_named_options_keeps_its_settings():
         "scorecard": {"reasons": {"options": {"text": "Few options"}}},
     }
     assert Redaction(settings).data(settings) == settings
-    assert {"setting": "overrides.options.trend", "value": '"descending"'} in shown_settings(
-        settings, "overrides"
-    )
+    assert ("overrides.options.trend", "descending") in settings_table(settings, "overrides").rows

@@ -7,10 +7,10 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.api.test_other_targets import KINDS, accounts, fit
+from tests.report.reading import page_of
 from tests.tables import partitioned
 from woe_spark.editor.origin import Origin
 from woe_spark.errors import SettingsError
-from woe_spark.report.html import monitor_report
 
 
 def later_accounts():
@@ -33,14 +33,14 @@ def test_monitoring_gives_the_figures_of_the_same_bins_on_the_new_rows(engine, t
     assert [one[figure] for one in found["features"]["x"]["bins"]] == approx(now.bins("x")[figure].tolist())
     assert [one["features"]["x"]["reversed"] for one in found["periods"].values()] == [False, False, True]
     assert len(found["tripped"]) == 1 and "in 2" in found["tripped"][0]
-    assert "runs against training in 2" in monitor_report(found, {})
+    assert "runs against training in 2" in page_of(found).text
 
 
 @pytest.mark.parametrize("target", KINDS)
 def test_rows_without_outcomes_are_monitored_for_drift(target):
     model, rows = fit(accounts(), target), later_accounts()
     found = ws.monitor(rows.drop(columns=target), model, period="month")
-    assert found["labelled_rows"] == 0 and "no outcomes" in monitor_report(found, {})
+    assert found["labelled_rows"] == 0 and "no outcomes" in page_of(found).text
     assert found["features"]["x"]["psi"] == ws.monitor(rows, model)["features"]["x"]["psi"]
 
 
@@ -69,8 +69,8 @@ def test_a_table_is_monitored_by_the_errors_of_its_predictions():
     )
     assert found["score"]["mean"] == approx(scored.prediction.mean())
     assert ws.monitor(accounts(), table)["score"]["psi"] == approx(0, abs=1e-12)
-    assert "Gini of the score" in found["tripped"][0] and "its RMSE" in monitor_report(found, {})
-    assert "no outcomes" in monitor_report(ws.monitor(rows.drop(columns="amount"), table), {})
+    assert "Gini of the score" in found["tripped"][0] and "its RMSE" in page_of(found).text
+    assert "no outcomes" in page_of(ws.monitor(rows.drop(columns="amount"), table)).text
 
 
 @pytest.mark.parametrize(("target", "column"), [("amount", "x_mean"), ("tier", "x_woe_top")])

@@ -1,56 +1,15 @@
 """Reports of a small table with awkward names, made without a JVM."""
 
-from html.parser import HTMLParser
-
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import woe_spark as ws
+from tests.report.reading import Page, page_of
 from tests.tables import fitted
-from woe_spark.report import html
 
 LEVELS = ["<script>alert(1)</script>", "$x^$", "東京都", "a very long level, " * 8 + "to the end"]
 OVERRIDES = {"age": {"cuts": [30, 50]}, "地域 $x$": {"method": "levels"}}
-
-
-class Page(HTMLParser):
-    """What a reader sees: all the text, the tables' rows, and each chart's texts by its description."""
-
-    def __init__(self, source):
-        super().__init__()
-        self.source, self.pieces, self.rows, self.charts, self.tags, self.inside = (
-            source,
-            [],
-            [],
-            {},
-            set(),
-            None,
-        )
-        self.feed(source)
-        self.text = " ".join("".join(self.pieces).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        if tag == "svg":
-            self.chart = self.charts[dict(attributes)["aria-label"]] = []
-        elif tag == "tr":
-            self.rows.append([])
-        elif tag in ("td", "th", "text"):
-            self.inside = self.chart if tag == "text" else self.rows[-1]
-            self.inside.append("")
-
-    def handle_endtag(self, tag):
-        if tag in ("td", "th", "text"):
-            self.inside = None
-
-    def handle_data(self, data):
-        self.pieces.append(data)
-        if self.inside is not None:
-            self.inside[-1] += data
-
-    def row(self, first):
-        return next(row[1:] for row in self.rows if row[0] == first)
 
 
 def _loans(seed, drift=0.0):
@@ -73,7 +32,7 @@ def _evaluate(columns, event=None, **settings):
     roles = {"prediction": "p", "score": "s", "by": "g"}
     given = {role: name for role, name in roles.items() if name in columns}
     weight = "w" if "w" in columns else None
-    return ws.evaluate(pa.table(columns), "y", event=event, weight=weight, **given | settings).to_dict()
+    return ws.evaluate(pa.table(columns), "y", event=event, weight=weight, **given | settings)
 
 
 @pytest.fixture(scope="session")
@@ -107,7 +66,7 @@ def card(model):
 
 
 @pytest.fixture(scope="session")
-def run_report(model, tmp_path_factory):
+def run_report(model):
     """The report of `run`, for a given holdout."""
 
     def report(holdout):
@@ -123,9 +82,7 @@ def run_report(model, tmp_path_factory):
             split={"date": "late", "holdout_from": 1},
             selection={"max_psi": 9},
         )
-        path = tmp_path_factory.mktemp("run") / "report.html"
-        result.save_report(path)
-        return Page(path.read_text(encoding="utf-8"))
+        return page_of(result)
 
     return report
 
@@ -142,8 +99,8 @@ def pages(model, card, run_report):
     }
     found = ws.monitor(pa.table(new), card, period="month", max_psi=0.25)
     return {
-        "fit": Page(html.fit_report(model._model, {}, "c0ffee" * 10)),
+        "fit": page_of(model),
         "run": run_report(_loans(2)),
-        "evaluate": Page(html.evaluation_report(_evaluate(scored, LEVELS[1], threshold="f"), {})),
-        "monitor": Page(html.monitor_report(found, {})),
+        "evaluate": page_of(_evaluate(scored, LEVELS[1], threshold="f")),
+        "monitor": page_of(found),
     }

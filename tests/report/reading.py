@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 from rich.console import Console
 
 from woe_spark.report.console import as_terminal
+from woe_spark.report.page import as_page
 
 
 class Page(HTMLParser):
@@ -49,6 +50,11 @@ class Page(HTMLParser):
     def row(self, first):
         """The other cells of the first row that starts with this one."""
         return next(row[1:] for row in self.rows if row[0] == first)
+
+
+def page_of(result):
+    """The report.html of a result."""
+    return Page(as_page(result.document()))
 
 
 def printed(report, width=80):

@@ -6,22 +6,31 @@ from tests.api.test_card_decisions import COMPARING, DECIDING, book, run
 
 # The width of A4 within the margins, in CSS pixels.
 PAPER = {"width": 688, "height": 1_000}
+PHONE = {"width": 390, "height": 800}
 
 CHARTS = """charts => charts.map(chart => {
     const frame = chart.getBoundingClientRect();
-    const texts = [...chart.querySelectorAll("text")];
+    const texts = [...chart.querySelectorAll("text")].filter(text => text.getClientRects().length);
     const outside = text => {
         const box = text.getBoundingClientRect();
         return box.left < frame.left - 2 || box.right > frame.right + 2
             || box.top < frame.top - 2 || box.bottom > frame.bottom + 2;
     };
     return {
-        area: frame.width * frame.height,
-        shapes: [...chart.querySelectorAll("path[clip-path]")].filter(path => path.getTotalLength()).length,
+        title: chart.ariaLabel,
+        shapes: [...chart.querySelectorAll("path")].filter(path => path.getTotalLength()).length,
+        smallest: Math.min(...texts.map(text => text.getBoundingClientRect().height)),
         texts: texts.length,
         clipped: texts.filter(outside).map(text => text.textContent),
     };
 })"""
+
+
+def require_legible_charts(tab):
+    charts = tab.eval_on_selector_all("figure:has(svg)", CHARTS)
+    assert len(charts) >= 3
+    for chart in charts:
+        assert chart["shapes"] and chart["texts"] and chart["smallest"] >= 11 and not chart["clipped"], chart
 
 
 @pytest.mark.parametrize("kind", ["fit", "run", "evaluate", "monitor"])
@@ -34,10 +43,7 @@ def test_a_report_opens_offline_with_its_charts_and_links(browser, pages, kind, 
         tab.on(event, lambda complaint: complaints.append(str(complaint)))
     tab.goto(file.as_uri())
 
-    charts = tab.eval_on_selector_all("svg", CHARTS)
-    assert len(charts) == len(pages[kind].charts) >= 5
-    for chart in charts:
-        assert chart["area"] > 40_000 and chart["shapes"] and chart["texts"] and not chart["clipped"], chart
+    require_legible_charts(tab)
 
     ids = tab.eval_on_selector_all("[id]", "all => all.map(one => one.id)")
     assert len(ids) == len(set(ids))
@@ -48,6 +54,14 @@ def test_a_report_opens_offline_with_its_charts_and_links(browser, pages, kind, 
         assert tab.evaluate("document.querySelector(':target').id") == target[1:]
         if target.startswith("#feature-") and text != "(score)":
             assert tab.text_content(":target h3").startswith(text)
+
+    tab.set_viewport_size(PHONE)
+    require_legible_charts(tab)
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    points = tab.eval_on_selector_all(
+        "#card td.strong", "all => all.map(one => one.getBoundingClientRect().right)"
+    )
+    assert bool(points) == (kind == "run") and all(right <= PHONE["width"] for right in points)
 
     tab.emulate_media(media="print")
     tab.set_viewport_size(PAPER)

@@ -11,7 +11,6 @@ from statsmodels.stats.proportion import proportion_confint
 import woe_spark as ws
 from tests.tables import counted, fitted
 from woe_spark.errors import SettingsError
-from woe_spark.report.notebook import evaluation_html
 
 
 def test_a_model_and_a_card_display_as_tables(model, card, read, levels):
@@ -23,9 +22,7 @@ def test_a_model_and_a_card_display_as_tables(model, card, read, levels):
 def test_an_evaluation_displays_as_tables(evaluate, read):
     matrix = read(ws.evaluate_matrix([[100, 10], [10, 1]], ["<b>", "leaves"])._repr_html_())
     assert matrix.row("<b>") == ["100", "10"] and matrix.row("Accuracy")[0] == "83.5%"
-    scores = read(
-        evaluation_html(evaluate({"y": [0, 0, 1, 1], "s": [0.1, 0.4, 0.35, 0.8], "g": list("abab")}))
-    )
+    scores = read(evaluate({"y": [0, 0, 1, 1], "s": [0.1, 0.4, 0.35, 0.8], "g": list("abab")})._repr_html_())
     assert scores.row("AUC")[0] == "0.750" and scores.row("g = a")[2] == "1.000"
 
 

@@ -1,17 +1,15 @@
 """Applying the card as it is printed gives the card's own decisions."""
 
-import io
 import re
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
-from rich.console import Console
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.report.model_summary import run_summary
+from tests.report.reading import printed
 
 ROWS = loans().drop(columns="on").assign(x1=lambda rows: rows.x1.mask(rows.id % 9 == 0, -77))
 X1 = {"special": {"no record": [-77, -88]}, "cuts": [-3, -0.1 - 0.2, 1, 3], "outside": "missing"}
@@ -44,26 +42,24 @@ def page(request, result, folder):
 
 
 def test_the_printed_points_cut_off_and_grades_give_every_decision(result, page):
-    printed = {float(text): Decimal(text) for text in re.findall(r"<(?:td|b)>(\d+\.\d+)<", page)}
+    shown = {float(text): Decimal(text) for text in re.findall(r"<(?:td class=.strong.|b)>(\d+\.\d+)<", page)}
     cutoff = Decimal(re.search(r"A score of (\S+) or more", page)[1])
     lowest, *higher = re.search(
         r"The grade is (\w) below \S+, (\w) from (\S+), (\w) from (\S+)\.", page
     ).groups()
     scored = result.card.score(ROWS, points=True)
-    sums = scored.filter(like="_points").apply(lambda row: sum(printed[one] for one in row), axis=1)
+    sums = scored.filter(like="_points").apply(lambda row: sum(shown[one] for one in row), axis=1)
     assert ((sums >= cutoff) == (scored.decision == "approve")).all()
     grades = np.select([sums >= Decimal(higher[3]), sums >= Decimal(higher[1])], higher[2::-2], lowest)
     assert (grades == scored.grade).all()
 
 
 def test_the_terminal_prints_the_whole_cut_off(result):
-    Console(file=(shown := io.StringIO()), width=80).print(
-        run_summary(result._run.card, result._run.validation)
-    )
-    card = result._run.card
+    shown = printed(result.document())
+    card = result.card._card
     for edge in card.grades.cuts:
-        assert f" {edge} " in shown.getvalue()
-    assert shown.getvalue().count(f" {card.cutoff} ") >= 2
+        assert f" {edge} " in shown
+    assert shown.count(f" {card.cutoff} ") >= 2
 
 
 def test_a_page_says_which_values_a_bin_holds(page):

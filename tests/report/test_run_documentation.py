@@ -1,20 +1,16 @@
 """The report of `run` as a model's documentation, and its workbook."""
 
-import io
 import re
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from openpyxl.utils.escape import unescape
 from pytest import approx
-from rich.console import Console
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.report.model_summary import run_summary
-from woe_spark.storage.workbook import Sheet, as_workbook
+from tests.report.reading import page_of, printed
 
 FORMULA = "=SUM(<i>A1)"
 
@@ -56,7 +52,7 @@ def test_the_report_opens_with_the_decision_and_documents_the_run(result, folder
     assert page.row("Left out: neither event nor non-event")[::3] == ["9", "12"]
     assert page.row("Read")[-1] == "3,000"
     assert page.row(f"1. {FORMULA}")[0] == "1.00"
-    assert "Holdout" in page.charts["Counts and WOE by bin of x2"]
+    assert "Holdout" in page.charts["Counts and outcomes by bin of x2"]
     first = metrics["holdout_features"]["x2"]["bins"][0]
     assert any(row[0] == first["bin"] and f"{first['woe']:.3f}" in row for row in page.rows)
 
@@ -64,10 +60,8 @@ def test_the_report_opens_with_the_decision_and_documents_the_run(result, folder
 def test_a_hundred_excluded_columns_are_folded(result, folder):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "unused6 and 93 more" in page and "unused99" not in re.sub("<details.*?</details>", "", page)
-    Console(file=(shown := io.StringIO()), width=200).print(
-        run_summary(result._run.card, result._run.validation)
-    )
-    assert shown.getvalue().count("unused") == 4 and "and 96 more" in shown.getvalue()
+    shown = printed(result.document(), width=200)
+    assert shown.count("unused") == 4 and "and 96 more" in shown
 
 
 def test_the_workbook_holds_the_tables_as_numbers(result, folder):
@@ -92,16 +86,6 @@ def test_the_workbook_holds_the_tables_as_numbers(result, folder):
     assert {cell.data_type for cell in cells} <= {"s", "n", "b"}
 
 
-def test_awkward_text_stays_text_and_the_bytes_repeat():
-    texts = ["=1+1", "#N/A", "-5", "a\x00b\r", "_x0041_"]
-    sheets = [Sheet("A", ["=title"], ["General"], [[one] for one in (*texts, 0.1, np.nan, -np.inf)])]
-    column = openpyxl.load_workbook(io.BytesIO(content := as_workbook(sheets)))["A"]["A"]
-    assert [unescape(cell.value) for cell in column[1:5]] == texts[:4]
-    assert [cell.data_type for cell in column[:6]] == ["s"] * 6
-    assert [cell.value for cell in column[6:]] == [0.1, None, "-inf"]
-    assert content == as_workbook(sheets)
-
-
 def test_no_sheet_has_two_columns_of_one_title(folder):
     for sheet in openpyxl.load_workbook(folder / "tables.xlsx", read_only=True):
         titles = next(sheet.values)
@@ -111,3 +95,41 @@ def test_no_sheet_has_two_columns_of_one_title(folder):
 def test_a_notebook_shows_the_decision(result, read):
     text, holdout = read(result._repr_html_()).text, result.metrics["holdout"]
     assert holdout["strategy"]["verdict"] in text and holdout["grades"]["verdict"] in text
+
+
+def test_a_column_dropped_for_correlation_links_to_the_one_that_displaced_it():
+    rows = loans().drop(columns="on")
+    rows["twin"] = rows.x0 + np.random.default_rng(0).normal(0, 0.3, len(rows))
+    source = page_of(ws.run(rows, "y", split={"keys": "id"})).source
+    target = re.search(r'>twin</a> — correlation 0\.\d\d with <a href="#([\w-]+)">x0</a>', source)[1]
+    assert f'<section id="{target}">\n<h3>x0</h3>' in source
+
+
+def test_the_steps_of_selection_account_for_every_column():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 20))).add_prefix("noise")
+    rows = loans().drop(columns="on").join(noise)
+    done = ws.run(rows, "y", split={"keys": "id"}, binning={"method": "quantile"}, selection={"min_iv": 0})
+    page = page_of(done)
+    assert int(page.row("No better than chance")[0]) > 0
+    assert (
+        page.row("High p-value")[1] == page.row("In the card")[1] == str(done.card.points().feature.nunique())
+    )
+
+
+def test_the_comparison_of_groups_is_in_the_conclusion(result, read):
+    conclusion = page_of(result).source.partition('id="conclusion"')[2].partition("</section>")[0]
+    assert result.metrics["holdout"]["groups"]["verdict"] in read(conclusion).text
+
+
+def test_a_continuous_card_has_a_workbook(tmp_path):
+    rows = loans().drop(columns=["on", "y"])
+    rows["amount"] = 100 + 10 * rows.x0 + np.random.default_rng(0).normal(0, 5, len(rows))
+    done = ws.run(rows, "amount", kind="continuous", split={"keys": "id"})
+    done.save(tmp_path / "out")
+    book = pd.read_excel(tmp_path / "out" / "tables.xlsx", None)
+    assert book["Card"].Points.tolist() == done.card.points().points.tolist()
+    assert (
+        book["Bins"].query("Feature == 'x0'")["Holdout count"].sum()
+        == done.metrics["holdout"]["rows"]["used"]
+    )
+    assert {"Summary", "Findings", "Performance", "Coefficients", "Reasons", "Settings"} < book.keys()

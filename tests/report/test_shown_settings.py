@@ -2,13 +2,17 @@ import pytest
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.report.shown_settings import shown_settings
+from woe_spark.report.shown_settings import settings_table
 from woe_spark.settings import Settings
 
 
 def shown(settings, *sections):
-    rows = shown_settings(Settings.parse(settings).model_dump(mode="json"), *sections)
-    return {row["setting"]: row["value"] for row in rows}
+    return listed(Settings.parse(settings).model_dump(mode="json"), *sections)
+
+
+def listed(given, *sections):
+    table = settings_table(given, *sections)
+    return {row.name: table.columns[1].words(row) for row in table.rows}
 
 
 def test_only_what_is_relevant_and_set_is_shown():
@@ -29,10 +33,8 @@ def test_limits_that_shape_the_model_are_shown_even_at_their_defaults():
 
 
 def test_a_joint_card_lists_only_the_limits_that_it_was_held_to():
-    rows = shown_settings({"scorecard": {"method": "joint"}, "selection": {"max_vif": 5}}, "selection")
-    assert {row["setting"] for row in rows} == {
-        f"selection.{name}" for name in ("max_missing_share", "max_psi", "max_vif")
-    }
+    rows = listed({"scorecard": {"method": "joint"}, "selection": {"max_vif": 5}}, "selection")
+    assert set(rows) == {f"selection.{name}" for name in ("max_missing_share", "max_psi", "max_vif")}
 
 
 def test_a_report_saved_from_python_states_the_settings_that_were_used(read, tmp_path):
@@ -59,9 +61,9 @@ def test_a_card_on_given_bins_claims_no_default_binning(read, tmp_path):
 
 def test_an_override_back_to_the_default_is_shown_from_a_dump_of_what_is_set():
     settings = Settings.parse({"binning": {"max_bins": 4}, "overrides": {"age": {"max_bins": 8}}})
-    rows = shown_settings(settings.model_dump(mode="json", exclude_unset=True), "binning", "overrides")
-    assert {"setting": "overrides.age.max_bins", "value": "8"} in rows
-    assert {"setting": "binning.method", "value": '"optimal"'} in rows
+    rows = listed(settings.model_dump(mode="json", exclude_unset=True), "binning", "overrides")
+    assert rows["overrides.age.max_bins"] == "8"
+    assert rows["binning.method"] == '"optimal"'
 
 
 @pytest.mark.parametrize(

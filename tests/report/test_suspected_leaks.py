@@ -1,17 +1,15 @@
 """A card that rests on a leak says so first, and one pasted line gives a clean rerun."""
 
 import html
-import io
 import re
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from rich.console import Console
 
 import woe_spark as ws
-from woe_spark.report.model_summary import run_summary
+from tests.report.reading import printed
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -60,12 +58,10 @@ def test_the_pasted_line_gives_a_clean_rerun(rows, leaky):
 def test_every_view_opens_with_the_suspicion(leaky, tmp_path):
     line = leaky.metrics["suspected_leaks"]["line"]
     leaky.save_report(tmp_path / "report.html")
-    conclusion = (tmp_path / "report.html").read_text().partition('class="conclusion alarm">')[2]
-    notebook = re.sub("(?s)<style>.*</style>", "", leaky._repr_html_())
-    terminal = io.StringIO()
-    Console(file=terminal, width=80).print(run_summary(leaky.card._card, leaky._run.validation), crop=False)
+    conclusion = (tmp_path / "report.html").read_text().partition('class="conclusion critical">')[2]
+    notebook = leaky._repr_html_().partition('class="conclusion critical">')[2]
     pages = (html.unescape(re.sub("<[^>]*>", "\n", page)) for page in (conclusion, notebook))
-    for text in (*pages, terminal.getvalue()):
+    for text in (*pages, printed(leaky.document())):
         assert text.strip().startswith("Suspected leakage in 'recoveries'")
         assert text.splitlines().count(line) == 1
 

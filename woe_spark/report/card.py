@@ -56,7 +56,7 @@ def card_report(card: Card, model_hash: str) -> Report:
             f"{headline}.",
             "Figures come from the rows that it was fitted on. A run also tests it on a holdout.",
         ],
-        findings=[*card.findings, *model.findings],
+        findings=[*([leaks.finding] if leaks else []), *card.findings, *model.findings],
         blocks=[
             rows_section(model.rows),
             points_section(card),

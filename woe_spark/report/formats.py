@@ -2,12 +2,16 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, set_cell_size
 
 from woe_spark.results import Undefined
 from woe_spark.scans.feature_types import int_if_whole
+
+if TYPE_CHECKING:
+    from woe_spark.binning.target import RowCounts
 
 UNDEFINED = "–"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -35,7 +39,7 @@ def amount_spec(spread: float) -> str:
     return f",.{max(decimals, 0)}f" if -12 < decimals < 9 else ".6g"
 
 
-def interval(ends: list[float] | None, spec: str) -> str:
+def interval(ends: Sequence[float] | None, spec: str) -> str:
     return " to ".join(show(end, spec) for end in ends or ())
 
 
@@ -53,8 +57,7 @@ def one_line(text: str, width: int) -> str:
     return shortened(_CONTROL.sub(" ", text), width)
 
 
-def rows_used(rows: Any) -> str:
+def rows_used(rows: "RowCounts") -> str:
     """A sentence that accounts for the rows read."""
-    rows = rows if isinstance(rows, dict) else vars(rows)  # TEMPORARY
-    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows["left_out"].items())
-    return f"{rows['used']:,} of {rows['read']:,} rows used{left_out}."
+    left_out = "".join(f"; {count:,} left out for {why}" for why, count in rows.left_out.items())
+    return f"{rows.used:,} of {rows.read:,} rows used{left_out}."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from woe_spark.binning.target import RowCounts
 from woe_spark.scans.arrays import Floats
 
 from .document import Column, Detail, Section, Table
@@ -29,7 +30,7 @@ WEIGHT_TERMS = {
 }
 
 
-def rows_section(rows: Any) -> Section:
+def rows_section(rows: RowCounts) -> Section:
     """Accounts for the rows that were read, left out and used."""
     left_out = [(f"Left out: {reason}", count) for reason, count in rows.left_out.items()]
     columns = [Column("", lambda row: row[0], "text"), Column("Rows", lambda row: row[1])]

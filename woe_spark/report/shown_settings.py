@@ -109,8 +109,3 @@ def _abridged(setting: _Setting) -> str:
 
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def shown_settings(settings: Given | None, *sections: str, whole: bool = False) -> list[Any]:  # TEMPORARY
-    rows = settings_table(settings, *sections).rows
-    return [{"setting": row.name, "value": _json(row.value) if whole else _abridged(row)} for row in rows]

@@ -1,1 +1,0 @@
-"""Charts, drawn by matplotlib without pyplot."""

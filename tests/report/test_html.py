@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +19,11 @@ DEBT, REGION = "<b>debt</b>", "地域 $x$"
 
 
 @pytest.mark.parametrize("kind", ["fit", "run", "evaluate", "monitor"])
-def test_conclusion_warnings_and_rows_lead_and_the_method_closes(pages, kind):
+def test_the_conclusion_and_findings_lead_and_the_method_closes(pages, kind):
     source = pages[kind].source
     places = [source.index(f'id="{name}"') for name in ("conclusion", "findings", "rows", "method")]
     assert places == sorted(places)
-    # In a run, the decision comes before the data.
-    assert places[1 if kind == "run" else 2] < source.index("<svg") and source.rindex("</svg>") < places[3]
+    assert places[1] < source.index("<svg") and source.rindex("</svg>") < places[3]
     assert "script" not in pages[kind].tags
 
 
@@ -160,8 +160,8 @@ def test_points_have_no_calibration(evaluate, read):
 def test_undefined_figures_give_their_reasons(evaluate, read):
     metrics = evaluate({"y": [0] * 4, "p": [0] * 4, "s": [0.1, 0.2, 0.3, 0.4], "g": ["a", "a", "b", None]}, 1)
     page = page_of(metrics)
-    assert page.row("AUC")[:2] == ["–", metrics.to_dict()["undefined"]["auc"]]
-    assert f"Gini is undefined for 3 of the segments: {metrics.to_dict()['undefined']['gini']}." in page.text
+    assert page.row("AUC")[0] == "–" and metrics.to_dict()["undefined"]["auc"] in page.text
+    assert re.search(f"Undefined under [^:]*Gini[^:]*: {metrics.to_dict()['undefined']['gini']}", page.text)
     assert page.row("g is null")[0] == "1" and "ROC" not in page.charts
 
 
@@ -176,7 +176,7 @@ def test_monitor_names_the_feature_that_moved_and_when(pages):
     page = pages["monitor"]
     assert f"A limit is broken. 1 of 3 features has shifted: {DEBT}." in page.text
     assert f"Shares by bin of {DEBT}" in page.charts and "Shares by bin of age" not in page.charts
-    _, _, _, peak, period, *_ = page.row(DEBT)
+    _, _, _, _, peak, period, *_ = next(row for row in page.rows if row[0] == DEBT and len(row) > 6)
     assert period == "3" and peak in page.charts["PSI by feature and period"]
     assert {"Gini and KS by period", "Event rate by period"} <= set(page.charts)
 

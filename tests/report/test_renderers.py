@@ -111,7 +111,7 @@ def test_tables_that_share_a_sheet_are_stacked_and_an_interval_is_two_numbers():
     first = Table(columns[:1], [{"gini": 0.1 + 0.2}], sheet="Figures")
     second = Table(columns, [{"gini": np.float64(0.5), "ends": (0.4, 0.6)}], sheet="Figures")
     assert sheets_of(report_of(first, second))["Figures"] == [
-        ("Gini", "Ends, low", "Ends, high"),
+        ("Gini", "Gini, low", "Gini, high"),
         (0.1 + 0.2, None, None),
         (0.5, 0.4, 0.6),
     ]

@@ -104,7 +104,7 @@ class Column:
         key: The key or attribute that holds each row's value, or a function of the row.
         spec: "text" for words that may wrap, "word" for those that may not, or a format for `show`.
         detail: The outputs that show this column, among those that show its table.
-        interval: Whether the values are pairs. The workbook gives each end a column.
+        interval: Whether the values are the ends of an interval for the column to the left.
         look: Makes the column stand out, or step back.
     """
 

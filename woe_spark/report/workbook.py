@@ -43,7 +43,7 @@ class _Sheet:
     rows: list[dict[_Heading, Number]] = field(default_factory=list)
 
     def add(self, columns: Sequence[Column], rows: Sequence[Any]) -> None:
-        titles = [title for column in columns for title in _titles(column)]
+        titles = list(_titles(columns))
         headings = [(title, titles[:place].count(title)) for place, title in enumerate(titles)]
         self.headings |= dict.fromkeys(headings)
         for row in rows:
@@ -78,8 +78,16 @@ def _sheets(report: Report) -> list[tuple[str, _Sheet]]:
     return named
 
 
-def _titles(column: Column) -> list[str]:
-    return [f"{column.title}, low", f"{column.title}, high"] if column.interval else [column.title]
+def _titles(columns: Sequence[Column]) -> Iterator[str]:
+    """The ends of an interval are named after the figure to their left."""
+    figure = ""
+    for column in columns:
+        if column.interval:
+            yield f"{figure or column.title}, low"
+            yield f"{figure or column.title}, high"
+        else:
+            figure = column.title
+            yield figure
 
 
 def _values(column: Column, row: Any) -> Iterator[Number]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 import woe_spark as ws
-from woe_spark.report.html import monitor_report
+from woe_spark.report.monitoring import monitor_report
 
 from .harness import SCRATCH
 

@@ -12,11 +12,10 @@ from itertools import groupby
 import numpy as np
 from markupsafe import Markup
 
-from woe_spark.report.charts.canvas import one_line
 from woe_spark.scans.arrays import Floats
 
 from .document import GREY, Axis, HeatMap, Panel, Plot, Series, Values
-from .formats import amount_spec, show
+from .formats import amount_spec, one_line, show
 
 _MOST_STEPS = 5
 _MOST_LABELS = 14

@@ -34,9 +34,10 @@ def test_the_heap_fits_the_container(tmp_path, monkeypatch, limit, megabytes):
 
 
 def test_without_java_the_error_says_how_to_install_it(tmp_path):
-    last_lines = python(SHOW_SETTINGS, tmp_path, JAVA_HOME=str(tmp_path)).stderr.splitlines()[-2:]
+    last_lines = python(SHOW_SETTINGS, tmp_path, JAVA_HOME=str(tmp_path)).stderr.splitlines()[-3:]
     assert "SettingsError: Spark needs Java 17" in last_lines[0]
     assert " install " in last_lines[1]
+    assert "--engine local" in last_lines[2]
 
 
 @pytest.mark.cluster

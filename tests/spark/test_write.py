@@ -6,7 +6,7 @@ import pytest
 from woe_spark.engines.spark.sql_text import literal_frame
 from woe_spark.errors import SettingsError
 from woe_spark.io.catalog import check_table, files_behind, table_location, write_table
-from woe_spark.io.write_spark import write_files
+from woe_spark.io.write_spark import write_files, writer
 from woe_spark.locations import for_spark
 from woe_spark.settings import OutputSettings
 from woe_spark.storage.folder import refuse_overlap
@@ -87,3 +87,14 @@ def test_other_tables_and_inputs_are_not_replaced(spark):
         refuse_overlap(location, files_behind(spark.sql("SELECT day FROM precious"), None))
     with pytest.raises(SettingsError, match="lies inside the input"):
         refuse_overlap(f"{location}/new", files_behind(spark.table("precious"), "precious"))
+
+
+def test_a_catalog_chooses_its_own_format(spark):
+    spark.conf.set("spark.sql.sources.default", "orc")
+    try:
+        for settings, provider in [({}, "orc"), ({"format": "parquet"}, "parquet")]:
+            writer(spark.range(1), OutputSettings(table="own", **settings)).saveAsTable("own")
+            assert f"USING {provider}" in spark.sql("SHOW CREATE TABLE own").first()[0]
+            spark.sql("DROP TABLE own")
+    finally:
+        spark.conf.unset("spark.sql.sources.default")

@@ -1,4 +1,4 @@
-"""Checks before publishing and one partition at a time, through the commands, for each kind of output."""
+"""Checks before publishing and one partition at a time, through the commands, on both engines."""
 
 import json
 import shlex
@@ -14,7 +14,6 @@ import pytest
 import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.cli import main
-from woe_spark.io.write_spark import SparkRows, writer
 from woe_spark.settings import OutputSettings
 
 SCORE = "score --model card.json --input days"
@@ -29,11 +28,26 @@ def book(tmp_path, monkeypatch):
     return rows[["id", "x0", "grade", "region"]][:100]
 
 
+def pytest_generate_tests(metafunc):
+    """Tests run locally, and those marked `portable` on Spark too. The rest do so among the slow tests."""
+    slow = pytest.mark.cluster
+    on_spark = () if metafunc.definition.get_closest_marker("portable") else slow
+    if "output" in metafunc.fixturenames:
+        cases = [("local", "folder"), ("local", "delta"), pytest.param("spark", "folder", marks=on_spark)]
+        cases += [pytest.param("spark", kind, marks=slow) for kind in ("delta", "catalog", "database")]
+        metafunc.parametrize(("command", "output"), cases, indirect=True)
+    elif "command" in metafunc.fixturenames:
+        metafunc.parametrize("command", ["local", pytest.param("spark", marks=on_spark)], indirect=True)
+
+
 @pytest.fixture
-def command(spark, capsys):
+def command(request, capsys):
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+
     def call(line, code=0):
         with pytest.raises(SystemExit) as ended:
-            main(shlex.split(line))
+            main([*shlex.split(line), "--engine", request.param])
         printed = capsys.readouterr()
         assert ended.value.code == code, printed.err
         return " ".join(printed.err.split())
@@ -41,16 +55,15 @@ def command(spark, capsys):
     return call
 
 
-def deliver(day, rows):
-    Path(f"days/day=2025-03-0{day}").mkdir(parents=True, exist_ok=True)
-    rows.to_parquet(f"days/day=2025-03-0{day}/part.parquet", index=False)
+def deliver(folder, rows):
+    """`folder` is a partition, or the number of a day."""
+    path = Path("days", f"day=2025-03-0{folder}" if isinstance(folder, int) else folder)
+    path.mkdir(parents=True, exist_ok=True)
+    rows.to_parquet(path / "part.parquet", index=False)
 
 
-SLOWER = [pytest.param(kind, marks=pytest.mark.cluster) for kind in ("delta", "catalog", "database")]
-
-
-@pytest.fixture(params=["folder", *SLOWER])
-def output(request, spark):
+@pytest.fixture
+def output(request):
     """The flags for a kind of output, and a way to read it back."""
     name = f"scored_{uuid.uuid4().hex[:8]}"
     if request.param == "folder":
@@ -62,9 +75,11 @@ def output(request, spark):
             flags=flags, read=lambda: table("out").to_pyarrow_dataset().to_table().to_pandas()
         )
     elif request.param == "catalog":
+        spark = request.getfixturevalue("spark")
         yield SimpleNamespace(flags=f"--output-table {name}", read=lambda: spark.table(name).toPandas())
         spark.sql(f"DROP TABLE IF EXISTS {name}")
     else:
+        spark = request.getfixturevalue("spark")
         url = f"jdbc:derby:memory:{name};create=true"
         spark._jvm.System.setProperty(
             "derby.stream.error.file", str(request.getfixturevalue("tmp_path") / "log")
@@ -73,7 +88,10 @@ def output(request, spark):
         yield SimpleNamespace(flags=flags, read=lambda: spark.read.jdbc(url, name).toPandas())
 
 
+@pytest.mark.portable
 def test_bad_nights_leave_the_output_and_a_correction_replaces_its_day(book, command, output, monkeypatch):
+    from woe_spark.io.write_spark import SparkRows
+
     begin = SparkRows.__init__
 
     def without_a_second_scan(self, *arguments):
@@ -126,7 +144,6 @@ def test_missing_values_are_told_from_the_rest_of_a_bin_that_they_share(book, co
         command(line, code)
 
 
-@pytest.mark.cluster
 def test_a_value_that_the_outputs_type_cannot_hold_is_refused_with_a_remedy_that_works(book, command):
     line = f"{SCORE} --output out --keys id --set score.model_hash=true"
     deliver(1, book)
@@ -151,7 +168,6 @@ def test_an_empty_input_fails_monitor_and_may_be_allowed_for_score(book, command
     assert not list(Path("out").glob("day=*"))
 
 
-@pytest.mark.cluster
 def test_among_stored_levels_only_missing_values_fail_the_check(book, command):
     shops = pd.DataFrame({"shop": [f"s{n % 15_001}" for n in range(30_002)], "y": np.resize([0, 1], 30_002)})
     ws.fit(shops, "y", include="shop", binning={"method": "levels"}).save("model.json")
@@ -161,7 +177,6 @@ def test_among_stored_levels_only_missing_values_fail_the_check(book, command):
         command("transform --model model.json --input days --output out", code)
 
 
-@pytest.mark.cluster
 def test_a_delta_table_keeps_each_type_and_reads_back_as_an_input(book, command):
     table = pytest.importorskip("deltalake").DeltaTable
     moment = pd.Timestamp("2025-03-01 01:02:03.456789")
@@ -179,12 +194,50 @@ def test_a_delta_table_keeps_each_type_and_reads_back_as_an_input(book, command)
     assert (record["rows"]["read"], *record["input_versions"].values()) == (100, 1)
 
 
-def test_a_catalog_chooses_its_own_format(spark):
-    spark.conf.set("spark.sql.sources.default", "orc")
-    try:
-        for settings, provider in [({}, "orc"), ({"format": "parquet"}, "parquet")]:
-            writer(spark.range(1), OutputSettings(table="own", **settings)).saveAsTable("own")
-            assert f"USING {provider}" in spark.sql("SHOW CREATE TABLE own").first()[0]
-            spark.sql("DROP TABLE own")
-    finally:
-        spark.conf.unset("spark.sql.sources.default")
+@pytest.mark.parametrize("months", [("12", "01", "01"), ("09", "10", "10")], ids="-".join)
+def test_months_with_and_without_a_zero_share_a_table(book, command, output, months):
+    for month in months:
+        deliver(f"month={month}", book)
+        command(f"{SCORE} {output.flags} --partition month={month}")
+    counts = output.read()["month"].astype(int).value_counts()
+    assert counts.to_dict() == {int(month): 100 for month in months}
+
+
+def test_an_output_that_names_months_without_their_zero_goes_on_so(book, command):
+    deliver("month=03", book)
+    command(f"{SCORE} --output out --partition-by month --set input.types.month=integer")
+    command(f"{SCORE} --output out --partition-by month")
+    command(f"{SCORE} --output out --partition month=03")
+    assert [path.name for path in Path("out").glob("month=*")] == ["month=3"]
+
+
+def test_hours_below_the_day_keep_their_type(book, command):
+    deliver("day=1/hour=10", book)
+    deliver("day=2/hour=09", book)
+    command(f"{SCORE} --output out --partition day=1")
+    command(f"{SCORE} --output out --partition day=2")
+    assert pd.read_parquet("out")["hour"].value_counts().to_dict() == {9: 100, 10: 100}
+
+
+def test_csv_partitions_have_their_columns_in_one_order(book, command):
+    deliver("day=1", book)
+    deliver("day=2", book.iloc[:, ::-1])
+    for day in (1, 2):
+        command(f"{SCORE} --output out --output-format csv --partition day={day}")
+    first, second = (pd.read_csv(next(Path(f"out/day={day}").glob("part-*"))) for day in (1, 2))
+    pd.testing.assert_frame_equal(first, second)
+    assert sorted(first["id"]) == sorted(book["id"])
+
+
+def test_one_dead_day_fails_a_backfill_and_a_region_without_the_feature_does_not(book, command):
+    for day in range(1, 9):
+        deliver(f"day=2025-03-0{day}", book.drop(columns="x0") if day == 4 else book)
+    message = command(f"{SCORE} --output out --partition-by day", 2)
+    assert "'x0' in day=2025-03-04: 100 of 100 rows" in message
+    assert "day=2025-03-05" not in message
+    assert not Path("out").exists()
+
+    Path("days/day=2025-03-04/part.parquet").unlink()
+    deliver("day=2025-03-04", book.drop(columns="x0").assign(region=3))
+    command(f"{SCORE} --output out --partition-by region")
+    assert len(pd.read_parquet("out")) == 800

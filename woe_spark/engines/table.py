@@ -184,10 +184,6 @@ class Source(Table):
     parsers: Mapping[str, Parser]
 
     @property
-    def table(self) -> "Source":  # TEMPORARY
-        return self
-
-    @property
     def unparsed(self) -> Sequence[str]:
         """The columns whose type no reader of text has chosen."""
         return list(dict.fromkeys(self.names))

@@ -122,7 +122,7 @@ class LocalSource(Source):
         return Batch(found, lambda name: _joined([batch[name] for batch in first], self.stored_type(name)))
 
     def holds(self, column: str, pattern: str | None = None) -> bool:
-        """It stops at the first batch that has such a row."""
+        """Reads until a batch has a row with a value or, given a pattern, with a text that has it."""
         if self.stored_type(column) is None:
             return True
         for rows in self.batches([column]):

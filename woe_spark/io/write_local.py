@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -72,6 +72,12 @@ class FilePlan:
         return pa.OSFile(path, "wb")
 
 
+class _OpenFile(NamedTuple):
+    writer: FileWriter
+    # Closes the writer, and then its stream.
+    resources: ExitStack
+
+
 class _TaskFiles:
     """The files of one task: one for each partition, unless more are written to than may be open."""
 
@@ -81,7 +87,7 @@ class _TaskFiles:
         self._created = 0
         self._gathered: dict[Partition, list[pa.RecordBatch]] = defaultdict(list)
         self._gathered_bytes = 0
-        self._open: dict[Partition, tuple[FileWriter, ExitStack]] = {}
+        self._open: dict[Partition, _OpenFile] = {}
 
     def add(self, partition: Partition, rows: pa.RecordBatch) -> None:
         self._gathered[partition].append(rows)
@@ -98,16 +104,18 @@ class _TaskFiles:
     def write(self, partition: Partition, rows: pa.Table) -> None:
         if partition not in self._open:
             if len(self._open) * pa.cpu_count() >= _MAX_OPEN_FILES:
-                self._open.popitem()[1][1].close()
+                # Partitions come round in turn, so closing the oldest would close each before its next rows.
+                _, newest = self._open.popitem()
+                newest.resources.close()
             self._open[partition] = self._new_file(partition)
-        self._open[partition][0].write(rows)
+        self._open[partition].writer.write(rows)
 
     def close(self) -> None:
         with ExitStack() as files:
-            for _, file in self._open.values():
-                files.enter_context(file)
+            for file in self._open.values():
+                files.enter_context(file.resources)
 
-    def _new_file(self, partition: Partition) -> tuple[FileWriter, ExitStack]:
+    def _new_file(self, partition: Partition) -> _OpenFile:
         plan = self._plan
         ending, new_writer = FORMATS[plan.format]
         name = f"{folder_of(partition)}part-{self._task:05}-{plan.run}-c{self._created:03}.{ending}"
@@ -115,7 +123,7 @@ class _TaskFiles:
         with ExitStack() as file:
             stream = file.enter_context(plan.create(name))
             writer = file.enter_context(closing(new_writer(stream, plan.options)))
-            return writer, file.pop_all()
+            return _OpenFile(writer, file.pop_all())
 
 
 @dataclass(frozen=True)
@@ -254,7 +262,7 @@ class LocalRows:
         return reduce(added, self._sums.values())
 
     def sums_by(self, keys: Sequence[str]) -> dict[Partition, Sums]:
-        """The same for each value of some partition columns."""
+        """The sums of the counted columns for each value of some partition columns."""
         sums: dict[Partition, Sums] = {}
         for partition, own in self._sums.items():
             coarser = tuple(pair for pair in partition if pair[0] in keys)

@@ -91,7 +91,7 @@ class SparkRows:
         return self._flagged.select(*self._sums).collect()[0].asDict()
 
     def sums_by(self, keys: Sequence[str]) -> dict[Partition, Sums]:
-        """The same for each value of some partition columns. It takes a scan."""
+        """The sums of the counted columns for each value of some partition columns. It takes a scan."""
         groups = self._flagged.groupBy(*(F.expr(_as_text(key)) for key in keys))
         rows = groups.agg(*self._sums).collect()
         return {tuple(zip(keys, row, strict=False)): row.asDict() for row in rows}

@@ -170,18 +170,18 @@ def _value_hashes(column: pa.Array) -> Hashes:
 
 
 def stored_numbers(column: pa.Array) -> Floats:
-    """As Spark casts them, where a float widens to its exact double."""
+    """Returns a column as Spark casts it to doubles, where a float widens exactly."""
     return numbers(column.cast(pa.float64()) if pa.types.is_floating(column.type) else column)
 
 
 def hash_words(words: npt.NDArray[np.unsignedinteger], seed: Hashes) -> Hashes:
-    """Of values of 8 bytes, or of 4."""
+    """Hashes values of 8 bytes, or of 4."""
     absorb = _absorb_8 if words.itemsize == 8 else _absorb_4
     return _avalanche(absorb(seed + _P5 + np.uint64(words.itemsize), words.astype(np.uint64, copy=False)))
 
 
 def hash_texts(texts: pa.Array) -> Hashes:
-    """A null leaves the seed as it is."""
+    """Hashes the UTF-8 bytes of texts. A null leaves the seed as it is."""
     if not len(texts):
         return seeds(0)
     _, offsets, data = texts.cast(pa.large_string()).buffers()

@@ -145,7 +145,7 @@ class SparkColumn:
         return f"CASE {whens} ELSE {results[last]} END"
 
     def _test(self, rule: Rule, bins: Bins) -> str | None:
-        """None when no value of this column can pass."""
+        """SQL for one rule of the bins, or None when no value of this column can pass it."""
         if rule.test == "missing":
             return self.is_missing
         if rule.test == "word":

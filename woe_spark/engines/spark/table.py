@@ -98,7 +98,7 @@ class SparkTable(SparkRows, Source):
         return parsed_column(stored, self.parsers[name]) if name in self.parsers else stored
 
     def head(self, columns: Sequence[str], rows: int) -> Batch:
-        """A stream has no first rows."""
+        """Collects the first rows. A stream has none."""
         self.require_unambiguous(columns)
         with explained():
             first = [] if self.frame.isStreaming else self.frame.selectExpr(*map(quoted, columns)).take(rows)
@@ -130,7 +130,7 @@ class SparkTable(SparkRows, Source):
         return str(self.frame.sparkSession.conf.get("spark.sql.session.timeZone"))
 
     def holds(self, column: str, pattern: str | None = None) -> bool:
-        """It stops at the first such row. Of a stream, nothing can be known beforehand."""
+        """Reads until it finds a row that has a value or the pattern. A stream may always have one."""
         self.require_unambiguous([column])
         stored = self.column(column)
         found = f"NOT ({stored.is_missing})"

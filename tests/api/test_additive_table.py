@@ -92,7 +92,7 @@ def test_a_run_selects_validates_and_saves(engine, tmp_path):
     result.save(tmp_path / "out")
     assert ws.load(tmp_path / "out/scorecard.json") == result.card == ws.run(rows, "amount", **OPTIONS).card
     assert pd.read_csv(tmp_path / "out/features.csv").set_index("feature").selected.sum() == 2
-    assert "The table of 2 features has an R²" in (tmp_path / "out/report.html").read_text()
+    assert "The card of 2 features has an R²" in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_reasons_are_the_features_that_raise_the_prediction_most_above_their_mean(tmp_path):

@@ -1,6 +1,7 @@
 """Reject inference, against worked values, statsmodels and DuckDB."""
 
 import datetime as dt
+import html
 
 import duckdb
 import numpy as np
@@ -189,7 +190,7 @@ def test_the_report_says_which_rows_its_baselines_and_costs_rest_on(tmp_path):
         scorecard={"reason_baseline": "cutoff"},
     )
     result.save_report(path := tmp_path / "report.html")
-    text = path.read_text()
+    text = html.unescape(path.read_text())
     cutoff = result.metrics["train"]["strategy"]["chosen"]["cutoff"]
     assert f"training rows that score from {cutoff} to {cutoff + 10}, rejects included." in text
     assert "less this card's. Both are fitted without the rejects." in text

@@ -46,7 +46,7 @@ def test_a_bin_is_no_riskier_either(engine):
     rows = table_of({key: counts[::-1] for key, counts in NEARLY_SEPARATED.items()})
     card = ws.fit_scorecard(engine(rows), ws.fit(rows, "y"))
     assert 0.95 < card.score(rows).probability[0] < 0.996
-    assert "'a' is held back" in card._card.warnings[0]
+    assert "'a' is held back" in card._card.findings[0].text
 
 
 def test_the_rest_of_the_card_is_the_best_fit_around_a_held_coefficient():

@@ -29,7 +29,7 @@ def coverage(design, method, samples):
         card = ws.fit_scorecard(rows, ws.fit(rows, "y", weight="w", overrides=FLAGS), method=method)._card
         for i, truth in enumerate((1.5, 1)):
             feature = card.model.features[i]
-            log_odds = card.log_odds[i]
+            log_odds = card.effects[i]
             if method == "joint":
                 error = sum(card.free[feature.name].errors[:2])
             else:

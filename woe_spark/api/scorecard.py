@@ -122,7 +122,7 @@ class Scorecard(Reported):
         asked = {"points": points, "reasons": reasons, "prefix": prefix, "model_hash": model_hash}
         if not isinstance(df, Mapping):
             job = Job.of(df, score=asked | {"keys": keys}, input=input)
-            source = job.source(needs.to_apply(self._card.model))
+            source = job.read(needs.to_apply(self._card.model))
             return source.score(self._card, job.settings.score, hash_of(self._card) if model_hash else "")
         if input:
             raise SettingsError("input= says how to read a path or a table. Leave it out for one row.")

@@ -15,6 +15,7 @@ from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.sums import sum_by_code
 
 from .card import Card
 from .terms import empty_bin_message
@@ -131,7 +132,7 @@ class EntryWeights(Sum[list[Floats]]):
         scores = numbers(batch[SCORE])
         weights = np.where((scores >= self.lowest) & (scores <= self.highest), self._weights(batch), 0.0)
         bins = packed_bins(batch, self.card.model.features)
-        return [np.bincount(term.entries(bins), weights, term.size) for term in self.card.terms]
+        return [sum_by_code(term.entries(bins), weights, term.size) for term in self.card.terms]
 
     def _weights(self, batch: Batch) -> Floats | float:
         """Weights oversampled events back. The rows with an outcome keep their total beside those without."""

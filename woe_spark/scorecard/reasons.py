@@ -90,7 +90,7 @@ def with_wording(card: Card, settings: ScorecardSettings) -> Card:
 def _for_empty_entries(table: Feature | Pair, labels: Sequence[str], code: str | None) -> dict[str, Wording]:
     """Words what training never saw, of which the term's own text, such as "Income is low", may be untrue."""
     found = {}
-    for index in np.flatnonzero(np.array(table.rows) == 0):
+    for index in np.flatnonzero(np.array(table.rows) == 0).tolist():
         is_missing = isinstance(table, Feature) and index == table.bins.missing
         what = "is missing, which was" if is_missing else "has a value that was"
         found[labels[index]] = Wording(f"{table.name} {what} not seen in training", code)

@@ -17,6 +17,7 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.sums import sum_by_code
 
 from .card import Card, Estimate
 from .caution import credible_slopes, untested_bins
@@ -84,7 +85,7 @@ class _Bands:
         starts = np.flatnonzero(np.diff(np.floor(middles), prepend=-1))
         lowest = accepts.scores[starts]
         bands = np.searchsorted(lowest, rejects.scores, "right")
-        declined = np.bincount(bands, rejects.sums.weights, len(starts) + 1)
+        declined = sum_by_code(bands, rejects.sums.weights, len(starts) + 1)
         events = np.add.reduceat(accepts.sums.events, starts)
         return cls(lowest, np.add.reduceat(weights, starts), events, declined[1:], float(declined[0]))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class Tables:
             for setting in ("woe", "points"):
                 given = getattr(feature.hand_set, setting)
                 for label, value in given:
-                    rest = tuple(one for one in given if one[0] != label)
+                    rest: Any = tuple(one for one in given if one[0] != label)
                     other = self._card({feature.name: replace(feature.hand_set, **{setting: rest})})
                     fitted = (
                         other.model.features[position].woe if setting == "woe" else other.points[position]

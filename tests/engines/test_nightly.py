@@ -14,7 +14,6 @@ import pytest
 import woe_spark as ws
 from tests.api.loans import loans
 from woe_spark.cli import main
-from woe_spark.settings import OutputSettings
 
 SCORE = "score --model card.json --input days"
 

@@ -244,12 +244,12 @@ def _json_collections(values: pa.ListArray) -> pa.Array:
     if pa.types.is_map(values.type):
         keys, mapped = items.flatten()
         texts = pc.binary_join_element_wise(_json(_text(keys)), _json(mapped), ":")
-        opening, closing = "{}"
+        brackets = "{}"
     else:
         texts = _json(items)
-        opening, closing = "[]"
+        brackets = "[]"
     lists = pa.ListArray.from_arrays(values.offsets.to_numpy() - start, texts)
-    return _between(opening, pc.binary_join(lists, ","), closing)
+    return _between(brackets[0], pc.binary_join(lists, ","), brackets[1])
 
 
 def _json_text(text: str) -> str:

@@ -336,7 +336,7 @@ class _SparkParser(_Parser):
         if isinstance(node, exp.Neg | exp.Abs):
             operand = self._of_type(node.this, pa.float32(), pa.float64(), *_INTEGERS)
             return Call("abs" if isinstance(node, exp.Abs) else "negative", (operand,), operand.type)
-        if not isinstance(node, (*_ARITHMETIC, exp.Div, exp.Mod, exp.SafeDivide)):
+        if type(node) not in (*_ARITHMETIC, exp.Div, exp.Mod, exp.SafeDivide):
             return None
         left, right = self._alike([node.this, node.expression])
         if left.type not in (pa.float64(), *_INTEGERS):

@@ -5,7 +5,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from woe_spark.binning.counters import TALLY, LevelRequest, LevelSummary
-from woe_spark.binning.model import Totals, WoeModel
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.woe import HALF_ROW
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, listing
@@ -37,7 +38,7 @@ def woe_table(counts: DataFrame, mean_weight: float, shrinkage: Column | float, 
     return joined.select("*", *figures).drop("_feature", *_TOTALS)
 
 
-def _with_woe(counts: DataFrame, totals: Totals, shrinkage: float, flip_sign: bool) -> DataFrame:
+def _with_woe(counts: DataFrame, totals: Binary, shrinkage: float, flip_sign: bool) -> DataFrame:
     """Adds the figures to some of one feature's bins."""
     known = F.lit(totals.non_events), F.lit(totals.events)
     return counts.select("*", *_figures(*known, totals.mean_weight, F.lit(shrinkage), flip_sign))
@@ -76,7 +77,7 @@ def _figures(
     return [figure.alias(name) for figure, name in zip(figures, _ADDED, strict=True)]
 
 
-def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) -> DataFrame:
+def mapping(spark: SparkSession, model: BinnedModel, stored: dict[str, DataFrame]) -> DataFrame:
     """Every bin of the model, and every stored level, with figures computed by `woe_table`."""
     rows = []
     for feature in model.features:
@@ -99,7 +100,9 @@ def mapping(spark: SparkSession, model: WoeModel, stored: dict[str, DataFrame]) 
         counts = counts.union(
             levels.select(F.lit(name), "level", F.lit("levels"), "non_events", "events", shrinkage)
         )
-    return woe_table(counts, model.totals.mean_weight, F.col("shrinkage"), model.flip_sign).drop("shrinkage")
+    return woe_table(counts, Binary.cast(model.totals).mean_weight, F.col("shrinkage"), model.flip_sign).drop(
+        "shrinkage"
+    )
 
 
 def summarise_levels(partials: DataFrame, request: LevelRequest) -> LevelSummary:

@@ -20,18 +20,19 @@ def test_seven_wine_classes_fit_in_80_columns(data):
     lines = [line.split() for line in shown(evaluation).splitlines()]
     for label, row in enumerate(matrix, 3):
         assert [str(label), *map(str, row)] in lines
-    assert ["Kappa,", "quadratic", "weights", f"{evaluation.to_dict()['kappa_quadratic']:.3f}"] in lines
+    kappa = f"{evaluation.to_dict()['kappa_quadratic']:.3f}"
+    assert ["Kappa,", "quadratic", "weights", kappa, "0.000", "chance"] in lines
     # Only the verdict may wrap.
     assert len(lines) <= len(shown(evaluation, width=200).splitlines()) + 1
 
 
 def test_labels_stay_text_and_undefined_figures_say_why():
     text = shown(evaluate_matrix([[5, 0], [2, 0]], ["[red]", ":smile:"], event=":smile:"))
-    assert 'always answering "[red]"' in text
+    assert 'always answering "[red]"' in " ".join(text.split())
     assert "':smile:' is never predicted" in text
 
 
 def test_many_classes_are_cut_short():
     text = shown(evaluate_matrix(np.eye(100)))
-    assert "and 70 more" in text
+    assert "the first 30 of 100 rows" in text
     assert len(text.splitlines()) < 60

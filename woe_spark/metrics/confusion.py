@@ -185,8 +185,7 @@ def _macro_f_title(confusion: "Confusion") -> str | None:
 
 def _majority(confusion: "Confusion") -> Baseline:
     found = confusion.baselines
-    meaning = f'always "{found.majority_class}"; chance gives {found.chance_accuracy:.1%}'
-    return Baseline(found.majority_accuracy, meaning)
+    return Baseline(found.majority_accuracy, f'always "{found.majority_class}"')
 
 
 def _even_guess(confusion: "Confusion") -> Baseline:

@@ -222,7 +222,7 @@ def _figures_table(view: _View, parts: Mapping[str, object]) -> Table:
         if measured.baseline:
             row |= {"baseline": Number(measured.baseline.value, spec), "meaning": measured.baseline.meaning}
         rows.append(row)
-    columns = [Column("Figure", "title", "text")]
+    columns = [Column("Figure", "title", "word")]
     for name in parts:
         columns.append(Column(name if len(parts) > 1 else "Value", f"value {name}", look="strong"))
         columns.append(Column(level, f"interval {name}", "word", look="faint"))
@@ -311,6 +311,10 @@ def _confusion_blocks(view: _View, matrices: Mapping[str, Confusion], title: str
     if len(confusion.labels) > metric_charts.MAX_WRITTEN_CLASSES and confusion.accuracy < 1:
         yield _mistakes_table(confusion)
     yield _figures_table(view, matrices)
+    chance = confusion.baselines.chance_accuracy
+    yield Text(
+        f"The same predictions, dealt at random, have an accuracy of {chance:.1%}.", view.detail, "note"
+    )
     yield _classes_table(view, confusion.per_class)
 
 

@@ -15,7 +15,7 @@ from woe_spark.scans.evidence import class_rows
 from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 
 from .bins import BinKind, Bins
-from .kinds import EVENT, NON_EVENT, Binary, Continuous, Kind, Multiclass, Outcomes
+from .kinds import EVENT, NON_EVENT, Binary, Kind
 from .target import RowCounts, Target
 from .woe import ratio, woe_error
 
@@ -394,89 +394,3 @@ class BinnedModel:
             "missing_share": feature.missing_share,
             "warnings": " ".join(feature.warnings),
         }
-
-
-# TEMPORARY: everything below keeps the old names working until their users have moved.
-from dataclasses import make_dataclass  # noqa: E402
-from types import SimpleNamespace  # noqa: E402
-
-
-class _Old(type):
-    def __instancecheck__(cls, one):
-        return isinstance(one, cls.real) and (cls.kind is None or one.kind is cls.kind)
-
-    def __call__(cls, *args, **kwargs):
-        return cls.make(*args, **kwargs)
-
-    def __getitem__(cls, _):
-        return cls
-
-
-WoeModel = _Old("WoeModel", (), {"real": BinnedModel, "kind": Binary, "make": BinnedModel})
-MeanModel = _Old("MeanModel", (), {"real": BinnedModel, "kind": Continuous})
-ClassModel = _Old("ClassModel", (), {"real": BinnedModel, "kind": Multiclass})
-MeanFeature = _Old("MeanFeature", (), {"real": Feature, "kind": Continuous})
-ClassFeature = _Old("ClassFeature", (), {"real": Feature, "kind": Multiclass})
-Totals = _Old("Totals", (), {"real": Binary, "kind": None, "make": Binary.of})
-AmountOutcomes = Outcomes
-LEAKAGE_IV = 1.5
-LEAKAGE_SHARE = 0.9
-_TAIL = ["type", "method", "bins", "trend", "missing_share", "warnings"]
-FeatureRow = make_dataclass("FeatureRow", ["feature", "iv", "strength", "gini", "ks", *_TAIL])
-MeanFeatureRow = make_dataclass(
-    "MeanFeatureRow", ["feature", "variance_explained", "mean_abs_difference", *_TAIL]
-)
-_init = Feature.__init__
-_encodings = BinnedModel.encodings
-
-
-def _old_init(self, *args, woe=None, events=None, judgement=None, warnings=None, **given):
-    if woe is not None:
-        given["values"] = (woe,)
-    if events is not None:
-        given["weights"] = (given["weights"][0], events)
-    if judgement is not None:
-        given["hand_set"] = judgement
-    if warnings is not None:
-        given["findings"] = tuple(feature_finding(UNCODED, text, given["name"]) for text in warnings)
-    _init(self, *args, **given)
-
-
-def bin_records(model, features=None):
-    return [record for one in features or model.features for record in model.bin_records(one)]
-
-
-def feature_records(model):
-    return model.feature_records()
-
-
-def of_two_classes(model, what):
-    model.target.require_two_classes(what)
-    return model
-
-
-def with_judgement(feature, judgement):
-    return feature.with_hand_set(judgement)
-
-
-def two_class_totals(totals):
-    return totals
-
-
-Feature.__init__ = _old_init
-Feature.judgement = property(lambda self: self.hand_set)
-Feature.by_class = property(lambda self: self.weights)
-Outcomes.amounts = property(lambda self: self.values)
-Continuous.is_fraction = property(lambda self: self.link == "logistic")
-Multiclass.by_class = property(lambda self: self.sums)
-BinnedModel.labels = property(lambda self: self.totals.labels)
-BinnedModel.applied_woe = BinnedModel.applied_means = BinnedModel.applied
-BinnedModel.iv = BinnedModel.variance_explained = BinnedModel.strength
-BinnedModel.bin_ivs = BinnedModel.bin_strengths
-BinnedModel.encodings = lambda self, at: _encodings(self, self.features[at] if isinstance(at, int) else at)
-BinnedModel.bin_rows = lambda self, one: [SimpleNamespace(**row) for row in self.bin_records(one)]
-BinnedModel.feature_rows = lambda self: [
-    {Binary: FeatureRow, Continuous: MeanFeatureRow}.get(self.kind, SimpleNamespace)(**row)
-    for row in self.feature_records()
-]
-BinnedModel.__class_getitem__ = classmethod(lambda cls, _: cls)

@@ -124,7 +124,7 @@ def test_validation_reads_each_row_once(monkeypatch, settings):
     rows.loc[::40, "y"] = None
     metrics = run(rows, **settings).metrics
     names = [[type(one).__name__ for one in each.aggregations] for each in scans]
-    first = next(place for place, one in enumerate(names) if "CellCounter" in one)
+    first = next(place for place, one in enumerate(names) if "TermCorrelations" in one)
     assert len(names[first:]) == 2
     assert metrics["holdout"]["strategy"]["table"][-1]["approval_rate"] == 1
 

@@ -96,7 +96,7 @@ def test_a_card_no_better_than_chance_replaces_no_other(tmp_path, kind):
     with pytest.raises(DataError, match=r"checks\.min_gini is 0\.99"):
         run(good, min_gini=0.99).save(tmp_path / "strict")
     assert (tmp_path / "card/scorecard.json").read_bytes() == before
-    assert [path.name for path in tmp_path.iterdir()] == ["card"]
+    assert {path.name for path in tmp_path.iterdir()} == {"card", "_card.run.json", "_strict.run.json"}
 
     # It may go into a new folder, and a retry may replace it by itself.
     poor.save(tmp_path / "new")

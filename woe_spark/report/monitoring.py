@@ -329,9 +329,9 @@ def _points_section(history: History) -> Section | None:
     if not (score and score.shift):
         return None
     shifts = {"All rows": score.shift.points_shift}
-    for name, rows in list((history.periods or {}).items())[-_LATEST_SHIFTS:]:
-        if rows.score and rows.score.shift:
-            shifts[f"In {name}"] = rows.score.shift.points_shift
+    for name, period in list((history.periods or {}).items())[-_LATEST_SHIFTS:]:
+        if period.score and period.score.shift:
+            shifts[f"In {name}"] = period.score.shift.points_shift
     spec = "+.1f" if KINDS[history.overall.kind].has_events else "+.3g"
     columns = [Column("Feature", "name", "text")]
     columns += [Column(title, title, spec) for title in shifts]

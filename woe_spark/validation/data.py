@@ -165,7 +165,7 @@ class DataCounter(Sum[DataCounts]):
         named = (settings.split.date, settings.monitor.period)
         dates = [name for name in named if name and name in table.types and table.feature_type(name)]
         periods = None
-        if dates and target.kind == "binary":
+        if dates and target.has_events:
             periods = PeriodCounter(target, Periods.of(table, dates[0], settings.monitor))
         return cls(RowHashSum(target, features), LeftOutLabels(target), periods)
 

@@ -72,7 +72,9 @@ class Stability:
 
     def drifts(self) -> dict[str | None, Drift]:
         """Return the score's drift under None, and then each feature's under its name."""
-        return {**({None: self.score} if self.score else {}), **self.features}
+        drifts: dict[str | None, Drift] = {None: self.score} if self.score else {}
+        drifts.update(self.features.items())
+        return drifts
 
     def is_beyond_sampling(self, drift: Drift) -> bool:
         return drift.p_value < self.subject_significance
@@ -96,7 +98,7 @@ class History:
 
     def slices(self) -> dict[str | None, Stability]:
         """Return all the rows under None, and then each period under its name."""
-        return {None: self.overall, **(self.periods or {})}
+        return dict([(None, self.overall), *(self.periods or {}).items()])
 
     def subjects(self) -> Iterator["Subject"]:
         """Yield the score, and then each feature."""

@@ -292,7 +292,7 @@ def _band_miscalibration(train: Metrics, other: Metrics, kept: float, where: str
     """Test observed against expected events by band, allowing for the training sample's noise."""
     from scipy.special import chdtrc
 
-    if other.scores is None:
+    if other.scores is None or other.scores.calibration is None:
         return None
     bands = [
         (one.count, one.events, one.expected_events, one.effective_rows) for one in other.scores.calibration

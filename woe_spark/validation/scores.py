@@ -25,6 +25,7 @@ from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import class_rows
+from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.auc import auc_with_error
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import OutcomeSums, ScoreCounter, ScoreDistribution
@@ -382,7 +383,7 @@ class PointCounter(Sum[PointSums]):
         ]
         approved = scores >= (-math.inf if card.cutoff is None else card.cutoff)
         return PointSums(
-            np.array(points), np.bincount(approved, weights, 2), np.bincount(approved, squares, 2)
+            np.array(points), sum_by_code(approved, weights, 2), sum_by_code(approved, squares, 2)
         )
 
     def compare(self, sums: PointSums, level: float) -> ScoreShift | None:

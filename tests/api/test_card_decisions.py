@@ -10,7 +10,7 @@ from scipy import stats
 import woe_spark as ws
 from tests.api.loans import loans
 from tests.api.test_decisions import assert_alike, column
-from woe_spark.engines.local import FrameTable
+from woe_spark.engines.local import LocalSource
 from woe_spark.errors import WoeSparkError
 from woe_spark.scorecard.card import GradeScale
 
@@ -118,8 +118,8 @@ def test_a_master_scale_becomes_cuts_in_points():
 
 @pytest.mark.parametrize("settings", [{}, DECIDING, {"weight": "w", "evaluate": {"threshold": 520}}])
 def test_validation_reads_each_row_once(monkeypatch, settings):
-    scans, scan = [], FrameTable.run
-    monkeypatch.setattr(FrameTable, "run", lambda *args: scans.append(args[1]) or scan(*args))
+    scans, scan = [], LocalSource.run
+    monkeypatch.setattr(LocalSource, "run", lambda *args: scans.append(args[1]) or scan(*args))
     rows = book().assign(w=lambda rows: rows.amount / 7)
     rows.loc[::40, "y"] = None
     metrics = run(rows, **settings).metrics

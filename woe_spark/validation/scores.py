@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.bins import BinNumbers, bin_columns, packed_bins
+from woe_spark.binning.bins import SCORE, BinNumbers, bin_columns, packed_bins
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.kinds import Continuous
@@ -21,11 +21,11 @@ from woe_spark.binning.woe import gini_and_ks, ratio
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
 from woe_spark.results import INLINE, known
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Sum, sum_by_code
 from woe_spark.scans.arrays import Floats
+from woe_spark.scans.arrow_columns import numbers
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import class_rows
-from woe_spark.scans.sums import sum_by_code
 from woe_spark.scorecard.auc import auc_with_error
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import OutcomeSums, ScoreCounter, ScoreDistribution
@@ -363,7 +363,7 @@ class PointCounter(Sum[PointSums]):
 
     @property
     def columns(self) -> list[str]:
-        return [*self.target.columns, *bin_columns(self.card.model.features)]
+        return [*self.target.columns, SCORE, *bin_columns(self.card.model.features)]
 
     def empty(self) -> PointSums:
         return PointSums(np.zeros(len(self.card.terms)), np.zeros(2), np.zeros(2))
@@ -371,7 +371,7 @@ class PointCounter(Sum[PointSums]):
     def summarise(self, batch: Batch) -> PointSums:
         card = self.card
         bins = packed_bins(batch, card.model.features)
-        scores = card.scores(bins)
+        scores = numbers(batch[SCORE])
         outcomes = Labelled.read(batch, self.target).outcomes
         weights, squares = (
             ~np.isnan(scores) * (1.0 if one is None else one)

@@ -1,1 +1,0 @@
-"""TEMPORARY: until html.py has gone."""

@@ -19,7 +19,6 @@ from .job import Job
 from .result import Printed
 
 _log = logging.getLogger(__name__)
-ExportFormat = str  # TEMPORARY
 
 
 def export(

@@ -70,7 +70,7 @@ class ValueScale:
     def cut_near(self, at: float, reach: float) -> float:
         axis = self.axis
         low, high = np.interp([at - reach, at + reach], np.arange(len(self.edges)), self.edges).tolist()
-        cut = simplest_cut(low, high, "left", axis.recipe.type) if low < high else low
+        cut = simplest_cut(low, high, "left", axis.spec.type) if low < high else low
         boundary = axis.boundary(cut)
         inner = min(max(boundary, 1), len(axis.cells) - 1)
         # A cut of 30.5 between whole numbers, or noon between dates, would only be harder to read.
@@ -82,7 +82,7 @@ class ValueScale:
     def ticks(self) -> list[tuple[float, float]]:
         first = self.edges[1]
         last = self.edges[-2]
-        if self.axis.recipe.type == "number":
+        if self.axis.spec.type == "number":
             values = _round_steps(first, last, _TICKS)
         else:
             places = np.linspace(0, len(self.edges) - 1, _TICKS - 1)[1:-1]

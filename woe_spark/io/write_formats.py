@@ -200,9 +200,9 @@ def _with_exponent(text: str) -> str:
     number = Decimal(text)
     if not number.is_finite():
         return str(number)
-    first, *others = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
     sign = "-" if number < 0 else ""
-    return f"{sign}{first}.{''.join(others) or 0}E{number.adjusted()}"
+    return f"{sign}{digits[0]}.{digits[1:] or 0}E{number.adjusted()}"
 
 
 def _replaced(texts: pa.Array, rows: Any, values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:

@@ -334,34 +334,3 @@ class Card:
         if self.scale.whole_points:
             return int_if_whole(score)
         return int_if_whole(math.floor(score * _EDGE_STEPS - 0.01) / _EDGE_STEPS)
-
-
-# TEMPORARY: everything below keeps the old names working until their users have moved.
-class _Old(type):
-    def __instancecheck__(cls, one):
-        return isinstance(one, Card) and not one.has_score
-
-
-def _tables():
-    from . import tables
-
-    return tables
-
-
-def _old_init(self, *args, holdout_auc_se=None, **given):
-    if holdout_auc_se is not None:
-        given["holdout_gini_se"] = 2 * holdout_auc_se
-    _init(self, *args, **given)
-
-
-AdditiveTable = _Old("AdditiveTable", (), {})
-Dropped.__iter__ = lambda self: iter((self.step, self.figure, self.reason))
-_init = Card.__init__
-Card.__init__ = _old_init
-Card.log_odds = property(lambda self: self.effects)
-Card.bands = property(lambda self: self.score_bands)
-Card.warnings = property(lambda self: tuple(map(str, self.findings)))
-Card.holdout_auc_se = property(lambda self: self.holdout_gini_se and self.holdout_gini_se / 2)
-Card.training_auc_se = property(lambda self: self.training_gini_se and self.training_gini_se / 2)
-Card.point_rows = lambda self: _tables().point_rows(self)
-Card.coefficient_rows = lambda self: _tables().coefficient_rows(self)

@@ -240,8 +240,9 @@ class CardEntry(Entry):
             holdout_gini_se=_times(self.holdout_auc_se, 2),
             approval_rate=self.approval_rate,
         )
-        _require_whole_reasons(card)
+        _require_baselines(card)
         _require_scaled_points(card)
+        _require_known_terms(card)
         return card
 
 
@@ -324,7 +325,8 @@ class TableEntry(Entry):
             holdout_gini_se=self.holdout_gini_se,
         )
         if self.baselines or any(term.reason for term in self.terms):
-            _require_whole_reasons(card)
+            _require_baselines(card)
+        _require_known_terms(card)
         return card
 
 
@@ -388,9 +390,12 @@ def _require_scaled_points(card: Card) -> None:
         raise ValueError(differences[0])
 
 
-def _require_whole_reasons(card: Card) -> None:
+def _require_baselines(card: Card) -> None:
     if len(card.baselines) != len(card.points):
         raise ValueError(f"it has {len(card.points)} features, but baselines for {len(card.baselines)}")
+
+
+def _require_known_terms(card: Card) -> None:
     rules = card.reason_rules
     labels_of = {term.name: own for term, own in zip(card.terms, card.labels, strict=True)}
     unknown = [name for name in (*rules.codes, *rules.bins, *rules.never_given) if name not in labels_of]

@@ -364,6 +364,11 @@ class PointCounter(Sum[PointSums]):
     def columns(self) -> list[str]:
         return [*self.target.columns, SCORE, *bin_columns(self.card.model.features)]
 
+    @cached_property
+    def _points(self) -> list[Floats]:
+        """Each term's points, with 0 for a bin that the card refuses."""
+        return [np.nan_to_num(np.array(points, float)) for points in self.card.points]
+
     def empty(self) -> PointSums:
         return PointSums(np.zeros(len(self.card.terms)), np.zeros(2), np.zeros(2))
 
@@ -377,8 +382,8 @@ class PointCounter(Sum[PointSums]):
             for one in (outcomes.weights, outcomes.squared_weights)
         )
         points = [
-            np.bincount(term.entries(bins), weights, len(per_cell)) @ _given(per_cell)
-            for term, per_cell in zip(card.terms, card.points, strict=True)
+            np.bincount(term.entries(bins), weights, len(own)) @ own
+            for term, own in zip(card.terms, self._points, strict=True)
         ]
         approved = scores >= (-math.inf if card.cutoff is None else card.cutoff)
         return PointSums(
@@ -405,11 +410,11 @@ class PointCounter(Sum[PointSums]):
         """Return each term's mean points in the population that the training rows stand for."""
         card = self.card
         means = []
-        for table, points in zip(card.tables, card.points, strict=True):
+        for table, points in zip(card.tables, self._points, strict=True):
             counts = table.counts
             if card.correction:
                 counts = table.non_events + math.exp(card.correction) * np.array(table.events)
-            means.append(np.average(_given(points), weights=counts))
+            means.append(np.average(points, weights=counts))
         return np.array(means)
 
     def _approvals(self, bands: Feature, cutoff: float, sums: PointSums, level: float) -> Approvals:
@@ -424,10 +429,6 @@ class PointCounter(Sum[PointSums]):
         return Approvals(
             rate, stored, (low, high), p_value, abs(rate - before) > material and p_value < level
         )
-
-
-def _given(points: tuple[float | None, ...]) -> Floats:
-    return np.nan_to_num(np.array(points, float))
 
 
 def _approval_bounds(bands: Feature, cutoff: float) -> tuple[float, float]:

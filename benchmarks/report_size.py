@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 import woe_spark as ws
-from woe_spark.report.monitoring import monitor_report
 
 from .harness import SCRATCH
 
@@ -38,7 +37,7 @@ def fit(case, table, **binning):
 def monitor(case, model, features, periods):
     table = {**numbers(features, shift=0.6), "y": events, "period": rng.integers(0, periods, ROWS)}
     found = ws.monitor(pa.table(table), model, period="period")
-    measure(f"monitor: {case}", lambda page: page.write_text(monitor_report(found, {})))
+    measure(f"monitor: {case}", found.save_report)
 
 
 if __name__ == "__main__":

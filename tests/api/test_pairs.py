@@ -61,11 +61,9 @@ def test_the_files_hold_the_pair_and_the_report_shades_it(result, tmp_path):
     assert ws.load(tmp_path / "out" / "scorecard.json") == result.card
     assert (pd.read_csv(tmp_path / "out" / "scorecard.csv").kind == "pair").sum() == len(cells(result.card))
     page = (tmp_path / "out" / "report.html").read_text()
-    heat_map = next(table for table in page.split("<table>") if "rent" in table.partition("</thead>")[0])
-    assert (
-        heat_map.partition("</table>")[0].count('<td class="shade') == len(cells(result.card))
-        and "<b>rent" not in page
-    )
+    tables = [rest.partition("</table>")[0] for rest in page.split("<table")]
+    [heat_map] = [table for table in tables if '<td class="shade' in table and "&lt;b&gt;rent" in table]
+    assert heat_map.count('<td class="shade') == len(cells(result.card)) and "<b>rent" not in page
     assert re.search(rf"<p>.*WOE card.*{result.metrics['woe_holdout_gini']:.3f}", page)
 
 

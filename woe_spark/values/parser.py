@@ -58,11 +58,11 @@ class Parser:
         return {"", *self.reading.missing} - set(self.special)
 
     @property
-    def needs_only_a_cast(self) -> bool:
-        """Whether the survey found numbers that a cast reads as they stand, which is the usual case."""
-        if self.type != "number" or self.kinds is None:
+    def _may_be_cast(self) -> bool:
+        """Whether a cast is worth trying, as it usually is. Where it succeeds, the numbers are right."""
+        if self.type != "number" or self.kinds is None or self.traits or self.reading.decimal == ",":
             return False
-        return self.kinds - MISSING <= PLAIN_NUMBERS and not self.reading.from_text
+        return self.kinds - MISSING <= PLAIN_NUMBERS | {"whole", "scientific", "point"}
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -78,7 +78,7 @@ class Parser:
     def converted(self, column: pa.Array, name: str) -> pa.Array:
         """A surveyed column of a file, as the values that the table then holds."""
         column = column.cast(pa.string())
-        if self.needs_only_a_cast and "gap" not in (self.kinds or ()):
+        if self._may_be_cast and "gap" not in (self.kinds or ()):
             # Spaces around a number, or a quoted blank, take the longer way.
             with suppress(pa.ArrowInvalid):
                 return column.cast(self.arrow_type)
@@ -86,7 +86,7 @@ class Parser:
         texts = pc.if_else(_is_among(texts, self.null_words), None, texts)
         if self.type == "text":
             return texts
-        if self.needs_only_a_cast:
+        if self._may_be_cast:
             with suppress(pa.ArrowInvalid):
                 return texts.cast(self.arrow_type)
         encoded = texts.dictionary_encode()

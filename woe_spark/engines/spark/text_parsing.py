@@ -7,7 +7,7 @@ from itertools import groupby
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.values.parser import MARK_POINT, Parser
 from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
-from woe_spark.values.spellings import MISSING, PATTERNS, whole_cell
+from woe_spark.values.spellings import MISSING, PATTERNS, PLAIN_NUMBERS, whole_cell
 
 from .failures import failure
 from .sql_text import text_literal
@@ -58,7 +58,7 @@ class TextParser(Parser):
     def converted_sql(self, cell: str, name: str) -> str:
         """SQL for a surveyed column. It is the twin of `converted`."""
         assert self.kinds is not None
-        if self.needs_only_a_cast and "gap" not in self.kinds:
+        if self.type == "number" and self.kinds - {"empty"} <= PLAIN_NUMBERS and not self.reading.from_text:
             # The cast itself deals with spaces and empty text.
             return f"try_cast({cell} AS {self.spark_type})"
         text = f"trim({cell})"

@@ -256,7 +256,7 @@ def _reason_rule(card: Card, has_rejects: bool) -> str:
     baseline = "best well-filled range or group"
     if rules.baseline != "best":
         baseline = "mean points over the training rows"
-        if rules.baseline == "cutoff" and card.cutoff is not None:
+        if rules.baseline == "cutoff" and card.cutoff is not None and rules.band is not None:
             baseline += (
                 f" that score from {show(card.cutoff, 'exact')} to {show(card.cutoff + rules.band, 'exact')}"
             )

@@ -59,16 +59,16 @@ def _table(table: Table) -> RenderableType:
     columns = table.shown_columns(Detail.TERMINAL)
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
-        justify = "left" if column.holds_words else "right"
-        drawn.add_column(rich.text.Text(column.title), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        title = rich.text.Text(column.title)
+        drawn.add_column(title, justify="left" if column.holds_words else "right", overflow="fold")
     rows = list(table.rows[: min(table.most or MAX_ROWS, MAX_ROWS)])
     notes = table.footnotes(Detail.TERMINAL, len(rows))
     if table.total is not None:
         rows.append(table.total)
     for row in rows:
         drawn.add_row(*(_cell(column, row) for column in columns))
-    title = [rich.text.Text(table.title, "bold")] if table.title else []
-    return Group(*title, drawn, *(rich.text.Text(unmarked(note), "dim") for note in notes))
+    heading = [rich.text.Text(table.title, "bold")] if table.title else []
+    return Group(*heading, drawn, *(rich.text.Text(unmarked(note), "dim") for note in notes))
 
 
 def _cell(column: Column, row: object) -> rich.text.Text:

@@ -74,7 +74,7 @@ def sample_title(name: str) -> str:
 
 def data_section(data: DataRecord, card: Card) -> Section:
     """The rows that were read and left out, their fingerprint, and their outcomes over time."""
-    fingerprint = [
+    fingerprint: Words = [
         "The fingerprint of the input is ",
         Code(data.fingerprint),
         f". It covers every row of the target and of {counted(data.features, 'candidate feature')}. "
@@ -109,7 +109,11 @@ def _periods(periods: OverTime | None) -> Iterator[Block]:
         yield Text(["There is none by ", Strong(periods.column), f": {periods.reason}."], look="note")
         return
     immature = "A fall at the end may mean that recent rows have not had time to show the event."
-    by = [f"By {periods.every or 'value'} of ", Strong(periods.column), f", over all samples. {immature}"]
+    by: Words = [
+        f"By {periods.every or 'value'} of ",
+        Strong(periods.column),
+        f", over all samples. {immature}",
+    ]
     yield Text(by, look="note")
     yield Charts(lambda: [_event_rates(periods.table)])
     any_left_out = any(row.used < row.rows for row in periods.table)
@@ -231,7 +235,7 @@ def correlations_section(card: Card, found: Correlations | None) -> Section | No
         Column("Most correlated with", "nearest", "text"),
         Column("Correlation", "correlation", ".2f"),
     ]
-    blocks = [
+    blocks: list[Block | None] = [
         Text(about),
         Table(columns, _nearest(found), notes=notes, sheet="VIF", most=_MOST_ROWS, rest="tables.xlsx"),
         Charts(lambda: [_matrix(found)]) if 2 < len(found.terms) <= _MOST_IN_MATRIX else None,
@@ -279,7 +283,7 @@ def rejects_section(card: Card, found: RejectSummary | None) -> Section | None:
     """What was assumed of the rejects, and the card with and without them."""
     if found is None:
         return None
-    assumed = [
+    assumed: list[Words] = [
         f"Training has {show(found.accepts)} accepts, with an event rate of "
         f"{show(found.accepts_event_rate, '.2%')}, and {show(found.rejects)} rejects, with no outcome. "
         f"{_INFERENCE_TITLES[found.method]} ",
@@ -294,8 +298,13 @@ def rejects_section(card: Card, found: RejectSummary | None) -> Section | None:
         "errors come from the accepts, and the card is measured on accepts throughout: an approval rate is a "
         "share of them."
     )
-    points = ["The points of both cards are side by side under ", Link("The card", "card"), "."]
-    blocks = [Text(assumed), Text(reach), *_reject_tables(card, found), Text(points, look="note")]
+    points: Words = ["The points of both cards are side by side under ", Link("The card", "card"), "."]
+    blocks: list[Block | None] = [
+        Text(assumed),
+        Text(reach),
+        *_reject_tables(card, found),
+        Text(points, look="note"),
+    ]
     return Section("Reject inference", blocks, "rejects")
 
 

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, style
@@ -58,23 +59,30 @@ def as_figure(chart: RowChart, title: str) -> Figure:
 
 
 def _draw(axes: Axes, panel: Panel, rows: int) -> None:
-    legend = {}
+    legend: dict[str, Any] = {}
     for series, middles, starts, thickness in bar_spans(panel.series, panel.stacked):
-        legend[series.name] = axes.barh(middles, series.values, thickness, starts, color=series.colour)
+        lengths = np.array(series.values, float)
+        legend[series.name] = axes.barh(middles, lengths, thickness, starts, color=series.colour)
     for series in panel.series:
         values = np.array(series.values, float)
         if len(series.low):
-            axes.hlines(range(len(values)), series.low, series.high, color=series.colour, linewidth=1.2)
+            low, high = np.array([series.low, series.high], float)
+            axes.hlines(range(len(values)), low, high, color=series.colour, linewidth=1.2)
         if "bars" not in series.marks:
             marker = _MARKERS.get(series.marks, "-")
-            look = {"color": series.colour, "markersize": 4, "linewidth": 0.6}
+            look: dict[str, Any] = {"color": series.colour, "markersize": 4, "linewidth": 0.6}
             (legend[series.name],) = axes.plot(values, range(len(values)), marker, **look)
     if panel.reference is not None:
         axes.axvline(panel.reference, color=GREY, linewidth=0.8, linestyle="--")
     legend.pop("", None)
     if len(legend) > 1:
         names = [one_line(name, 12) for name in legend]
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "ncols": _LEGEND_COLUMNS}
+        place: dict[str, Any] = {
+            "loc": "lower left",
+            "bbox_to_anchor": (0, 1),
+            "borderaxespad": 0,
+            "ncols": _LEGEND_COLUMNS,
+        }
         axes.legend(legend.values(), names, frameon=False, fontsize=_FONT_SIZE, handlelength=1, **place)
     scale = draw_panel(panel, rows).x
     ticks = [scale.start + (scale.end - scale.start) * percentage / 100 for percentage in scale.ticks]

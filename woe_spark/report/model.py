@@ -92,6 +92,7 @@ def model_report(model: BinnedModel, settings: Given | None, model_hash: str) ->
 def target_words(model: BinnedModel) -> Words:
     """Says what the target is, and how rows are weighted."""
     target = model.target
+    words: list[Words]
     if target.trials:
         words = [Strong(target.column), " counts the events among ", Strong(target.trials)]
         words.append(", and each trial is shown as a row.")

@@ -1,6 +1,6 @@
 """The report of `run`, which is the model's documentation, and the sheets of its workbook."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from woe_spark.binning.model import BinnedModel, Feature
@@ -115,7 +115,7 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
     woe_gini = validation.comparison.woe_holdout_gini
     if gini is not None and woe_gini is not None:
         yield (
-            f"On the same holdout, the classic WOE card has a Gini of {show(woe_gini, '.3f')}: "
+            f"On the same holdout, the WOE card has a Gini of {show(woe_gini, '.3f')}: "
             f"a difference of {show(gini - woe_gini, '+.3f')}."
         )
     yield from decision_verdicts(decisions)
@@ -181,7 +181,7 @@ def _stability(card: Card, validation: Validation) -> str:
 def _out_of_time(card: Card, validation: Validation) -> str:
     sample = validation.samples[OUT_OF_TIME]
     psi = show(sample.score and sample.score.psi, ".3f")
-    sentences = [
+    sentences: list[str | None] = [
         f"On {sample.rows.used:,} later rows, out of time, its Gini is {_gini(sample.metrics)} and the "
         f"score's PSI {psi}."
     ]
@@ -260,7 +260,7 @@ def _features(model: BinnedModel, card: Card, validation: Validation) -> Iterato
     yield records_table([row for rows in bins.values() for row in rows], "Bins")
 
 
-def _bins(model: BinnedModel, validation: Validation, feature: Feature) -> list[Record]:
+def _bins(model: BinnedModel, validation: Validation, feature: Feature) -> Sequence[Record]:
     """A feature's bins, with their figures in each sample but the training one."""
     rows = model.bin_records(feature)
     for name, sample in validation.samples.items():

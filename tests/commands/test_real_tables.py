@@ -35,7 +35,7 @@ IBM_NOTES = [
         (["ibm_hr_attrition", "Attrition", "Yes"], "OverTime", IBM_NOTES),
         (["german_credit", "creditability", "bad"], "status_of_existing_checking_account", []),
         (["hmeq", "BAD", "1"], "DEBTINC", []),
-        (["telco_churn", "Churn", "Yes"], "Contract", ["Skipped customerID: an id"]),
+        (["telco_churn", "Churn", "Yes"], "Contract", ["Skipped customerID an id"]),
         (["titanic_train", "Survived", "1"], "Sex", ["Skipped Name", "Skipped PassengerId"]),
         (["bank-full", "y", "yes"], "duration", ["Suspected leakage"]),
         (["breast_cancer", "target", "1"], "worst perimeter", []),
@@ -54,7 +54,9 @@ def test_fit_ranks_features_and_points_out_ids_and_constants(
 ):
     printed, out = on_table("fit", *arguments)
     assert among_the_strongest in pd.read_csv(out / "features.csv").feature[:4].tolist()
-    assert [note for note in pointed_out if note not in printed] == []
+    summary, _, table = printed.partition("Skipped column")
+    skipped = [f"Skipped {' '.join(line.split())}" for line in table.splitlines()]
+    assert [note for note in pointed_out if note not in " ".join([summary, *skipped, table])] == []
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,7 @@ def _kept_bins(job: Job, model: _Earlier) -> tuple[BinnedModel | None, FitSettin
 def _read(job: Job, settings: FitSettings, kept: BinnedModel | None) -> Source:
     # A mistake in the target is found before any engine starts.
     target = Target.given(settings.target)
-    return job.source(needs.to_learn(settings) if kept is None else needs.to_apply(kept, target))
+    return job.read(needs.to_learn(settings) if kept is None else needs.to_apply(kept, target))
 
 
 def _counts_in(source: _Counted) -> Any:

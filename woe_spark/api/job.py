@@ -61,8 +61,6 @@ class Job:
         """The job's table, or the further one that `input` names. Every job gets its rows from here."""
         return self.open(input or self.settings.input, uses)
 
-    source = read  # TEMPORARY
-
 
 def running_session() -> "SparkSession | None":
     """The caller's SparkSession. There can be none before pyspark is imported, so that is left undone."""

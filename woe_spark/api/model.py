@@ -119,7 +119,7 @@ class Model(Result):
         """
         asked = {"strategy": strategy, "labels": labels, "keys": keys, "replace": replace}
         job = Job.of(df, transform=asked, input=input)
-        source = job.source(needs.to_apply(self._model))
+        source = job.read(needs.to_apply(self._model))
         return source.encode(self._model, self._fit.levels, job.settings.transform)
 
     @redacting

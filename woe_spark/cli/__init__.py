@@ -1,5 +1,7 @@
 """The `woe-spark` command: arguments in, exit code out. Nothing heavy is imported before it is needed."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -20,6 +22,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs `woe-spark ARGUMENTS` and exits."""
+    # Python's last search for garbage would take a tenth of a short command's time.
+    atexit.register(gc.freeze)
     # As an exception, SIGTERM lets any command clean up.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -4,6 +4,7 @@ Nothing is published or shown until the job has returned, so that the record is 
 never that of a failed run.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -117,7 +118,8 @@ class _Execution:
         if self._command.writes == "stdout":
             return _StandardOutput()
         if self._command.writes == "table":
-            from woe_spark.storage.table_output import table_output
+            with _importing():
+                from woe_spark.storage.table_output import table_output
 
             return table_output(settings, self._record.inputs)
         if not settings.output.path:
@@ -129,13 +131,14 @@ class _Execution:
 
     def _work(self, output: Any) -> list["RenderableType"]:
         """Calls the job and writes its result aside. Returns the summary to show."""
-        from woe_spark.api.job import Job
-
-        from .engine import Engine
-
         command = self._command
         module, _, name = command.job.partition(".")
-        do_job = getattr(import_module(f"woe_spark.api.{module}"), name)
+        with _importing():
+            from woe_spark.api.job import Job
+
+            from .engine import Engine
+
+            do_job = getattr(import_module(f"woe_spark.api.{module}"), name)
         engine = Engine(
             asked=self._asked_engine,
             inputs=_tables_read(command, self._settings),
@@ -223,6 +226,16 @@ class _StandardOutput:
         sys.stdout.buffer.write(self.content)
 
     def abandon(self, record: RunRecord) -> None: ...
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make many objects that all live on, so searching them for garbage only slows the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _tables_read(command: Command, settings: Settings) -> list[InputSettings]:

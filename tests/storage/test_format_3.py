@@ -17,6 +17,7 @@ APPLICANTS = pd.DataFrame(
         "late": [2, -9, 0, None, 0],
     }
 )
+THREE = pd.DataFrame({"age": [20, 40, 59], "term": ["60 months", "60 months", "36 months"]})
 NO_AGE = "age is missing, which was not seen in training"
 NEW_TERM = "term has a value that was not seen in training"
 
@@ -26,7 +27,15 @@ def close_to(*values):
 
 
 @pytest.mark.parametrize(
-    ("name", "version"), [("model", 3), ("scorecard", 3), ("joint_scorecard", 3), ("additive_table", 2)]
+    ("name", "version"),
+    [
+        ("model", 3),
+        ("scorecard", 3),
+        ("joint_scorecard", 3),
+        ("additive_table", 2),
+        ("approving_scorecard", 3),
+        ("table_with_reasons", 2),
+    ],
 )
 def test_a_frozen_file_saves_to_the_same_bytes(name, version, tmp_path):
     frozen = (FROZEN / f"{name}.json").read_bytes()
@@ -75,3 +84,32 @@ def test_the_frozen_joint_card_gives_its_scores_decisions_and_reasons():
 def test_the_frozen_table_gives_its_predictions():
     scored = ws.load(FROZEN / "additive_table.json").score(APPLICANTS)
     assert scored.prediction.tolist() == close_to(73.544096, 70.535813, 76.212591, 74.519928, 70.535813)
+
+
+def test_the_frozen_card_with_an_approval_rate_gives_its_decisions():
+    scored = ws.load(FROZEN / "approving_scorecard.json").score(THREE)
+    assert scored.score.tolist() == [232 + 242, 252 + 242, 271 + 268]
+    assert scored.decision.tolist() == ["decline", "decline", "approve"]
+
+
+def test_the_frozen_table_gives_its_predictions_and_reasons():
+    scored = ws.load(FROZEN / "table_with_reasons.json").score(THREE)
+    assert scored.prediction.tolist() == pytest.approx([109.989665, 96.864472, 64.449165], abs=1e-6)
+    # The three ages add 16.5, 3.4 and -12.8, and the longer term adds 8.0.
+    assert scored.reason_1.fillna("").tolist() == ["Age", "term", ""]
+    assert scored.reason_code_2.fillna("").tolist() == ["", "R1", ""]
+
+
+def test_an_earlier_table_keeps_its_columns():
+    table = ws.load(FROZEN.with_name("format_2") / "additive_table.json")
+    assert table.score(APPLICANTS, keys=[]).columns.tolist() == ["prediction"]
+    with pytest.raises(ws.SettingsError, match="Fit it again"):
+        table.score(APPLICANTS, reasons=2)
+
+
+def test_a_table_that_lost_a_baseline_is_refused(tmp_path):
+    document = json.loads((FROZEN / "table_with_reasons.json").read_bytes())
+    document["baselines"].pop()
+    (tmp_path / "table.json").write_text(json.dumps(document))
+    with pytest.raises(ws.DataError, match="baselines for 1"):
+        ws.load(tmp_path / "table.json")

@@ -62,21 +62,13 @@ class Dropped:
 
 @dataclass(frozen=True)
 class HandSetValue:
-    """A bin's WOE or points as set by hand, beside the card that is refitted without this one value.
-
-    Attributes:
-        feature: The feature's name.
-        setting: "woe" or "points".
-        bin: The bin's label.
-        value: What was set.
-        otherwise: What the refitted card gives the bin.
-        gini_cost: The refitted card's Gini less this card's, on the training rows.
-    """
+    """A bin's WOE or points as set by hand, beside the card that is refitted without this one value."""
 
     feature: str
     setting: str
     bin: str
     value: float
+    # What the refitted card gives the bin, and its Gini less this card's on the training rows.
     otherwise: float | None
     gini_cost: float | None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -23,41 +23,29 @@ if TYPE_CHECKING:
     from woe_spark.binning.counts import Counts
     from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
 
-    from .chance import Unbinned
     from .selection import Selection
     from .slices import Slices
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    """The features that a fitter starts from: those that passed the steps that judge each alone.
-
-    Attributes:
-        model: Those features, with the WOE that the card is to use.
-        counted: The features with their WOE before any caution, to tell the reader where the two differ.
-        slices: What the rows are packed as, or nothing if they are packed as the bins of `model`.
-        bin_settings: The settings of the bins, whose trends free points must follow.
-        selection: What takes the remaining steps, or None if every feature is to be used.
-    """
+    """The features that a fitter starts from: those that passed the steps that judge each alone."""
 
     model: BinnedModel
+    # With their WOE before any caution, to tell the reader where the two differ.
     counted: BinnedModel
     slices: Sequence[Slices]
     bin_settings: FitSettings
+    # None if every feature is to be used.
     selection: Selection | None
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A card with its points, and the cards that it can be compared with.
-
-    Attributes:
-        card: It has no reasons and no training figures yet.
-        without: For each of the card's `overrides`, the card that is refitted without that value.
-        before_pairs: The WOE card that the pairs were added to, if there are any.
-    """
+    """A card with its points, and the cards that it can be compared with."""
 
     card: Card
+    # For each of its `overrides`, the card that is refitted without that value.
     without: Sequence[Card] = ()
     before_pairs: Card | None = None
 
@@ -76,20 +64,13 @@ class Fitter(ABC):
         """Returns what to pack the rows as, or nothing for the model's bins. Without counts those stay."""
         return ()
 
+    def limits(self, limits: SelectionSettings) -> SelectionSettings:
+        """Returns the limits of selection as they apply to its cards."""
+        return limits
+
     @abstractmethod
     def keeps(self, hand_set: HandSet) -> bool:
         """Whether a feature with these hand-set values passes selection."""
-
-    @abstractmethod
-    def selection(
-        self,
-        model: BinnedModel,
-        limits: SelectionSettings,
-        psi: Mapping[str, float],
-        unbinned: Mapping[str, Unbinned],
-        cautious: Collection[str],
-    ) -> Selection:
-        """Returns the selection that suits it, before any step is taken."""
 
     @abstractmethod
     def fit(self, shortlist: Shortlist, rows: Scannable, settings: ScorecardSettings) -> Fitted:

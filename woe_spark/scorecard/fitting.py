@@ -26,7 +26,6 @@ from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
 from .card import Card, HandSetValue
 from .carried import to_store
 from .caution import with_cautious_woe, with_credible_woe
-from .chance import Unbinned, unbinned_of
 from .distribution import ScoreCounter, ScoreDistribution
 from .error_sums import ErrorCounter, ErrorSums
 from .fitter import Fitted, Fitter, Shortlist, gini_costs, gini_of
@@ -35,7 +34,7 @@ from .joint.fitter import JointFitter
 from .passes import PREDICTION, CardScores, EntryWeights, WoeCardScores
 from .reasons import check_reasons, with_best_baselines, with_mean_baselines, with_wording
 from .rejects import RejectInference, RejectSummary, check_inference, infer
-from .selection import MAX_CANDIDATES
+from .selection import MAX_CANDIDATES, MeanSelection, Selection, Unbinned, WoeSelection, unbinned_of
 from .slices import Slices, to_bins
 from .woe_fitter import WoeFitter
 
@@ -124,12 +123,15 @@ class Candidates:
         fitter = _FITTERS[settings.scorecard.method]
         has_woe = self.binned.kind.has_events
         model = with_cautious_woe(self.binned) if has_woe and not self.is_given else self.binned
-        selection = None
+        selection: Selection | None = None
         if selects:
-            cautious = [
-                one.name for one, was in zip(model.features, self.binned.features, strict=True) if one != was
-            ]
-            selection = fitter.selection(model, self._limits(settings), psi, self.unbinned, cautious)
+            limits = fitter.limits(self._limits(settings))
+            if has_woe:
+                both = zip(model.features, self.binned.features, strict=True)
+                cautious = [now.name for now, counted in both if now != counted]
+                selection = WoeSelection(model, limits, psi, self.unbinned, cautious, not fitter.finds_bins)
+            else:
+                selection = MeanSelection(model, limits, psi, self.unbinned)
             selection.one_by_one()
             model = model.only(selection.remaining(model.names))
         _require_few_levels_and_features(model)

@@ -185,27 +185,16 @@ class PointsChange:
 
 @dataclass(frozen=True)
 class RejectSummary:
-    """The card with and without reject inference, as `metrics.json` and the report give it.
-
-    Attributes:
-        method: The setting `rejects.method`.
-        assumption: What that method takes to be true, in words.
-        accepts: The weight of the training accepts, whose event rate is `accepts_event_rate`.
-        rejects: The weight of the training rejects, to whom the assumption gives `rejects_event_rate`.
-        rejects_approved: The share of the training rejects that reach the card's cut-off, if it has one.
-        accepts_only: The figures of the accepts' card.
-        with_rejects: The figures of the final card.
-        coefficients: Those of both cards.
-        points: Those of both cards.
-        bands: The bands of the score, for the methods that use them.
-    """
+    """The card with and without reject inference, as `metrics.json` and the report give it."""
 
     method: str
     assumption: str
+    # Sums of weights, in training.
     accepts: float
     rejects: float
     accepts_event_rate: float
     rejects_event_rate: float
+    # The share of the training rejects that reach the cut-off, if there is one.
     rejects_approved: float | None
     accepts_only: CardFigures
     with_rejects: CardFigures
@@ -216,15 +205,7 @@ class RejectSummary:
 
 @dataclass(frozen=True)
 class RejectInference:
-    """A card that was refitted for all applicants.
-
-    Attributes:
-        card: The refitted card.
-        accepts_card: The card that it started from.
-        rejects: The packed training rejects.
-        reject_weights: Their `EntryWeights`.
-        rejects_event_rate: What the assumption makes of them.
-    """
+    """A card that was refitted for all applicants, with the packed rejects and their `EntryWeights`."""
 
     card: Card
     accepts_card: Card

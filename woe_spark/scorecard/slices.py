@@ -23,8 +23,8 @@ from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.settings import FitSettings, Override
 
-from .chance import Unbinned, searched_freedom
 from .passes import SlicesToBins, containing_bins
+from .selection import Unbinned, searched_freedom
 
 _MAX_ORDERED_LEVELS = 64
 # Levels of noise have some evidence in one table of four. A long list of them has to show more than that.

@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,11 +16,10 @@ from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
-from woe_spark.settings import ScorecardSettings, SelectionSettings
+from woe_spark.settings import ScorecardSettings
 
 from .card import Card, Estimate, Link, logit
 from .caution import caution_notes, cautious_gaps, credible_slopes, held_findings, points_of_means
-from .chance import Unbinned
 from .fitter import Fitted, Fitter, Shortlist, scaled_card
 from .joint.curves import Curves
 from .joint.tables import Tables, with_other_hand_set
@@ -35,7 +35,7 @@ from .regression import (
     require_independent,
     supported_slopes,
 )
-from .selection import MeanSelection, Selection, WoeSelection
+from .selection import MeanSelection, Selection
 from .slices import Slices
 
 _CONSTANT = 1e-14
@@ -47,18 +47,6 @@ class WoeFitter(Fitter):
 
     def keeps(self, hand_set: HandSet) -> bool:
         return bool(hand_set.points)
-
-    def selection(
-        self,
-        model: BinnedModel,
-        limits: SelectionSettings,
-        psi: Mapping[str, float],
-        unbinned: Mapping[str, Unbinned],
-        cautious: Collection[str],
-    ) -> Selection:
-        if model.kind.has_events:
-            return WoeSelection(model, limits, psi, unbinned, cautious)
-        return MeanSelection(model, limits, psi, unbinned)
 
     def fit(self, shortlist: Shortlist, rows: Scannable, settings: ScorecardSettings) -> Fitted:
         model = shortlist.model
@@ -97,6 +85,8 @@ class _Stepwise(ABC):
     model: BinnedModel
     rows: Scannable
     selection: Selection | None
+    # Why no feature can have a coefficient.
+    nothing_left: ClassVar[str]
 
     @property
     @abstractmethod
@@ -114,10 +104,6 @@ class _Stepwise(ABC):
     @abstractmethod
     def set_aside(self, found: Separation, among: Sequence[str]) -> str:
         """Names the feature to go on without when a fit diverges, or raises."""
-
-    @abstractmethod
-    def nothing_left(self) -> DataError:
-        """Returns the error for when no feature can have a coefficient."""
 
     def one_pass(self, names: Sequence[str], coefficients: Floats) -> Likelihood:
         return self.rows.result_of(self.sums(names, coefficients))
@@ -155,7 +141,7 @@ class _Stepwise(ABC):
                 names.remove(self.set_aside(found, names))
                 continue
             return self._backward(fit, selection) if selection else fit
-        raise self.nothing_left()
+        raise DataError(f"{self.nothing_left} Add other features.")
 
     def _backward(self, fit: Regression, selection: Selection) -> Regression:
         """Drops all that it can from one information matrix in each round. The refit only confirms it."""
@@ -197,6 +183,7 @@ class _OnWoe(_Stepwise):
     # The event rate of the rows, which need not be those that the model was fitted on.
     sample_rate: float = field(init=False)
     robust: bool = field(init=False, default=True)
+    nothing_left = "Each feature's WOE is constant or separates the classes perfectly."
 
     def __post_init__(self) -> None:
         first = self.first_pass
@@ -228,11 +215,6 @@ class _OnWoe(_Stepwise):
             return found.features[0]
         raise found from None
 
-    def nothing_left(self) -> DataError:
-        return DataError(
-            "Each feature's WOE is constant or separates the classes perfectly. Add other features."
-        )
-
     def card(self, fit: Regression) -> Card:
         model = self.selected
         constant = (
@@ -262,6 +244,8 @@ def _has_stray_rows(feature: Feature) -> bool:
 @dataclass
 class _OnMeans(_Stepwise):
     """The linear regression or fractional logit of an amount on each feature's bin means."""
+
+    nothing_left = "No feature's bins differ in their mean."
 
     @property
     def link(self) -> Link:
@@ -305,9 +289,6 @@ class _OnMeans(_Stepwise):
             f"The regression on {listing(found.features)} does not converge: {subject} "
             f"{MeanSelection.separates}. Check for leakage, and use fewer features or fewer bins."
         ) from None
-
-    def nothing_left(self) -> DataError:
-        return DataError("No feature's bins differ in their mean. Add other features.")
 
     def card(self, fit: Regression) -> Card:
         model = self.selected

@@ -1,10 +1,9 @@
 """`scorecard.json`, which holds the model of the card's features and so stands alone.
 
 A card with a score has the format `scorecard`, and that of a continuous target the format `additive_table`.
-Each is written in the oldest version that holds all its fields, so a loaded file saves to the same bytes.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -156,8 +155,6 @@ class _ReasonsEntry(Entry):
 class CardEntry(Entry):
     """The card of two classes."""
 
-    FORMAT: ClassVar[str] = "scorecard"
-
     scaling: Scaling
     intercept: _EstimateEntry
     correction: float
@@ -181,10 +178,6 @@ class CardEntry(Entry):
     approval_rate: float | None = Field(default=None, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
     model: ModelEntry
-
-    @property
-    def version(self) -> int:
-        return 3 if self.approval_rate is None else 4
 
     @classmethod
     def of(cls, card: Card) -> "CardEntry":
@@ -254,9 +247,7 @@ class _MeanTermEntry(_EstimateEntry):
 
 
 class TableEntry(Entry):
-    """The card of a continuous target. Before version 3 it has no reasons."""
-
-    FORMAT: ClassVar[str] = "additive_table"
+    """The card of a continuous target. In version 1 it has no reasons."""
 
     link: Link
     # Points are centred, so nothing else would show that a feature was cut out of the file.
@@ -273,10 +264,6 @@ class TableEntry(Entry):
     holdout_gini_se: float | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     model: MeanModelEntry
-
-    @property
-    def version(self) -> int:
-        return 3 if self.baselines else 2
 
     @classmethod
     def of(cls, card: Card) -> "TableEntry":

@@ -12,9 +12,7 @@ from .card_file import CardEntry, TableEntry
 from .files import as_json, header, parse_nested, refusing_damage, require_format
 from .migration import migrate, with_settings_read_off
 
-# By format, the newest version, and the oldest that is read without a migration.
-_NEWEST = {"model": model_file.VERSION, "scorecard": 4, "additive_table": 3}
-_UNMIGRATED = {"model": 3, "scorecard": 3, "additive_table": 2}
+_VERSIONS = {"model": model_file.VERSION, "scorecard": 3, "additive_table": 2}
 # Kept beside the fields, so that a changed copy of a model does not inherit it.
 _FILE_HASH = "_file_hash"
 
@@ -22,12 +20,15 @@ _FILE_HASH = "_file_hash"
 def to_bytes(fitted: BinnedModel | Card) -> bytes:
     entry: model_file.Entry
     if isinstance(fitted, BinnedModel):
+        kind = "model"
         entry = model_file.model_entry(fitted)
-        first_fields = header("model", model_file.VERSION)
+    elif fitted.has_score:
+        kind = "scorecard"
+        entry = CardEntry.of(fitted)
     else:
-        entry = CardEntry.of(fitted) if fitted.has_score else TableEntry.of(fitted)
-        first_fields = header(entry.FORMAT, entry.version)
-    return as_json(first_fields | entry.model_dump(mode="json", exclude_defaults=True))
+        kind = "additive_table"
+        entry = TableEntry.of(fitted)
+    return as_json(header(kind, _VERSIONS[kind]) | entry.model_dump(mode="json", exclude_defaults=True))
 
 
 def hash_of(fitted: BinnedModel | Card) -> str:
@@ -39,8 +40,8 @@ def from_bytes(data: bytes, source: str) -> BinnedModel | Card:
     """Reads a file of any released version. `source` names it in messages."""
     with refusing_damage(source):
         document = parse_nested(json.loads, data, source)
-        kind = require_format(document, _NEWEST, source)
-        if int(document["format_version"]) >= _UNMIGRATED[kind]:
+        kind = require_format(document, _VERSIONS, source)
+        if int(document["format_version"]) == _VERSIONS[kind]:
             return _read(kind, document)
         file_hash = hashlib.sha256(as_json(document)).hexdigest()
         migrate(document)
@@ -53,7 +54,7 @@ def _read(kind: str, document: dict[str, Any]) -> BinnedModel | Card:
     fields = {name: value for name, value in document.items() if name not in ("format", "format_version")}
     if kind == "model":
         return model_file.read_model(fields)
-    if kind == TableEntry.FORMAT:
+    if kind == "additive_table":
         return TableEntry.model_validate(fields).card()
     entry = CardEntry.model_validate(fields)
     return entry.card() if entry.reasons.stores_settings else with_settings_read_off(entry.card())

@@ -1,7 +1,7 @@
 """The joint card: which features it starts from, and the order of its steps."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,10 +16,9 @@ from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.scorecard.card import logit
 from woe_spark.scorecard.caution import with_cautious_woe, woe_of
-from woe_spark.scorecard.chance import Unbinned, freedom_of
 from woe_spark.scorecard.fitter import Fitted, Fitter, Shortlist
 from woe_spark.scorecard.regression import Likelihood, LikelihoodSums, correlation_of, packed_woe
-from woe_spark.scorecard.selection import Selection, WoeSelection
+from woe_spark.scorecard.selection import Selection, freedom_of
 from woe_spark.scorecard.slices import Slices, to_bins
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings
 
@@ -62,16 +61,9 @@ class JointFitter(Fitter):
     def keeps(self, hand_set: HandSet) -> bool:
         return bool(hand_set.points or hand_set.woe)
 
-    def selection(
-        self,
-        model: BinnedModel,
-        limits: SelectionSettings,
-        psi: Mapping[str, float],
-        unbinned: Mapping[str, Unbinned],
-        cautious: Collection[str],
-    ) -> Selection:
+    def limits(self, limits: SelectionSettings) -> SelectionSettings:
         unset = {key: value for key, value in _OPEN_LIMITS.items() if key not in limits.model_fields_set}
-        return WoeSelection(model, limits.model_copy(update=unset), psi, unbinned, cautious, needs_iv=False)
+        return limits.model_copy(update=unset)
 
     def fit(self, shortlist: Shortlist, rows: Scannable, settings: ScorecardSettings) -> Fitted:
         selection = shortlist.selection

@@ -67,7 +67,11 @@ def assert_engines_agree(command, source, target):
     local = pq.read_table("local/scored")
     assert local.schema.types == on_spark.schema.types
     order = [(name, "ascending") for name in local.schema.names]
-    assert local.sort_by(order).to_pylist() == on_spark.sort_by(order).to_pylist()
+    on_spark = on_spark.sort_by(order).to_pydict()
+    for name, values in local.sort_by(order).to_pydict().items():
+        # Each engine has its own exponential, which may differ in the last bit.
+        is_rounded = name in ("probability", "prediction")
+        assert on_spark[name] == (pytest.approx(values, rel=1e-13) if is_rounded else values), name
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def run_command(
             with _stoppable():
                 record = _Execution(command, settings, arguments, engine, terminal).run()
             return LIMIT_EXCEEDED if record.limits_exceeded else DONE
-        except _Stopped:
+        except Stopped:
             return STOPPED
         except WoeSparkError as error:
             terminal.mistake(error)
@@ -276,7 +276,7 @@ def _record_path(command: Command, settings: Settings, inputs: list[str]) -> str
     raise SettingsError(f"output.record = {path!r} {problem}. Choose another file.")
 
 
-class _Stopped(KeyboardInterrupt):
+class Stopped(KeyboardInterrupt):
     """It is of this kind because Py4J then gives up the call that it is waiting for."""
 
 
@@ -295,7 +295,7 @@ def _stoppable() -> Iterator[None]:
 
 def _stop(*_: object) -> None:
     _ignore_stops()
-    raise _Stopped("The job was stopped by SIGTERM.")
+    raise Stopped("The job was stopped by SIGTERM.")
 
 
 def _ignore_stops() -> None:

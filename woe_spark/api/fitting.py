@@ -364,7 +364,7 @@ def woe(
 
     if not (mean_weight > 0 and shrinkage >= 0):
         raise SettingsError("mean_weight must be positive, and shrinkage must not be negative.")
-    source = None if library_of(counts) else Job.of(counts, input=input).source(ColumnUses())
+    source = None if library_of(counts) else Job.of(counts, input=input).read(ColumnUses())
     if source is None or not hasattr(type(source.frame), "mapInArrow"):
         raise SettingsError(
             "ws.woe builds Spark expressions, so it takes a Spark DataFrame, or a path and an active session."

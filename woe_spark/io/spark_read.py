@@ -32,10 +32,17 @@ from woe_spark.settings import InputSettings
 from woe_spark.settings.output import is_jdbc
 from woe_spark.values.text_types import ColumnUses, TextTypes, check_types
 
-from . import tasks
 from .files import TABLE_FILES, Files, format_named, partition_values
 from .partitions import NULL_FOLDER, label, partition_of
-from .rows import PART_BYTES, Rows, compression_of
+from .rows import (
+    PART_BYTES,
+    Rows,
+    compression_of,
+    is_handed_by_lines,
+    read_handed,
+    read_numbered,
+    why_unopened,
+)
 from .spark_jdbc import read_jdbc
 from .table_logs import DELTA, Snapshot, read_snapshot
 
@@ -78,11 +85,11 @@ class SparkReader:
         schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
         pieces = None
         if self._needs_bytes(rows):
-            frame = self._bytes(rows).mapInArrow(partial(tasks.read_handed, rows), schema)
+            frame = self._bytes(rows).mapInArrow(partial(read_handed, rows), schema)
         else:
             wanted = math.ceil((rows.size + _OPENING_BYTES * len(rows.parts)) / _TASK_BYTES)
             numbers = self.spark.range(0, len(rows.parts), 1, max(min(max(wanted, 2), len(rows.parts)), 1))
-            frame = numbers.mapInArrow(partial(tasks.read_numbered, rows), schema)
+            frame = numbers.mapInArrow(partial(read_numbered, rows), schema)
             pieces = rows.pieces
         return SparkTable(
             frame,
@@ -103,13 +110,13 @@ class SparkReader:
         if first.uri.startswith(LOCAL) and not is_remote(task):
             return False
         with explained():
-            return bool(task.mapInArrow(partial(tasks.failures, first), "reason string").collect())
+            return bool(task.mapInArrow(partial(why_unopened, first), "reason string").collect())
 
     def _bytes(self, rows: Rows) -> DataFrame:
         """The files as Spark reads them without parsing: by lines if they are text, and otherwise whole."""
         paths = list(map(literal_path, dict.fromkeys(part.uri for part in rows.parts)))
         file = "_metadata.file_path AS file"
-        if not tasks.is_handed_by_lines(rows):
+        if not is_handed_by_lines(rows):
             return self.spark.read.format("binaryFile").load(paths).selectExpr(file, "0L AS start", "content")
         text = self.spark.read.option("lineSep", "\n").text(paths)
         lines = text.selectExpr(

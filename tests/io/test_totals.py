@@ -8,7 +8,7 @@ import pytest
 
 from woe_spark.errors import DataError
 from woe_spark.io import delimited
-from woe_spark.io.totals import is_totals
+from woe_spark.io.header import is_totals
 
 ROWS = [[f"L{k}", "NS"[k % 2], f"{100 + 7.25 * k:.2f}", str(20 + k), str(int(k % 3 == 0))] for k in range(60)]
 AMOUNT, AGE, BAD = "18832.50", "2970", "20"

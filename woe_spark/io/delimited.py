@@ -18,9 +18,8 @@ from woe_spark.values.text_types import ColumnUses, TextTypes, UnreadableColumns
 from .column_types import Scanner, typed_rows
 from .dialect import ALIGNED, Dialect, Layout, never_closed
 from .files import Files
-from .header import Header, Row, find_header, is_blank, usual_width
+from .header import Header, Row, find_header, is_blank, is_totals, usual_width
 from .rows import HEAD_BYTES, Encoding, Part, Rows, WrongEncoding, compression_of
-from .totals import is_totals
 
 if TYPE_CHECKING:
     from woe_spark.settings import InputSettings

@@ -19,9 +19,8 @@ from woe_spark.values.text_types import ColumnUses, TextTypes, check_types, is_u
 
 from .column_types import Scanner, typed_rows
 from .files import Files
-from .header import Header, find_header, is_blank
+from .header import Header, find_header, is_blank, is_totals
 from .rows import Part, Rows
-from .totals import is_totals
 
 if TYPE_CHECKING:
     from woe_spark.settings import InputSettings

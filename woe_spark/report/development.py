@@ -80,7 +80,7 @@ def data_section(data: DataRecord, card: Card) -> Section:
         f". It covers every row of the target and of {counted(data.features, 'candidate feature')}. "
         "The same values in any order give the same fingerprint.",
     ]
-    periods = Section("Event rate by period", list(_periods(data.periods))) if card.has_score else None
+    periods = Section("Over time", list(_periods(data.periods))) if card.has_score else None
     return Section("The data", [_rows_by_sample(data), Text(fingerprint), periods], "rows")
 
 

@@ -25,7 +25,7 @@ def show(value: Any, spec: str = "count") -> str:
         return UNDEFINED
     if spec == "count":
         # Sums of weights need not be whole.
-        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+        spec = ",.0f" if abs(value) >= 1_000 else ".4g"
     if spec == "p":
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
     # What a person applies, such as a cut-off or points, keeps every digit that it needs to be read back.

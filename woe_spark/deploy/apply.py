@@ -95,47 +95,47 @@ def outputs_of_bins(rules: Rules, bins: Sequence[Integers]) -> dict[str, pa.Arra
     """The added columns, from each feature's bin per row."""
 
     @cache
-    def cells(term: Term) -> Integers:
-        return term.cells(bins)
+    def entries(term: Term) -> Integers:
+        return term.entries(bins)
 
     added: dict[str, pa.Array] = {}
-    largest = _largest(_keys(rules.ranking, cells), rules.ranks, len(bins[0])) if rules.ranks else []
+    largest = _largest(_keys(rules.ranking, entries), rules.ranks, len(bins[0])) if rules.ranks else []
     for name, output in rules.outputs.items():
         if isinstance(output, NthReason):
             added[name] = _texts(output.values, largest[output.rank] % rules.ranking.modulus)
         elif isinstance(output, Banding):
             added[name] = _texts(output.values, np.searchsorted(output.cuts, added[output.total], "right"))
         elif isinstance(output, Total):
-            added[name] = _total(output, cells, len(bins[0]))
+            added[name] = _total(output, entries, len(bins[0]))
         elif output.type is str:
-            added[name] = _texts(output.values, cells(output.term))
+            added[name] = _texts(output.values, entries(output.term))
         else:
-            added[name] = pa.array(_numbers(output, cells(output.term)))
+            added[name] = pa.array(_numbers(output, entries(output.term)))
     return added
 
 
-def _total(output: Total, cells: Callable[[Term], Integers], rows: int) -> pa.Array:
+def _total(output: Total, entries: Callable[[Term], Integers], rows: int) -> pa.Array:
     total = np.full(rows, output.start)
     for part in output.parts:
-        total = total + _numbers(part, cells(part.term))
+        total = total + _numbers(part, entries(part.term))
     with np.errstate(over="ignore"):
         return pa.array(1 / (1 + np.exp(-total)) if output.link == "logistic" else total)
 
 
-def _numbers(lookup: Lookup, cells: Integers) -> Any:
-    if None in lookup.values and np.take([value is None for value in lookup.values], cells).any():
+def _numbers(lookup: Lookup, entries: Integers) -> Any:
+    if None in lookup.values and np.take([value is None for value in lookup.values], entries).any():
         raise DataError(empty_bin_message(lookup.term.name))
     known = [0 if value is None else value for value in lookup.values]
-    return np.array(known, np.int64 if lookup.type is int else np.float64).take(cells)
+    return np.array(known, np.int64 if lookup.type is int else np.float64).take(entries)
 
 
 def _texts(texts: Sequence[Any], positions: Any) -> pa.Array:
     return pa.array(texts, pa.string()).take(positions)
 
 
-def _keys(ranking: Ranking, cells: Callable[[Term], Integers]) -> Iterator[Integers]:
+def _keys(ranking: Ranking, entries: Callable[[Term], Integers]) -> Iterator[Integers]:
     def whole(lookup: Lookup) -> Integers:
-        return np.array(lookup.values, np.int64).take(cells(lookup.term))
+        return np.array(lookup.values, np.int64).take(entries(lookup.term))
 
     yield from map(whole, ranking.keys)
     for reason in ranking.shared:

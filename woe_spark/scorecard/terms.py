@@ -64,8 +64,6 @@ class Term:
         axes = zip(self.axes, self.offsets, strict=True)
         return np.sum([np.take(offsets, bins[axis.feature]) for axis, offsets in axes], axis=0)
 
-    cells = entries  # TEMPORARY
-
 
 def pair_name(first: str, second: str) -> str:
     return f"{first} x {second}"

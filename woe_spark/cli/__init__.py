@@ -102,6 +102,6 @@ def _edit(
     engine: str = typer.Option("auto", hidden=True),
 ) -> None:
     """Adjust the bins in a browser, with no Spark."""
-    from .edit import serve
+    from .runner import serve_editor
 
-    raise typer.Exit(serve(folder, output, port))
+    raise typer.Exit(serve_editor(folder, output, port))

@@ -181,6 +181,8 @@ class Source(Table):
 
     # The rows as the user's kind of frame. A file that was read in this process gives a pandas DataFrame.
     frame: Any
+    # The version that was read, if it is a Delta table.
+    version: int | None = None
     parsers: Mapping[str, Parser]
 
     @property

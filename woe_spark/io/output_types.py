@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from woe_spark.errors import DataError, NeedsSpark
 
 from .partitions import is_calendar_part
+from .typed_files import as_in_spark
 
 # A column, as in Spark's JSON for a schema.
 Field = dict[str, Any]
@@ -35,40 +36,18 @@ _BY_NAME = {
 }
 _NAMES = {kind: name for name, kind in _BY_NAME.items()}
 _JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
-# Arrow's types that Spark holds as another, by their names up to any bracket.
-_HELD_AS = {
-    "uint8": pa.int16(),
-    "uint16": pa.int32(),
-    "uint32": pa.int64(),
-    "uint64": pa.decimal128(20, 0),
-    "large_string": pa.string(),
-    "string_view": pa.string(),
-    "null": pa.string(),
-    "large_binary": pa.binary(),
-    "binary_view": pa.binary(),
-    "fixed_size_binary": pa.binary(),
-    "date64": pa.date32(),
-}
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
 
 
 def written_type(kind: pa.DataType, column: str) -> pa.DataType:
     """Returns the Arrow type of what Spark would write for a column of this type."""
-    types = pa.types
-    if types.is_dictionary(kind):
-        return written_type(kind.value_type, column)
-    if types.is_timestamp(kind):
-        return pa.timestamp("us", "UTC" if kind.tz else None)
-    if types.is_map(kind):
-        return pa.map_(written_type(kind.key_type, column), written_type(kind.item_type, column))
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return pa.list_(written_type(kind.value_type, column))
-    if types.is_struct(kind):
-        return pa.struct([(field.name, written_type(field.type, column)) for field in kind])
-    held_as = _HELD_AS.get(str(kind).partition("[")[0], kind)
-    if held_as not in _NAMES and not types.is_decimal128(held_as):
-        raise NeedsSpark(f"The column {column!r} holds {kind}, which the local engine cannot write.")
-    return held_as
+    # A column without a type has no values either.
+    written = pa.string() if kind == pa.null() else as_in_spark(kind)
+    try:
+        type_name(written)
+    except KeyError:
+        raise NeedsSpark(f"The column {column!r} holds {kind}, which the local engine cannot write.") from None
+    return written
 
 
 def type_name(kind: pa.DataType) -> str:
@@ -80,7 +59,7 @@ def type_name(kind: pa.DataType) -> str:
     if pa.types.is_struct(kind):
         parts = ",".join(f"{field.name}:{type_name(field.type)}" for field in kind)
         return f"struct<{parts}>"
-    return f"decimal({kind.precision},{kind.scale})" if pa.types.is_decimal(kind) else _NAMES[kind]
+    return f"decimal({kind.precision},{kind.scale})" if pa.types.is_decimal128(kind) else _NAMES[kind]
 
 
 def type_named(name: str) -> pa.DataType | None:

@@ -14,7 +14,21 @@ from woe_spark.values.reading import BLANKS
 
 from .sql_text import double_literal, quoted, text_literal
 from .text_parsing import TextParser
+from dataclasses import dataclass
+from pyspark.sql import types as T
+from woe_spark.values.parser import Parser
+from woe_spark.values.reading import BLANKS
+from .sql_text import text_literal
+from .text_parsing import TextParser, is_among
 
+_TYPES_BY_NAME = {
+    "bigint": T.LongType(),
+    "double": T.DoubleType(),
+    "date": T.DateType(),
+    "timestamp": T.TimestampType(),
+    "timestamp_ntz": T.TimestampNTZType(),
+    "boolean": T.BooleanType(),
+}
 _PARSED_TYPES = {
     "number": T.DoubleType(),
     "date": T.DateType(),
@@ -154,3 +168,27 @@ class SparkColumn:
             keys = self.keys(bins, rule.values).values()
             return f"{self.key(bins)[0]} IN ({', '.join(map(literal, keys))})" if keys else None
         return f"{self.number} {rule.test} {double_literal(rule.cut)}"
+
+
+@dataclass(frozen=True)
+class _Parsed(SparkColumn):
+    sql: str = ""
+
+    @property
+    def column(self) -> str:
+        return self.sql
+
+
+def parsed_column(stored: SparkColumn, parser: Parser) -> SparkColumn:
+    """Returns SQL for the values that a parser gives a column of text. It is the twin of `Parser.parsed`."""
+    if not stored.is_text:
+        return stored
+    name = stored.field.name
+    trimmed = f"btrim({stored.text}, {text_literal(BLANKS)})"
+    if parser.gives_text:
+        words = parser.own_null_words
+        text = f"IF({is_among(trimmed, words)}, NULL, {stored.text})" if words else stored.text
+        return _Parsed(T.StructField(name, T.StringType()), sql=text)
+    in_spark = TextParser(**vars(parser))
+    value = in_spark.value(trimmed, name, {"", *parser.reading.missing})
+    return _Parsed(T.StructField(name, _TYPES_BY_NAME[in_spark.spark_type]), sql=value)

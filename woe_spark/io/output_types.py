@@ -46,7 +46,7 @@ def written_type(kind: pa.DataType, column: str) -> pa.DataType:
     try:
         type_name(written)
     except KeyError:
-        raise NeedsSpark(f"The column {column!r} holds {kind}, which the local engine cannot write.") from None
+        raise NeedsSpark(f"The column {column!r} holds {kind}, which only Spark can write.") from None
     return written
 
 

@@ -10,15 +10,10 @@ from pyspark.sql import types as T
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.deploy.rules_sql import bin_branches
 from woe_spark.scans.feature_types import EXACT_INTEGERS, MICROS_PER_DAY, number_text, parse_number
+from woe_spark.values.parser import Parser
 from woe_spark.values.reading import BLANKS
 
 from .sql_text import double_literal, quoted, text_literal
-from .text_parsing import TextParser
-from dataclasses import dataclass
-from pyspark.sql import types as T
-from woe_spark.values.parser import Parser
-from woe_spark.values.reading import BLANKS
-from .sql_text import text_literal
 from .text_parsing import TextParser, is_among
 
 _TYPES_BY_NAME = {

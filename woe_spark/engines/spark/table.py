@@ -25,9 +25,8 @@ from woe_spark.values.parser import Parser
 from woe_spark.values.reading import Reading
 
 from .direct_parquet import NotDirect, ParquetFiles
-from .expressions import SparkColumn
+from .expressions import SparkColumn, parsed_column
 from .failures import explained, failure
-from .parsed_column import parsed_column
 from .scan import Mapped, SparkRows
 from .scoring import with_outputs
 from .session import is_remote

@@ -158,7 +158,10 @@ def performance_sections(samples: Mapping[str, Metrics], main: str) -> list[Sect
         sections.append(Section("Scores", list(_score_blocks(view)), "scores"))
     if metrics.threshold is not None:
         matrices = each(samples, lambda one: one.predictions if in_points else one.at_threshold)
-        rule = Text([_threshold_rule(samples, metrics.threshold), " ", matrices[main].verdict], view.detail)
+        words = [_threshold_rule(samples, metrics.threshold), " ", matrices[main].verdict]
+        if len(samples) > 1 and not in_points:
+            words.append(" This is a statistical threshold, not the lending cut-off.")
+        rule = Text(words, view.detail)
         blocks = [rule, *_confusion_blocks(view, matrices, "Confusion matrix at the threshold")]
         sections.append(Section("At the threshold", blocks, "threshold"))
     if metrics.errors:

@@ -4,19 +4,24 @@ from typing import Any
 
 from .binning import BinningSettings, FeatureSettings, FitSettings, Override, TargetSettings
 from .evaluate import EvaluateSettings, GradeSettings, MonitorSettings, StrategySettings
+from .features import HistorySettings
 from .input import InputSettings
+from .outcome import CaseSettings, OutcomeSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
 from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings, SplitSettings
 
 __all__ = [
     "BinningSettings",
+    "CaseSettings",
     "CheckSettings",
     "EvaluateSettings",
     "FeatureSettings",
     "FitSettings",
     "GradeSettings",
+    "HistorySettings",
     "InputSettings",
     "MonitorSettings",
+    "OutcomeSettings",
     "OutputSettings",
     "Override",
     "RejectSettings",
@@ -38,6 +43,10 @@ class Settings(FitSettings):
     """One file serves every command."""
 
     input: InputSettings = InputSettings.model_construct()
+    cases: CaseSettings | None = None
+    history: dict[str, HistorySettings] = {}
+    derive: dict[str, str] = {}
+    outcome: OutcomeSettings | None = None
     transform: TransformSettings = TransformSettings.model_construct()
     split: SplitSettings = SplitSettings.model_construct()
     selection: SelectionSettings = SelectionSettings.model_construct()

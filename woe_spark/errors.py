@@ -20,6 +20,10 @@ class NeedsSpark(SettingsError):
     """The local engine cannot do this, or cannot be shown to do it as Spark does. The message names what."""
 
 
+class NoFeatures(DataError):
+    """No feature is left to build a card on."""
+
+
 class NoRows(DataError):
     """The table is empty."""
 

@@ -2,48 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import BinnedModel
 from woe_spark.constants import TargetKind, WeightKind
-from woe_spark.deploy.columns import rules_of
-from woe_spark.deploy.formats import as_bytes, require_extra
+from woe_spark.deploy.formats import require_extra
 from woe_spark.errors import DataError, NeedsSpark, SettingsError, WoeSparkError
 from woe_spark.findings import Finding, Severity
 from woe_spark.locations import PathLike
-from woe_spark.redaction import Redaction, redacting
-from woe_spark.results import plain_data
+from woe_spark.redaction import redacting
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.carried import carried_over
 from woe_spark.scorecard.fitting import fit_card
 from woe_spark.scorecard.reject_filter import rejects_of
-from woe_spark.scorecard.tables import point_rows
 from woe_spark.settings import Settings, given
-from woe_spark.storage.counts_file import counts_to_bytes
-from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.files import as_json, read_bytes
-from woe_spark.storage.fitted import hash_of, to_bytes
-from woe_spark.storage.model_folder import write_model_files
-from woe_spark.storage.publish import Staging
-from woe_spark.validation.checks import check_gini
-from woe_spark.validation.results import Validation
 from woe_spark.validation.run import feature_drifts, validate
 
 from .job import Job, Options
 from .loading import opened
-from .model import Model, stated
+from .model import Model
 from .needs import Names, fit_sections, target_section
-from .result import Notes, Result, publish
+from .run_result import RunResult
 from .samples import Samples
 from .scorecard import Scorecard, card_settings_in, fitted_in
 
-if TYPE_CHECKING:
-    from woe_spark.report.document import Report
 
-
-def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: bool = False) -> "RunResult":
+def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: bool = False) -> RunResult:
     """The steps of `run`, for every kind of target and every method."""
     if mlflow:
         require_extra("mlflow")
@@ -71,19 +56,7 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
             fitted = fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True)
 
         with job.stage("Validating"):
-            on_card = {name: fitted.on_bins(rows[name]) for name in rows}
-            validation = validate(
-                fitted.card,
-                fitted.model,
-                on_card,
-                drifts,
-                counted.data,
-                settings,
-                noted=noted,
-                against_woe=fitted.against_woe,
-            )
-            validation = replace(validation, rejects=fitted.reject_summary(validation.card, rows[HOLDOUT]))
-            validation = validation.with_comparison(fitted.comparison(rows[HOLDOUT]))
+            validation = validate(fitted, rows, drifts, counted.data, settings, noted)
 
     return RunResult(replace(fit, model=fitted.model, holdout_counts=counted.holdout), validation, settings)
 
@@ -118,105 +91,6 @@ def _added_to_errors(noted: Sequence[Finding]) -> Iterator[None]:
             raise
         kind = SettingsError if isinstance(error, SettingsError) else DataError
         raise kind("\n".join([str(error), *(f"Warning: {finding}" for finding in noted)])) from error
-
-
-@dataclass(frozen=True, repr=False)
-class RunResult(Result):
-    """A validated scorecard. Get one from `run`."""
-
-    _fit: Fit
-    _validation: Validation
-    _settings: Settings
-
-    @property
-    def card(self) -> Scorecard:
-        """The scorecard, fitted on the training rows."""
-        return Scorecard(self._validation.card)
-
-    @property
-    def model(self) -> Model:
-        """The bins of every feature, on the training rows."""
-        return Model(replace(self._fit, settings=self._settings))
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """The content of metrics.json. What a validator should be told is under "findings"."""
-        return self._validation.metrics()
-
-    @redacting
-    def save(self, path: PathLike) -> None:
-        """Writes the files of `woe-spark run`, the report included.
-
-        A card that fails `[checks]` is refused, and the folder keeps what it held.
-
-        Args:
-            path: The folder to write, on disk or at a URI. An earlier run's files in it are replaced.
-        """
-        publish(self, path, "run", self._settings)
-
-    @redacting
-    def log_to_mlflow(self) -> str:
-        """Logs the settings, metrics, report and card to the active MLflow run, or to a new one.
-
-        Returns:
-            The URI of the card as a model, for `mlflow.pyfunc.load_model` and `spark_udf`.
-        """
-        require_extra("mlflow")
-        from woe_spark.deploy.mlflow_run import log_run
-        from woe_spark.report.page import as_page
-
-        files = self._card_files()
-        if self._settings.output.report:
-            files["report.html"] = as_page(self.document()).encode()
-        model_hash = hash_of(self._validation.card)
-        rules = rules_of(self._validation.card, self._settings, model_hash)
-        settings = given(self._settings)
-        return log_run(rules, model_hash, Redaction(settings).data(settings), self.metrics, files)
-
-    def document(self) -> "Report":
-        from woe_spark.report.run import run_report
-        from woe_spark.report.shown_settings import data_name
-
-        card = self._validation.card
-        settings = stated(self._fit, self._settings)
-        report = run_report(self._fit.model, card, self._validation, settings, hash_of(card))
-        return replace(report, data=data_name(self._settings.input))
-
-    def write_files(self, folder: Staging) -> None:
-        files = self._card_files()
-        self._check_card(folder, files["scorecard.json"])
-        write_model_files(folder, self._fit, self._validation.columns)
-        if self._fit.holdout_counts is not None:
-            files["holdout_counts.parquet"] = counts_to_bytes(self._fit.holdout_counts)
-        if self._settings.output.report:
-            from woe_spark.report.workbook import as_workbook
-
-            files["tables.xlsx"] = as_workbook(self.document())
-        for name, content in files.items():
-            folder.write(name, content)
-
-    def notes(self) -> Notes:
-        return Notes(self._validation.rows, hash_of(self._validation.card), self._validation.findings)
-
-    def _card_files(self) -> dict[str, bytes]:
-        card = self._validation.card
-        return {
-            "scorecard.json": to_bytes(card),
-            "scorecard.csv": as_bytes(as_csv(plain_data(point_rows(card)))),
-            "metrics.json": as_json(self.metrics),
-        }
-
-    def _check_card(self, staging: Staging, card_file: bytes) -> None:
-        """Keeps a poor card from being published. The same card replaces nothing, so a retry is safe."""
-        folder = staging.folder
-        has_card = folder.fs.isfile(f"{folder.path}/scorecard.json")
-        replaces_card = has_card and read_bytes(f"{folder.uri}/scorecard.json") != card_file
-        check_gini(self._validation.samples[HOLDOUT].metrics, self._settings.checks, replaces_card)
-
-    def __repr__(self) -> str:
-        gini = self.metrics["holdout"]["gini"]
-        features = len(self._validation.card.model.features)
-        return f"RunResult(features={features}, holdout_gini={gini and round(gini, 4)})"
 
 
 @redacting

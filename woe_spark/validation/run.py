@@ -23,6 +23,7 @@ from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import ScoreCounter
+from woe_spark.scorecard.fitting import CardFit
 from woe_spark.scorecard.passes import PREDICTION, CardScores
 from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.reject_filter import rejects_of
@@ -59,35 +60,33 @@ def feature_drifts(samples: Mapping[str, Scannable], model: BinnedModel) -> dict
 
 
 def validate(
-    card: Card,
-    model: BinnedModel,
-    samples: Mapping[str, Scannable],
+    fitted: CardFit,
+    packed: Mapping[str, Scannable],
     drifts: Drifts,
     data: CountedInput,
     settings: Settings,
-    *,
     noted: Sequence[Finding] = (),
-    against_woe: bool = False,
 ) -> Validation:
     """Measure a card on each sample, and gather the findings.
 
     Args:
-        card: The fitted card. The result has it with its cut-off, its grades and its holdout's Gini.
-        model: All the features that were binned, with the card's bins.
-        samples: Each sample's packed rows, and those of its rejects.
+        fitted: The fitted card. The result has it with its cut-off, its grades and its holdout's Gini.
+        packed: Each sample's packed rows, and those of its rejects.
         drifts: What `feature_drifts` found before selection.
         data: What the first scan learned of the input.
         settings: The settings of the run.
         noted: What the earlier steps found.
-        against_woe: Whether the rows have the scores of a WOE card, to test a joint card against.
     """
+    card = fitted.card
+    model = fitted.model
+    samples = {name: fitted.on_bins(rows) for name, rows in packed.items()}
     if card.method == "joint":
         # Its features have other bins than those that selection saw.
         drifts = {
             name: {**drifts[name], **anew} for name, anew in feature_drifts(samples, card.model).items()
         }
     if card.has_score:
-        card, results, correlations = _measure_scores(card, samples, drifts, settings, against_woe)
+        card, results, correlations = _measure_scores(card, samples, drifts, settings, fitted.against_woe)
     else:
         results = _measure_predictions(card, samples, drifts, settings)
         correlations = None
@@ -99,7 +98,7 @@ def validate(
     findings = [leaks.finding] if leaks else []
     findings += [*noted, *card.findings, *_card_findings(card, results, settings)]
     findings += [*_feature_findings(card, results), *data.findings(record, settings)]
-    return Validation(
+    validation = Validation(
         _with_holdout_gini(card, results[HOLDOUT].metrics),
         data.split,
         results,
@@ -108,7 +107,9 @@ def validate(
         record,
         leaks,
         correlations,
+        fitted.reject_summary(card, packed[HOLDOUT]),
     )
+    return validation.with_comparison(fitted.comparison(packed[HOLDOUT]))
 
 
 def _measure_scores(

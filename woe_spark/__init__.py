@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 from .errors import DataError, SettingsError, WoeSparkError
 
 if TYPE_CHECKING:
+    from woe_spark.api.run import run
+    from woe_spark.api.run_result import RunResult
+
     from .api.counting import Counts
     from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
     from .api.fitting import count, fit, out_of_fold, rebin, refresh, woe
     from .api.loading import load
     from .api.model import Model
     from .api.monitoring import Monitoring, monitor
-    from .api.run import RunResult, run
     from .api.scorecard import Scorecard, fit_scorecard
     from .api.splitting import split
     from .api.verification import verify

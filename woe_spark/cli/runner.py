@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from woe_spark.api.result import Printed, Result
-    from woe_spark.api.run import RunResult
+    from woe_spark.api.run_result import RunResult
     from woe_spark.api.scoring import ScoredRows
     from woe_spark.editor.server import EditorServer
     from woe_spark.storage.table_output import TableOutput

@@ -8,7 +8,8 @@ from .features import HistorySettings
 from .input import InputSettings
 from .outcome import CaseSettings, OutcomeSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
-from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings, SplitSettings
+from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings
+from .split import SplitSettings
 
 __all__ = [
     "BinningSettings",

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding
 from woe_spark.scans.arrays import Flags, Floats, Integers
 from woe_spark.scans.feature_types import int_if_whole
@@ -133,6 +134,27 @@ class GradeScale:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """Some of the rows, and the card that scores them.
+
+    Attributes:
+        name: What its rows are told their segment is.
+        levels: The values of the dividing column that it takes. The last segment also takes all others.
+        card: An ordinary card, on the same scale as the others. It has no cut-off or grades of its own.
+        mean_points: By term, the mean over the training rows that it scores.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+    card: "Card"
+    mean_points: tuple[float, ...]
+
+    def title(self, name: str) -> str:
+        """Names a feature or a term within this segment."""
+        return f"{name} [{self.name}]"
+
+
+@dataclass(frozen=True)
 class Card:
     """An additive model: a row's prediction is the intercept plus an effect from each term, through a link.
 
@@ -167,6 +189,7 @@ class Card:
         training_gini: On the training rows, with its standard error in `training_gini_se`.
         holdout_gini: On the holdout of `run`, with its standard error in `holdout_gini_se`.
         approval_rate: The share of the training population that reaches the cut-off.
+        segments: The cards that a `SegmentedCard` is made of. Any other card has none.
     """
 
     model: BinnedModel
@@ -199,6 +222,16 @@ class Card:
     holdout_gini: float | None = field(default=None, compare=False)
     holdout_gini_se: float | None = field(default=None, compare=False)
     approval_rate: float | None = field(default=None, compare=False)
+
+    segments: tuple[Segment, ...] = ()
+
+    def require_whole(self, job: str) -> None:
+        """Refuses a card with segments, for a job that needs one set of bins for each feature."""
+        if self.segments:
+            raise SettingsError(
+                f"This card has segments, each with its own bins, which {job} cannot take. "
+                "Build it again with run, or use the model.json beside it."
+            )
 
     @property
     def has_score(self) -> bool:
@@ -278,6 +311,22 @@ class Card:
             return empty & any(feature.empty_bin != "zero" for feature in sides)
         empty[[*table.hand_set_woe, *table.hand_set_points]] = False
         return empty & (table.empty_bin == "auto")
+
+    @cached_property
+    def own_points(self) -> list[Floats]:
+        """For each term, the points that a difference between mean scores is traced to. A refusal has 0."""
+        return [np.nan_to_num(np.array(points, float)) for points in self.points]
+
+    @property
+    def mean_points(self) -> Floats:
+        """The mean of each term's `own_points` in the population that the training rows stand for."""
+        both = zip(self.own_points, self.tables, strict=True)
+        return np.array([np.average(points, weights=self._population(table)) for points, table in both])
+
+    def _population(self, table: Feature | Pair) -> Floats:
+        if not self.correction:
+            return table.counts
+        return table.non_events + math.exp(self.correction) * np.array(table.events)
 
     @cached_property
     def costs(self) -> tuple[ByEntry, ...]:

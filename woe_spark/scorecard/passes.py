@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.bins import PROBABILITY, SCORE, Bins, bin_columns, packed_bins
+from woe_spark.binning.bins import PROBABILITY, SCORE, BinNumbers, Bins, bin_column, bin_columns, packed_bins
+from woe_spark.binning.common_bins import holding_parts
 from woe_spark.binning.kinds import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled
 from woe_spark.errors import DataError
@@ -39,9 +40,10 @@ class CardScores:
     def __call__(self, batch: Batch) -> Batch:
         card = self.card
         bins = packed_bins(batch, card.model.features)
-        for feature, points, index in zip(card.model.features, card.points, bins, strict=False):
-            if self.fails_on_refusal and None in points and np.isnan(np.array(points, float)[index]).any():
-                raise DataError(empty_bin_message(feature.name))
+        for term, points in zip(card.terms, card.points, strict=True):
+            may_fail = self.fails_on_refusal and None in points
+            if may_fail and np.isnan(np.array(points, float)[term.entries(bins)]).any():
+                raise DataError(empty_bin_message(term.name))
         with np.errstate(invalid="ignore"):
             added = {SCORE: pa.array(card.scores(bins)), PREDICTION: pa.array(card.predictions(bins))}
         return batch.with_columns(added)
@@ -86,6 +88,14 @@ class SlicesToBins:
 
     def applied_to(self, rows: Scannable) -> Scannable:
         return rows.derive(self) if self.bins else rows
+
+
+def as_packed_by(common: BinNumbers, own: BinNumbers) -> SlicesToBins:
+    """Returns the step that turns rows packed by a `common_step` into those that `own` would have packed."""
+    differing = {name: bins for name, bins in own.bins.items() if bins != common.bins[name]}
+    return SlicesToBins(
+        {bin_column(name): holding_parts(common.bins[name], bins) for name, bins in differing.items()}
+    )
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 
@@ -21,10 +22,13 @@ from .batch import Batch, arrow_feature_type, numbers
 from .feature_types import EXACT_INTEGERS
 
 SAMPLE = "_woe_spark_sample"
+FOLD = "_woe_spark_fold"
 ROW_HASH = "_woe_spark_row_hash"
 TRAIN = "train"
 HOLDOUT = "holdout"
 OUT_OF_TIME = "out_of_time"
+# The training rows, each scored by a card that never saw it.
+OUT_OF_FOLD = "out_of_fold"
 BUCKETS = 1_000_000
 LARGE_BLOCK = 0.01
 
@@ -44,10 +48,13 @@ class Split:
     held_out_buckets: int = 0
     date: str | None = None
     start: float = 0
+    seed: int | None = None
 
     @property
     def samples(self) -> tuple[str, ...]:
-        return (TRAIN, HOLDOUT, OUT_OF_TIME) if self.hashed and self.date else (TRAIN, HOLDOUT)
+        if self.hashed and self.date:
+            return TRAIN, HOLDOUT, OUT_OF_TIME
+        return (TRAIN, HOLDOUT) if self.date or self.held_out_buckets else (TRAIN,)
 
     @property
     def columns(self) -> list[str]:
@@ -65,7 +72,7 @@ class Split:
         sample = np.zeros(batch.size, np.int8)
         added = {}
         if self.hashed:
-            hashes = row_hashes([batch.stored(name) for name in self.hashed]).view(np.int64)
+            hashes = row_hashes([batch.stored(name) for name in self.hashed], self.seed).view(np.int64)
             sample[hashes % BUCKETS < self.held_out_buckets] = 1
             added[ROW_HASH] = pa.array(hashes)
         if self.date is not None:
@@ -78,25 +85,48 @@ class Split:
 
 @dataclass(frozen=True)
 class Folds:
-    """Adds each row's fold, as its sample."""
+    """Adds each row's fold, from "1" up, as its sample or in another column."""
 
     hashed: tuple[str, ...]
     count: int
-    adds: ClassVar[Mapping[str, str]] = {SAMPLE: "text"}
+    seed: int | None = None
+    column: str = SAMPLE
+
+    @property
+    def adds(self) -> Mapping[str, str]:
+        return {self.column: "text"}
 
     @property
     def samples(self) -> tuple[str, ...]:
-        return tuple(map(str, range(self.count)))
+        return tuple(map(str, range(1, self.count + 1)))
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self.hashed
 
     def __call__(self, batch: Batch) -> Batch:
+        hashes = row_hashes([batch.stored(name) for name in self.hashed], self.seed)
         # Hashed once more, so that folds owe nothing to a split on the same keys.
-        hashes = hash_words(row_hashes([batch.stored(name) for name in self.hashed]), seeds(batch.size))
+        hashes = hash_words(hashes, seeds(batch.size))
         folds = pa.DictionaryArray.from_arrays(hashes.view(np.int64) % self.count, self.samples)
-        return batch.with_columns({SAMPLE: folds})
+        return batch.with_columns({self.column: folds})
+
+
+@dataclass(frozen=True)
+class AlsoInFolds:
+    """Repeats each training row with its fold as its sample, so that one scan counts it in both.
+
+    The folds' counts would add up to the training rows', but not exactly for a feature with very many levels.
+    """
+
+    adds: ClassVar[Mapping[str, str]] = {SAMPLE: "text"}
+    columns: ClassVar[Sequence[str]] = (SAMPLE, FOLD)
+
+    def __call__(self, batch: Batch) -> Batch:
+        samples = batch[SAMPLE].cast(pa.string())
+        train = np.flatnonzero(pc.equal(samples, TRAIN).to_numpy(zero_copy_only=False))
+        names = pa.concat_arrays([samples, batch[FOLD].take(train).cast(pa.string())])
+        return batch.take(np.append(np.arange(batch.size), train)).with_columns({SAMPLE: names})
 
 
 @dataclass(frozen=True)
@@ -142,12 +172,12 @@ class FrequentHashes(Aggregation[Counter[int], Counter[int]]):
         return state
 
 
-def row_hashes(columns: Sequence[pa.Array]) -> Hashes:
+def row_hashes(columns: Sequence[pa.Array], seed: int | None = None) -> Hashes:
     """A hash of each row's values that ignores the width of their types. No release may change it."""
     hashes = seeds(len(columns[0]))
     for column in columns:
         hashes = hash_words(_value_hashes(column), hashes)
-    return hashes
+    return hashes if seed is None else hash_words(np.full(len(hashes), seed, np.uint64), hashes)
 
 
 def seeds(size: int) -> Hashes:

@@ -74,7 +74,8 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
 
 def _bandings(card: Card, score: str) -> Iterator[tuple[str, Output]]:
     if card.cutoff is not None:
-        yield "decision", Banding(score, (card.cutoff,), ("decline", "approve"))
+        safe, risky = card.decision_labels or ("approve", "decline")
+        yield "decision", Banding(score, (card.cutoff,), (risky, safe))
     if card.grades is not None:
         yield "grade", Banding(score, card.grades.cuts, card.grades.names)
 

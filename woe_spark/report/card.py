@@ -115,7 +115,10 @@ def _how_to_apply(card: Card) -> Words:
         f"per event, and every {exact(card.scaling.points_to_double)} points double those odds. "
         "A row's score is the sum of its bins' points."
     )
-    if card.cutoff is not None:
+    if card.cutoff is not None and card.decision_labels:
+        safe, risky = card.decision_labels
+        text += f' A score below {exact(card.cutoff)} is flagged as "{risky}", and any other is "{safe}".'
+    elif card.cutoff is not None:
         text += f" A score of {exact(card.cutoff)} or more is approved."
     if card.grades and card.grades.cuts:
         lowest, *higher = card.grades.names
@@ -263,10 +266,10 @@ def _reason_rule(card: Card, has_rejects: bool) -> str:
         if has_rejects:
             baseline += ", rejects included"
     return (
-        "An applicant's reasons for a decline are the features on which the points fall furthest below the "
+        "A row's reasons are the features on which its points fall furthest below the "
         f"baseline, which is the feature's {baseline}. Features that share a wording or a code give one "
-        "reason, ranked by their summed shortfall. Ties go to the feature listed first. A declined row that "
-        "is below no baseline is given the feature on which it is furthest below the highest points."
+        "reason, ranked by their summed shortfall. Ties go to the feature listed first. A row below the "
+        "cut-off that is below no baseline is given the feature on which it is furthest below the highest points."
     )
 
 

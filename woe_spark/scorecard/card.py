@@ -178,6 +178,8 @@ class Card:
         baselines: By term, the points that its reasons are measured from. Without them it gives no reasons.
         reason_rules: The rest of how reasons are worded and ranked.
         cutoff: The lowest score that is approved.
+        decision_labels: The decision at or above the cut-off and that below it, for a card that flags rows.
+            Reports of a card without them speak of approvals.
         grades: The bands of the score.
         dropped: By feature, why selection left it out.
         overrides: The values that were set by hand, each with its cost.
@@ -188,6 +190,7 @@ class Card:
             later rows with these and with the figures below.
         training_gini: On the training rows, with its standard error in `training_gini_se`.
         holdout_gini: On the holdout of `run`, with its standard error in `holdout_gini_se`.
+        holdout_folds: The number of folds, if cross-validation gave `holdout_gini`.
         approval_rate: The share of the training population that reaches the cut-off.
         segments: The cards that a `SegmentedCard` is made of. Any other card has none.
     """
@@ -208,6 +211,7 @@ class Card:
     baselines: tuple[float, ...] = ()
     reason_rules: ReasonRules = field(default_factory=ReasonRules)
     cutoff: float | None = None
+    decision_labels: tuple[str, str] | None = None
     grades: GradeScale | None = None
 
     dropped: Mapping[str, Dropped] = field(default_factory=dict)
@@ -221,6 +225,7 @@ class Card:
     training_gini_se: float | None = None
     holdout_gini: float | None = field(default=None, compare=False)
     holdout_gini_se: float | None = field(default=None, compare=False)
+    holdout_folds: int | None = field(default=None, compare=False)
     approval_rate: float | None = field(default=None, compare=False)
 
     segments: tuple[Segment, ...] = ()

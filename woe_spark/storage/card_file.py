@@ -170,10 +170,12 @@ class CardEntry(Entry):
     notes: tuple[str, ...] = ()
     training_auc_se: float | None = None
     cutoff: int | float | None = None
+    decision_labels: tuple[str, str] | None = None
     grades: GradeScale | None = None
     overrides: tuple[HandSetValue, ...] = ()
     unseen_log_odds: tuple[float, ...] = ()
     holdout_gini: float | None = None
+    holdout_folds: int | None = None
     holdout_auc_se: float | None = None
     approval_rate: float | None = Field(default=None, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -195,6 +197,7 @@ class CardEntry(Entry):
             notes=card.notes,
             training_auc_se=_times(card.training_gini_se, 0.5),
             cutoff=card.cutoff,
+            decision_labels=card.decision_labels,
             grades=card.grades,
             overrides=card.overrides,
             unseen_log_odds=card.unseen_log_odds,
@@ -225,6 +228,7 @@ class CardEntry(Entry):
             standard_errors=self.standard_errors,
             reasons=tuple(term.reason for term in terms),
             cutoff=self.cutoff,
+            decision_labels=self.decision_labels,
             grades=self.grades,
             overrides=self.overrides,
             notes=self.notes,
@@ -261,6 +265,7 @@ class TableEntry(Entry):
     baselines: tuple[float, ...] = ()
     reasons: _ReasonsEntry = Field(default_factory=_ReasonsEntry)
     holdout_gini: float | None = None
+    holdout_folds: int | None = None
     holdout_gini_se: float | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     model: MeanModelEntry
@@ -329,6 +334,7 @@ def _shared_entries(card: Card) -> dict[str, Any]:
         "training_gini": card.training_gini,
         "baselines": card.baselines,
         "holdout_gini": card.holdout_gini,
+        "holdout_folds": card.holdout_folds,
     }
 
 
@@ -342,6 +348,7 @@ def _shared_fields(entry: CardEntry | TableEntry) -> dict[str, Any]:
         "baselines": entry.baselines,
         "reason_rules": entry.reasons.rules(),
         "holdout_gini": entry.holdout_gini,
+        "holdout_folds": entry.holdout_folds,
         "settings": entry.settings,
     }
 

@@ -8,8 +8,8 @@ from .features import HistorySettings
 from .input import InputSettings
 from .outcome import CaseSettings, OutcomeSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
-from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings
-from .split import SplitSettings
+from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings, SplitSettings
+from .segments import SegmentSettings
 
 __all__ = [
     "BinningSettings",
@@ -28,6 +28,7 @@ __all__ = [
     "RejectSettings",
     "ScoreSettings",
     "ScorecardSettings",
+    "SegmentSettings",
     "SelectionSettings",
     "Settings",
     "SplitSettings",
@@ -52,6 +53,7 @@ class Settings(FitSettings):
     split: SplitSettings = SplitSettings.model_construct()
     selection: SelectionSettings = SelectionSettings.model_construct()
     scorecard: ScorecardSettings = ScorecardSettings.model_construct()
+    segments: SegmentSettings | None = None
     rejects: RejectSettings | None = None
     score: ScoreSettings = ScoreSettings.model_construct()
     evaluate: EvaluateSettings = EvaluateSettings.model_construct()

@@ -8,8 +8,9 @@ from .features import HistorySettings
 from .input import InputSettings
 from .outcome import CaseSettings, OutcomeSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
-from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings, SplitSettings
+from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings
 from .segments import SegmentSettings
+from .split import SplitSettings
 
 __all__ = [
     "BinningSettings",

@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.binning.bins import bin_column
 from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
-from woe_spark.errors import DataError, listing
+from woe_spark.errors import DataError, NoFeatures, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
@@ -141,7 +141,7 @@ class _Stepwise(ABC):
                 names.remove(self.set_aside(found, names))
                 continue
             return self._backward(fit, selection) if selection else fit
-        raise DataError(f"{self.nothing_left} Add other features.")
+        raise NoFeatures(f"{self.nothing_left} Add other features.")
 
     def _backward(self, fit: Regression, selection: Selection) -> Regression:
         """Drops all that it can from one information matrix in each round. The refit only confirms it."""

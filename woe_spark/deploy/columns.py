@@ -10,6 +10,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.reasons import fallbacks, shortfalls
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Term
 
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
@@ -57,8 +58,10 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
     else:
         outputs = [("prediction", prediction)]
     outputs += _bandings(card, settings.prefix + "score")
+    if isinstance(card, SegmentedCard):
+        outputs.append((card.output, Lookup(card.terms[0], tuple(card.labels[0]))))
     if settings.points:
-        outputs += [(f"{part.term.name}_points", part) for part in points]
+        outputs += _points(card, points)
     ranking = Ranking.of(shortfalls(card), card.reason_rules.summed, fallbacks(card))
     if card.has_reasons:
         outputs += _reasons(ranking, settings.reasons)
@@ -70,6 +73,17 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
     outputs = [(settings.prefix + name, output) for name, output in outputs]
     require_free((name for name, _ in outputs), card.model.names, PREFIX_REMEDY)
     return Rules(card.model.features, dict(outputs), ranking)
+
+
+def _points(card: Card, points: Sequence[Lookup]) -> list[tuple[str, Output]]:
+    """Each term's points. Segments share a feature's column, which is 0 in those that do not use it."""
+    if not card.segments:
+        return [(f"{part.term.name}_points", part) for part in points]
+    names = [term.name for segment in card.segments for term in segment.card.terms]
+    by_name = defaultdict(list)
+    for name, part in zip(names, points[1:], strict=True):
+        by_name[name].append(part)
+    return [(f"{name}_points", Total(tuple(parts))) for name, parts in by_name.items()]
 
 
 def _bandings(card: Card, score: str) -> Iterator[tuple[str, Output]]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -75,6 +76,7 @@ class _Short(NamedTuple):
     position: int
     entry: int
     reason: Wording
+    segment: str | None
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ class Ranking:
         """
         short = [one for one in _worded(terms) if one.points > 0]
         spare = sorted(_worded(fallbacks), key=_order)
-        groups = _alike(short) if summed else []
+        by_segment = (list(own) for _, own in groupby(short, lambda one: one.segment))
+        groups = [group for own in by_segment for group in _alike(own)] if summed else []
         shared = list(filter(_spans_terms, groups))
         # Among sums the numbers break ties, so the group that starts earliest on the card gets the highest.
         runs = groups[::-1] if shared else [short]
@@ -143,7 +146,7 @@ def _worded(terms: Sequence[Shortfalls]) -> Iterator[_Short]:
     for position, term in enumerate(terms):
         for entry, (points, reason) in enumerate(zip(term.points, term.reasons, strict=True)):
             if reason is not None and points is not None:
-                yield _Short(points, position, entry, reason)
+                yield _Short(points, position, entry, reason, term.term.segment)
 
 
 def _order(one: _Short) -> tuple[float, int, int]:
@@ -210,11 +213,12 @@ class Rules:
         return all(isinstance(one, Lookup) and one.term.is_single for one in self.outputs.values())
 
     def failing_bins(self, position: int) -> Flags:
-        """For each bin of a feature, whether a row in it fails the job."""
+        """For each bin of a feature, whether a row in it fails the job, in any segment."""
         failing = np.zeros(len(self.features[position].bins), bool)
         for lookup in self.lookups:
-            if lookup.term.is_single and lookup.term.axes[0].feature == position:
-                failing |= [value is None for value in lookup.values]
+            axis = lookup.term.axes[-1]
+            if axis.feature == position and None in lookup.values:
+                failing |= [lookup.values[group] is None for group in axis.groups]
         return failing
 
     def type_of(self, name: str) -> ValueType:

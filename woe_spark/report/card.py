@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from woe_spark.results import plain_data
-from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.card import Card, Segment
 from woe_spark.scorecard.rejects import RejectSummary
+from woe_spark.scorecard.segments import OTHER, SegmentedCard
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS, coefficient_rows, contributions, point_rows
 from woe_spark.scorecard.terms import Pair
+from woe_spark.settings.segments import REST
 from woe_spark.validation.leaks import Leaks, leaks_on
 
 from .document import (
@@ -77,6 +79,34 @@ def points_section(
     card: Card, rejects: RejectSummary | None = None, overrides: Sequence[Any] | None = None
 ) -> Section:
     """The card as a person would apply it. `overrides` are its hand-set values, with their holdout costs."""
+    blocks: list[Block | None] = [Text(_how_to_apply(card), Detail.OVERVIEW), _derived_scale(card)]
+    if isinstance(card, SegmentedCard):
+        blocks.append(Text(_segment_rule(card), Detail.OVERVIEW))
+        blocks += [Section(_segment_title(one), _point_blocks(one.card)) for one in card.segments]
+    else:
+        blocks += _point_blocks(card, rejects, overrides)
+    return Section("The card", blocks, "card")
+
+
+def _segment_title(segment: Segment) -> str:
+    return f"Segment: {segment.name}"
+
+
+def _segment_rule(card: SegmentedCard) -> str:
+    where = card.settings.get("segments", {}).get("where", {})
+    rule = f"its value of {card.by}"
+    if where:
+        conditions = "; ".join(f"{name} if {condition}" for name, condition in where.items())
+        rule = f"the first that holds of: {conditions}; and otherwise {REST}"
+    text = f"A row is scored by the card of its segment alone. Its segment is {rule}."
+    if not card.segments[-1].levels:
+        text += f" Any row whose segment has no card here is scored by {OTHER}, the card of all rows."
+    return text
+
+
+def _point_blocks(
+    card: Card, rejects: RejectSummary | None = None, overrides: Sequence[Any] | None = None
+) -> list[Block | None]:
     rows = point_rows(card)
     by_term = {name: list(own) for name, own in groupby(rows, lambda row: (row.feature, row.kind == "pair"))}
     of_features = {name: by_term[name, False] for name in card.model.names}
@@ -85,15 +115,13 @@ def points_section(
         '"Against" marks a bin whose points run against its own event rate, because other features explain '
         "more than its difference."
     )
-    blocks = [
-        Text(_how_to_apply(card), Detail.OVERVIEW),
+    return [
         Text(against, look="note") if any(row.flag == AGAINST for row in rows) else None,
         *(Text(note, Detail.SUMMARY, "note") for note in card.notes),
         Section("", list(_point_tables(card, of_features, rejects)), side_by_side=card.method != "joint"),
         Charts(lambda: [grid() for grid in pairs], Detail.OVERVIEW) if pairs else None,
         *_set_by_hand(card, overrides or card.overrides, rejects is not None),
     ]
-    return Section("The card", blocks, "card")
 
 
 def points_spec(card: Card) -> str:
@@ -101,6 +129,18 @@ def points_spec(card: Card) -> str:
     if card.scaling is None:
         return units(card.model) if card.link == "identity" else ".3f"
     return ".0f" if card.scaling.whole_points else ".2f"
+
+
+def _derived_scale(card: Card) -> Text | None:
+    scaling = card.scaling
+    if scaling is None or scaling.range is None:
+        return None
+    low, high = scaling.range
+    text = (
+        f"Every possible score is from {low:g} to {high:g}. The base score of {scaling.base_score:g} and the "
+        f"{scaling.points_to_double:g} points to double the odds are derived from that range."
+    )
+    return Text(text, Detail.SUMMARY)
 
 
 def _how_to_apply(card: Card) -> Words:
@@ -230,6 +270,21 @@ def reasons_section(card: Card, has_rejects: bool) -> Section | None:
     """How reasons are chosen, and the wording of each term and of the bins that have their own."""
     if not card.has_reasons:
         return None
+    rows = [] if card.segments else _reason_rows(card)
+    rows += [{**row, "segment": one.name} for one in card.segments for row in _reason_rows(one.card)]
+    columns = [
+        Column("Feature", "feature", "text"),
+        Column("Segment", "segment", "text"),
+        Column("In the bin", "bin", "text"),
+        Column("Code", "code", "word"),
+        Column("Wording", "text", "text"),
+        Column("Baseline points", "baseline", ".1f" if card.has_score else points_spec(card)),
+    ]
+    table = Table(columns, rows, sheet="Reasons", most=60, rest="tables.xlsx")
+    return Section("Reasons", [Text(_reason_rule(card, has_rejects)), table], "reasons")
+
+
+def _reason_rows(card: Card) -> list[Record]:
     rules = card.reason_rules
     of_terms: list[Record] = []
     of_bins: list[Record] = []
@@ -241,15 +296,7 @@ def reasons_section(card: Card, has_rejects: bool) -> Section | None:
         of_terms.append(row | {"code": rules.codes.get(term.name), "text": text})
         for label, wording in rules.bins.get(term.name, {}).items():
             of_bins.append(row | {"bin": label, "code": wording.code, "text": wording.text})
-    columns = [
-        Column("Feature", "feature", "text"),
-        Column("In the bin", "bin", "text"),
-        Column("Code", "code", "word"),
-        Column("Wording", "text", "text"),
-        Column("Baseline points", "baseline", ".1f" if card.has_score else points_spec(card)),
-    ]
-    table = Table(columns, of_terms + of_bins, sheet="Reasons", most=60, rest="tables.xlsx")
-    return Section("Reasons", [Text(_reason_rule(card, has_rejects)), table], "reasons")
+    return of_terms + of_bins
 
 
 def _reason_rule(card: Card, has_rejects: bool) -> str:
@@ -265,17 +312,27 @@ def _reason_rule(card: Card, has_rejects: bool) -> str:
             )
         if has_rejects:
             baseline += ", rejects included"
+    if card.segments:
+        baseline += ", within the row's own segment"
     return (
         "A row's reasons are the features on which its points fall furthest below the "
         f"baseline, which is the feature's {baseline}. Features that share a wording or a code give one "
         "reason, ranked by their summed shortfall. Ties go to the feature listed first. A row below the "
-        "cut-off that is below no baseline is given the feature on which it is furthest below the highest points."
+        "cut-off that is below no baseline is given the feature on which it is furthest below the "
+        "highest points."
     )
 
 
 def coefficients_section(card: Card, figures: Mapping[str, Record] | None = None) -> Section:
     """The regression, or what each term contributes. `figures` are the features' rows of features.csv."""
-    figures = figures or {}
+    blocks: list[Block] = [] if card.segments else _coefficient_blocks(card, figures or {}, {})
+    for one in card.segments:
+        blocks.append(Section(_segment_title(one), _coefficient_blocks(one.card, {}, {"segment": one.name})))
+    return Section("Contributions" if card.method == "joint" else "Coefficients", blocks, "coefficients")
+
+
+def _coefficient_blocks(card: Card, figures: Mapping[str, Record], place: Record) -> list[Block]:
+    """`place` holds the columns that begin each row of the workbook."""
     term = Column("In the card", lambda row: feature_link(row["feature"]), "text")
     stability = [
         Column("Train IV", "iv", ".3f"),
@@ -295,7 +352,7 @@ def coefficients_section(card: Card, figures: Mapping[str, Record] | None = None
         rows = [{**figures.get(row["feature"], {}), **row} for row in shares]
         blocks.append(Text(_penalty_note(card), Detail.OVERVIEW))
         blocks.append(Table([term, *columns, *stability], rows, Detail.SUMMARY))
-        blocks.append(records_table(shares, "Contributions"))
+        blocks.append(records_table([{**place, **row} for row in shares], "Contributions"))
     intercept, *estimates = map(vars, coefficient_rows(card))
     if estimates:
         columns = [
@@ -308,8 +365,8 @@ def coefficients_section(card: Card, figures: Mapping[str, Record] | None = None
         blocks.append(
             Table([term, *columns, *stability], rows, Detail.OVERVIEW if card.free else Detail.SUMMARY)
         )
-    blocks.append(records_table([intercept, *estimates], "Coefficients"))
-    return Section("Contributions" if card.method == "joint" else "Coefficients", blocks, "coefficients")
+    blocks.append(records_table([{**place, **row} for row in (intercept, *estimates)], "Coefficients"))
+    return blocks
 
 
 def _penalty_note(card: Card) -> str:
@@ -343,6 +400,8 @@ def _regression_note(card: Card) -> str:
 
 def card_terms(card: Card, rejects: RejectSummary | None = None) -> dict[str, Words]:
     """The definitions of the card's points and p-values."""
+    if card.segments:
+        return {name: words for one in card.segments for name, words in card_terms(one.card).items()}
     if card.scaling is None:
         return {
             "Points": "The coefficient times the bin's value in the regression. A bin with few training rows "

@@ -82,6 +82,8 @@ class Scaling:
     base_odds: float
     points_to_double: float
     whole_points: bool
+    # The lowest and the highest score allowed. With it, `base_score` and `points_to_double` are derived.
+    range: tuple[float, float] | None = None
 
     @property
     def factor(self) -> float:
@@ -139,15 +141,14 @@ class Segment:
 
     Attributes:
         name: What its rows are told their segment is.
-        levels: The values of the dividing column that it takes. The last segment also takes all others.
+        levels: The values of the dividing column that it takes. The last segment also takes all others,
+            and lists none if its card was fitted on all rows.
         card: An ordinary card, on the same scale as the others. It has no cut-off or grades of its own.
-        mean_points: By term, the mean over the training rows that it scores.
     """
 
     name: str
     levels: tuple[str, ...]
     card: "Card"
-    mean_points: tuple[float, ...]
 
     def title(self, name: str) -> str:
         """Names a feature or a term within this segment."""
@@ -192,6 +193,11 @@ class Card:
         holdout_gini: On the holdout of `run`, with its standard error in `holdout_gini_se`.
         holdout_folds: The number of folds, if cross-validation gave `holdout_gini`.
         approval_rate: The share of the training population that reaches the cut-off.
+        parent: The hash of the card that this one is an update of.
+        recounted: The bins on the rows of an update that kept the parent's WOE. The figures above are then
+            those rows' too, while `model` still has the rows that the WOE rests on.
+        recounted_points: By term, the mean points on the rows of `recounted`, or on those of a segment that
+            the card of all rows scores.
         segments: The cards that a `SegmentedCard` is made of. Any other card has none.
     """
 
@@ -228,7 +234,15 @@ class Card:
     holdout_folds: int | None = field(default=None, compare=False)
     approval_rate: float | None = field(default=None, compare=False)
 
+    parent: str | None = None
+    recounted: BinnedModel | None = None
+    recounted_points: tuple[float, ...] = ()
     segments: tuple[Segment, ...] = ()
+
+    @property
+    def baseline_model(self) -> BinnedModel:
+        """The counts that monitoring compares later rows with."""
+        return self.recounted or self.model
 
     def require_whole(self, job: str) -> None:
         """Refuses a card with segments, for a job that needs one set of bins for each feature."""
@@ -325,6 +339,8 @@ class Card:
     @property
     def mean_points(self) -> Floats:
         """The mean of each term's `own_points` in the population that the training rows stand for."""
+        if self.recounted_points:
+            return np.array(self.recounted_points)
         both = zip(self.own_points, self.tables, strict=True)
         return np.array([np.average(points, weights=self._population(table)) for points, table in both])
 

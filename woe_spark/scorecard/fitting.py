@@ -264,7 +264,7 @@ def fit_card(
     if rejects is not None and settings.rejects is not None:
         inference = infer(card, train, as_bins.applied_to(rejects), settings.rejects)
         card = inference.card
-    card = _with_training_figures(with_wording(card, settings.scorecard), train, inference)
+    card = with_training_figures(with_wording(card, settings.scorecard), train, inference)
 
     model = candidates.binned
     woe_card = None
@@ -312,7 +312,7 @@ def _unused_hand_set(candidates: Candidates, card: Card) -> Iterator[Finding]:
             yield Finding("hand_set_unused", Severity.WARNING, text, name, action)
 
 
-def _with_training_figures(card: Card, rows: Scannable, inference: RejectInference | None) -> Card:
+def with_training_figures(card: Card, rows: Scannable, inference: RejectInference | None) -> Card:
     """Adds in one pass what monitoring compares later rows with, and the baselines of the reasons."""
     target = card.model.target
     scored = rows.derive(CardScores(card))

@@ -10,6 +10,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,8 +21,9 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Flags, Floats
 
-from .card import ByEntry, Card
+from .card import ByEntry, Card, Segment
 from .passes import CardScores, EntryWeights
+from .segments import SegmentedCard, naming_segment
 from .terms import Pair, ReasonRules, Shortfalls, Term, Wording, pair_name
 
 if TYPE_CHECKING:
@@ -75,12 +77,15 @@ def with_wording(card: Card, settings: ScorecardSettings) -> Card:
         # A pair would give its features away.
         if {*names, *card.features_of(term)} & set(settings.no_reason):
             never_given.append(term.name)
+    band = settings.reason_band
+    if band is None and settings.reason_baseline == "cutoff":
+        band = card.scale.points_to_double / 2
     rules = ReasonRules(
         codes,
         by_entry,
         tuple(never_given),
         settings.reason_baseline,
-        settings.band,
+        band,
         summed=True,
         fallback=True,
     )
@@ -155,6 +160,9 @@ def _with_cutoff_baselines(card: Card, applicants: Sequence[Scannable]) -> Card:
     """Measures reasons from the mean points of the packed rows that score just above the cut-off."""
     if card.cutoff is None:
         raise DataError('No cut-off was chosen, and reason_baseline = "cutoff" needs one. Check [strategy].')
+    if isinstance(card, SegmentedCard):
+        settled = (_segment_at_cutoff(card, segment, applicants) for segment in card.segments)
+        return replace(card, segments=tuple(settled))
     counter = EntryWeights(card, card.cutoff, card.cutoff + (card.reason_rules.band or 0))
     weights = reduce(counter.add, [rows.derive(CardScores(card)).result_of(counter) for rows in applicants])
     if not weights[0].any():
@@ -163,6 +171,13 @@ def _with_cutoff_baselines(card: Card, applicants: Sequence[Scannable]) -> Card:
             "Widen scorecard.reason_band."
         )
     return with_mean_baselines(card, weights)
+
+
+def _segment_at_cutoff(card: SegmentedCard, segment: Segment, applicants: Sequence[Scannable]) -> Segment:
+    rows = [card.fitted_rows(segment, one) for one in applicants]
+    with naming_segment(segment.name):
+        own = _with_cutoff_baselines(replace(segment.card, cutoff=card.cutoff), rows)
+    return replace(segment, card=replace(own, cutoff=None))
 
 
 # What is ranked
@@ -182,6 +197,8 @@ def fallbacks(card: Card) -> list[Shortfalls]:
     """
     if card.cutoff is None or not card.reason_rules.fallback:
         return []
+    if card.segments:
+        return _fallbacks_by_segment(card, card.cutoff)
     points = [np.array(own, float) for own in card.points]
     losses = [np.nanmax(own) - own for own in points]
     worded = [np.array([one is not None for one in own]) for own in card.wordings]
@@ -198,6 +215,18 @@ def fallbacks(card: Card) -> list[Shortfalls]:
         for entry in np.flatnonzero(still_exposed[position] & ~worded[position]):
             reasons[entry] = OTHER_FACTORS
         found.append(Shortfalls(term, np.where(named[position], losses[position], 0).tolist(), reasons))
+    return found
+
+
+def _fallbacks_by_segment(card: Card, cutoff: float) -> list[Shortfalls]:
+    """Where even a segment's highest score is declined, a row that has it is told of other factors."""
+    cards = [replace(segment.card, cutoff=cutoff) for segment in card.segments]
+    highest = [sum(np.nanmax(np.array(points, float)) for points in own.points) for own in cards]
+    reasons = [OTHER_FACTORS if score < cutoff else None for score in highest]
+    found = [Shortfalls(card.terms[0], [0] * len(cards), reasons)]
+    for term, own in zip(card.terms[1:], chain.from_iterable(map(fallbacks, cards)), strict=True):
+        elsewhere = [None] * own.term.size
+        found.append(Shortfalls(term, [*own.points, *elsewhere], [*own.reasons, *elsewhere]))
     return found
 
 

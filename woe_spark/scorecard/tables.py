@@ -1,8 +1,9 @@
 """A card as tables: the points of each entry, the coefficients, and what each term contributes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -63,6 +64,13 @@ class FreePointRow(PointRow):
 
 
 @dataclass(frozen=True)
+class SegmentPointRow(FreePointRow):
+    """An entry of one segment's card."""
+
+    segment: str
+
+
+@dataclass(frozen=True)
 class MeanPointRow(_Entry):
     """A bin, or the intercept, of the card of a continuous target."""
 
@@ -99,6 +107,9 @@ class Contribution:
     evidence: float | None
 
 
+_Row = TypeVar("_Row", CoefficientRow, Contribution)
+
+
 def point_rows(card: Card) -> list[PointRow] | list[MeanPointRow]:
     """Returns the card as a person could apply it by hand."""
     return score_rows(card) if card.has_score else list(_mean_rows(card))
@@ -106,6 +117,13 @@ def point_rows(card: Card) -> list[PointRow] | list[MeanPointRow]:
 
 def score_rows(card: Card) -> list[PointRow]:
     """Returns the `point_rows` of a card that has a score."""
+    if card.segments:
+        no_interval = {"points_low": math.nan, "points_high": math.nan}
+        return [
+            SegmentPointRow(**no_interval | vars(row), segment=segment.name)
+            for segment in card.segments
+            for row in score_rows(segment.card)
+        ]
     rows: list[PointRow] = []
     for position, table in enumerate(card.tables):
         own = (
@@ -226,12 +244,16 @@ def runs_against(card: Card, position: int) -> Flags:
 
 def coefficient_rows(card: Card) -> list[CoefficientRow]:
     """Returns the intercept, and the coefficient of each feature that has one."""
+    if card.segments:
+        return _by_segment(card, coefficient_rows)
     terms = zip((INTERCEPT, *card.model.names), (card.intercept, *card.estimates), strict=True)
     return [CoefficientRow(name, *estimate) for name, estimate in terms if estimate]
 
 
 def contributions(card: Card) -> list[Contribution]:
-    """Returns what each term contributes, the largest first."""
+    """Returns what each term contributes, the largest first. Each segment's shares add up to 1."""
+    if card.segments:
+        return _by_segment(card, contributions)
     points = [np.array(by_entry, float) for by_entry in card.points]
     spreads = [
         float(np.average(np.abs(_centred(values, table.counts)), weights=table.counts))
@@ -250,6 +272,14 @@ def contributions(card: Card) -> list[Contribution]:
             )
         )
     return sorted(found, key=lambda one: -one.contribution)
+
+
+def _by_segment(card: Card, rows_of: Callable[[Card], list[_Row]]) -> list[_Row]:
+    return [
+        replace(row, feature=segment.title(row.feature))
+        for segment in card.segments
+        for row in rows_of(segment.card)
+    ]
 
 
 def _centred(values: Floats, counts: Floats) -> Floats:

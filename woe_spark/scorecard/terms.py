@@ -30,6 +30,8 @@ class Term:
 
     name: str
     axes: tuple[Axis, ...]
+    # The segment whose rows it applies to, on a card that has segments.
+    segment: str | None = None
 
     @classmethod
     def single(cls, position: int, feature: Binned) -> "Term":

@@ -3,11 +3,13 @@
 A card with a score has the format `scorecard`, and that of a continuous target the format `additive_table`.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
+from woe_spark.binning.common_bins import common_bins
 from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
@@ -20,8 +22,10 @@ from woe_spark.scorecard.card import (
     HandSetValue,
     Link,
     Scaling,
+    Segment,
 )
 from woe_spark.scorecard.caution import points_of_means
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
 from .model_file import Entry, FeatureEntry, MeanFeatureEntry, MeanModelEntry, ModelEntry
@@ -152,8 +156,30 @@ class _ReasonsEntry(Entry):
         )
 
 
+class _SegmentEntry(Entry):
+    name: str
+    levels: tuple[str, ...]
+    card: "CardEntry"
+
+
+class _SegmentsEntry(Entry):
+    by: str
+    output: str
+    cards: tuple[_SegmentEntry, ...] = Field(min_length=2)
+
+    @classmethod
+    def of(cls, card: SegmentedCard) -> "_SegmentsEntry":
+        cards = (_SegmentEntry(**vars(one) | {"card": CardEntry.of(one.card)}) for one in card.segments)
+        return cls(by=card.by, output=card.output, cards=tuple(cards))
+
+    def added_to(self, whole: Card) -> SegmentedCard:
+        segments = tuple(Segment(one.name, one.levels, one.card.card()) for one in self.cards)
+        _require_common_bins(whole, self.by, segments)
+        return SegmentedCard.of(whole, segments, self.by, self.output)
+
+
 class CardEntry(Entry):
-    """The card of two classes."""
+    """The card of two classes. One with `segments` has no terms, and its model has their common bins."""
 
     scaling: Scaling
     intercept: _EstimateEntry
@@ -179,7 +205,11 @@ class CardEntry(Entry):
     holdout_auc_se: float | None = None
     approval_rate: float | None = Field(default=None, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
+    segments: _SegmentsEntry | None = None
     model: ModelEntry
+    parent: str | None = None
+    recounted: ModelEntry | None = None
+    recounted_points: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, card: Card) -> "CardEntry":
@@ -205,15 +235,20 @@ class CardEntry(Entry):
             approval_rate=card.approval_rate,
             # An older card's are read off it again when it is loaded.
             settings=dict(card.settings) if reasons.stores_settings else {},
+            segments=_SegmentsEntry.of(card) if isinstance(card, SegmentedCard) else None,
             model=ModelEntry.of(card.model),
+            parent=card.parent,
+            recounted=None if card.recounted is None else ModelEntry.of(card.recounted),
+            recounted_points=card.recounted_points,
         )
 
     def card(self) -> Card:
         model = self.model.model()
-        _require_same_features([term.feature for term in self.terms], model)
+        names = [term.feature for term in self.terms]
+        _require_same_features(names, model.only(()) if self.segments else model)
         pairs = tuple(entry.pair(model) for entry in self.pairs)
         terms = (*self.terms, *self.pairs)
-        by_name = zip([*model.names, *(pair.name for pair in pairs)], terms, strict=True)
+        by_name = zip([*names, *(pair.name for pair in pairs)], terms, strict=True)
         card = Card(
             **_shared_fields(self),
             model=model,
@@ -236,7 +271,12 @@ class CardEntry(Entry):
             training_gini_se=_times(self.training_auc_se, 2),
             holdout_gini_se=_times(self.holdout_auc_se, 2),
             approval_rate=self.approval_rate,
+            parent=self.parent,
+            recounted=None if self.recounted is None else self.recounted.model(),
+            recounted_points=self.recounted_points,
         )
+        if self.segments:
+            return self.segments.added_to(card)
         _require_baselines(card)
         _require_scaled_points(card)
         _require_known_terms(card)
@@ -361,6 +401,24 @@ def _require_same_features(named: list[str], model: BinnedModel) -> None:
     if named != model.names:
         odd = listing(sorted(set(named) ^ set(model.names))) or "their order"
         raise ValueError(f"its terms and its bins differ in {odd}")
+
+
+def _require_common_bins(whole: Card, by: str, segments: Sequence[Segment]) -> None:
+    """Refuses segments that do not fit the card's model, whose rows would get another bin's points."""
+    common = {feature.name: feature.bins for feature in whole.model.features}
+    levels = [level for segment in segments for level in segment.levels]
+    if by not in common or not set(levels) <= common[by].listed.keys():
+        raise ValueError(f"its segments do not match the bins of {by!r}")
+    for position, segment in enumerate(segments, 1):
+        card = segment.card
+        if card.scaling != whole.scaling:
+            raise ValueError(f"the segment {segment.name!r} has another scale")
+        if not segment.levels and position < len(segments):
+            raise ValueError(f"the segment {segment.name!r} has no levels")
+        for feature in card.model.features:
+            bins = common.get(feature.name)
+            if bins is None or len(common_bins([bins, feature.bins])) > len(bins):
+                raise ValueError(f"its bins do not match those of {segment.title(feature.name)!r}")
 
 
 def _require_scaled_points(card: Card) -> None:

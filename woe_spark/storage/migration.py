@@ -58,6 +58,7 @@ def with_settings_read_off(card: Card) -> Card:
         "reasons": _wording(card),
         "no_reason": list(rules.never_given),
     }
+    del scorecard["range"]
     if rules.baseline == "cutoff":
         scorecard |= {"reason_baseline": "cutoff", "reason_band": rules.band}
     if card.correction:

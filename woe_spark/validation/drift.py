@@ -6,6 +6,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -20,11 +21,12 @@ from woe_spark.binning.target import Labelled, Target, used_rows
 from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_evidence
 from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.results import INLINE
-from woe_spark.scans.aggregation import Sum
+from woe_spark.scans.aggregation import Step, Sum
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import effective_rows
 from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, OutcomeSums, outcome_sums
+from woe_spark.scorecard.segments import SegmentedCard
 
 # With fewer labelled rows, chance alone can reverse the trend of an amount or halve its Gini.
 MIN_LABELLED_ROWS = 2 * MIN_CLASS_ROWS
@@ -193,6 +195,52 @@ class FeatureCounter(Sum[FeatureCounts]):
         if self.model.kind.holds_labels:
             return _class_outcomes(self.model, feature, feature.bins.merge(tallies), squares, labels)
         return _amount_outcomes(feature, feature.bins.merge(tallies), squares, Continuous.cast(labels.totals))
+
+
+@dataclass(frozen=True)
+class SegmentCounter(Sum[dict[str, FeatureCounts]]):
+    """Counts each segment's rows in its own bins, among rows that are packed as a segmented card's."""
+
+    card: SegmentedCard | None
+    # By the name of the segment. Without a card there are none.
+    counters: Mapping[str, FeatureCounter]
+
+    @property
+    def columns(self) -> list[str]:
+        own = [column for counter in self.counters.values() for column in counter.columns]
+        return [*own, *bin_columns([self.card.divider])] if self.card else []
+
+    @cached_property
+    def _steps(self) -> dict[str, list[Step]]:
+        card = self.card
+        return {one.name: [card.rows_of(one), *card.bins_of(one)] for one in card.segments} if card else {}
+
+    def empty(self) -> dict[str, FeatureCounts]:
+        return {name: counter.empty() for name, counter in self.counters.items()}
+
+    def summarise(self, batch: Batch) -> dict[str, FeatureCounts]:
+        counts = {}
+        for name, counter in self.counters.items():
+            rows = batch
+            for step in self._steps[name]:
+                rows = step(rows)
+            counts[name] = counter.summarise(rows) if rows.size else counter.empty()
+        return counts
+
+    def add(
+        self, first: dict[str, FeatureCounts], second: dict[str, FeatureCounts]
+    ) -> dict[str, FeatureCounts]:
+        return {name: counter.add(first[name], second[name]) for name, counter in self.counters.items()}
+
+    def compare(self, counts: Mapping[str, FeatureCounts], level: float) -> dict[str, Drift]:
+        """Return the drift of each feature in each segment that has rows, under its title."""
+        drifts = {}
+        for segment in self.card.segments if self.card else ():
+            counter = self.counters.get(segment.name)
+            if counter and counter.totals(counts[segment.name]).rows.any():
+                own = counter.compare(counts[segment.name], level)
+                drifts |= {segment.title(name): drift for name, drift in own.items()}
+        return drifts
 
 
 def compare_bins(feature: Feature, sums: Floats, outcomes: BinOutcomes | None, level: float) -> Drift:

@@ -21,9 +21,10 @@ from woe_spark.scans.aggregation import Aggregation, Step
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, ScoreDistribution, card_columns
 from woe_spark.scorecard.passes import CardScores
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.settings import MonitorSettings
 
-from .drift import MIN_LABELLED_ROWS, Drift, FeatureCounter, FeatureCounts, OutcomeFigures
+from .drift import MIN_LABELLED_ROWS, Drift, FeatureCounter, FeatureCounts, OutcomeFigures, SegmentCounter
 from .scores import (
     Development,
     PointCounter,
@@ -105,7 +106,8 @@ class History:
         slices = self.slices()
         by_period = {period: rows.drifts() for period, rows in slices.items()}
         for name in by_period[None]:
-            drifts = {period: own[name] for period, own in by_period.items()}
+            # A period may have no row of a segment.
+            drifts = {period: own[name] for period, own in by_period.items() if name in own}
             yield Subject(name, drifts, slices)
 
 
@@ -145,6 +147,7 @@ class _Counts(NamedTuple):
     """The results of `Baseline.counters`, in their order."""
 
     features: FeatureCounts
+    segments: dict[str, FeatureCounts]
     scores: Any = None
     points: PointSums | None = None
     grades: Any = None
@@ -157,6 +160,8 @@ class Baseline:
     model: BinnedModel
     card: Card | None
     development: Development | None
+    # By segment, the model of its features. The card of all rows has no baseline for the few that it scores.
+    segments: Mapping[str, BinnedModel]
 
     @classmethod
     def of(cls, model: BinnedModel, card: Card | None, settings: MonitorSettings) -> "Baseline":
@@ -170,14 +175,15 @@ class Baseline:
                 "monitor.development_auc needs a scorecard. Pass scorecard.json, or remove it."
             )
 
+        segments = {}
         if model.kind.has_events:
             event_weight = math.exp(card.correction) if card else 1
-            trained = Binary.cast(model.totals)
-            totals = Binary.of(trained.non_events, event_weight * trained.events, trained.rows)
-            model = replace(model, totals=totals, features=_in_population(model.features, event_weight))
+            model = _of_population(model, event_weight)
+            listed = [one for one in card.segments if one.levels] if card else []
+            segments = {one.name: _of_population(one.card.baseline_model, event_weight) for one in listed}
             if card and card.score_bands:
                 card = replace(card, score_bands=_in_population([card.score_bands], event_weight)[0])
-        return cls(model, card, Development.of(card, settings) if card else None)
+        return cls(model, card, Development.of(card, settings) if card else None, segments)
 
     @property
     def steps(self) -> list[Step]:
@@ -187,12 +193,22 @@ class Baseline:
     def counters(self, target: Target) -> list[Aggregation[Any, Any]]:
         """Return the aggregations of the one scan. The result of each is its state, so periods add up."""
         card = self.card
-        counters: list[Aggregation[Any, Any]] = [FeatureCounter(self.model, target)]
+        counters: list[Aggregation[Any, Any]] = [self._features(target), self._by_segment(target)]
         if card and (card.has_score or card.score_bands):
             counters += [score_counter(card, target), PointCounter(card, target)]
         if card and card.grades:
             counters.append(GradeSums(card_columns(target), SCORE, card.grades))
         return counters
+
+    def _features(self, target: Target) -> FeatureCounter:
+        """Over all the rows of a segmented card, only the mix of the segments is compared."""
+        if isinstance(self.card, SegmentedCard):
+            return FeatureCounter(self.model.only([self.card.by]), target)
+        return FeatureCounter(self.model, target)
+
+    def _by_segment(self, target: Target) -> SegmentCounter:
+        counters = {name: FeatureCounter(model, target) for name, model in self.segments.items()}
+        return SegmentCounter(self.card if isinstance(self.card, SegmentedCard) else None, counters)
 
     def compare(self, target: Target, counts: Mapping[str | None, Sequence[Any]]) -> History:
         """Compare the results of the `counters`, which are by period or else under None."""
@@ -218,7 +234,7 @@ class Baseline:
 
     def _stability(self, target: Target, counts: _Counts, level: float) -> Stability | None:
         """Return None when no row has any weight."""
-        counter = FeatureCounter(self.model, target)
+        counter = self._features(target)
         labels = counts.features.labels
         seen = counter.totals(counts.features)
         used = int(seen.rows.sum())
@@ -226,7 +242,10 @@ class Baseline:
         if not used:
             return None
 
-        subjects = len(self.model.features) + bool(self.card and self.card.score_bands)
+        models = (counter.model, *self.segments.values())
+        subjects = sum(len(model.features) for model in models) + bool(self.card and self.card.score_bands)
+        features = counter.compare(counts.features, SIGNIFICANCE / subjects)
+        features |= self._by_segment(target).compare(counts.segments, SIGNIFICANCE / subjects)
         has_events = self.model.kind.has_events
         return Stability(
             RowCounts.of(used, {ZERO_WEIGHT: labels.rows.read - used}),
@@ -237,7 +256,7 @@ class Baseline:
             enough_outcomes=seen.has_enough_outcomes if has_events else labelled >= MIN_LABELLED_ROWS,
             significance=level,
             subject_significance=level / subjects,
-            features=counter.compare(counts.features, SIGNIFICANCE / subjects),
+            features=features,
             score=self._score(target, counts, level, SIGNIFICANCE / subjects),
             grades=self._grade_tests(counts, level) if labelled else None,
             auc_test=self._auc_test(counts.scores, level) if labelled and has_events else None,
@@ -283,6 +302,12 @@ def _outcomes(now: Kind, trained: Kind) -> OutcomeFigures:
     before = trained.summary()
     figures = dict.fromkeys(before, 0.0) | now.summary() if now.rows else {}
     return figures | {f"baseline_{name}": figure for name, figure in before.items()}
+
+
+def _of_population(model: BinnedModel, event_weight: float) -> BinnedModel:
+    trained = Binary.cast(model.totals)
+    totals = Binary.of(trained.non_events, event_weight * trained.events, trained.rows)
+    return replace(model, totals=totals, features=_in_population(model.features, event_weight))
 
 
 def _in_population(features: Sequence[Feature], event_weight: float) -> tuple[Feature, ...]:

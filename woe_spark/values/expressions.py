@@ -1,4 +1,4 @@
-"""Expressions on a row's columns, evaluated on whole batches. `sql` makes them from text.
+"""Expressions on a row's columns, evaluated on whole batches. `sql` and `derive` make them from text.
 
 They are sent to the executors, so they need only numpy and pyarrow. Types have been settled by the parser:
 the arguments of a comparison or of arithmetic always have the same one.
@@ -6,8 +6,8 @@ the arguments of a comparison or of arithmetic always have the same one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,15 +15,24 @@ import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 from woe_spark.scans.arrays import Flags
-from woe_spark.scans.batch import Batch, is_float32, numbers
+from woe_spark.scans.batch import Batch, arrow_feature_type, is_empty, is_float32, numbers
+from woe_spark.scans.feature_types import FeatureType
 
-from .columns import as_decimals, trimmed_levels
+from .columns import as_decimals, read_numbers, trimmed_levels, typed
 from .reading import Reading
 
 # A value that an expression names with = or IN, after its column.
 Listed = frozenset[tuple[str, Any]]
 
 _BOOLEAN = pa.bool_()
+# The type in which a derived column's expression holds each kind of value. Times with a zone are in UTC.
+VALUE_TYPES: dict[FeatureType, pa.DataType] = {
+    "number": pa.float64(),
+    "text": pa.string(),
+    "boolean": _BOOLEAN,
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+}
 
 
 class Expression(ABC):
@@ -34,6 +43,11 @@ class Expression(ABC):
     @abstractmethod
     def values(self, batch: Batch) -> pa.Array:
         """Returns its value in each row, as `type`."""
+
+    @property
+    def feature_type(self) -> FeatureType:
+        """The kind of its values. A bare NULL counts as a number."""
+        return arrow_feature_type(self.type) or "number"
 
     @property
     def parts(self) -> tuple["Expression", ...]:
@@ -97,6 +111,70 @@ class FeatureColumn(Column):
             return texts.take(codes)
         found = as_decimals(numbers(column)) if is_float32(column.type) else numbers(column)
         return pa.array(found + 0.0, from_pandas=True)
+
+
+@dataclass(frozen=True)
+class Input(Column):
+    """A column that a derived one uses, read as it was in training. It may itself be derived."""
+
+    reading: Reading
+    # Special words among its numbers, which count as missing here.
+    words: tuple[str, ...] = ()
+
+    def values(self, batch: Batch) -> pa.Array:
+        return batch.shared(self, lambda: self._read(batch))
+
+    def _read(self, batch: Batch) -> pa.Array:
+        if self.reading.derivation:
+            return self.reading.derivation.values(batch)
+        column = batch[self.name]
+        if is_empty(column):
+            return pa.nulls(len(column), self.type)
+        if self.feature_type == "text":
+            codes, texts = trimmed_levels(column, self.reading, self.name)
+            is_gap = pc.is_in(texts, pa.array(self.reading.missing, pa.string()))
+            return pc.if_else(is_gap, None, texts).take(codes)
+        column, _ = typed(column, self.feature_type, self.reading, self.words, self.name)
+        if self.feature_type == "boolean":
+            return column.cast(self.type)
+        found = read_numbers(column, self.feature_type, self.reading)
+        if self.feature_type == "number":
+            return pa.array(as_decimals(found) if is_float32(column.type) else found, from_pandas=True)
+        return pc.if_else(pc.is_nan(found), None, column.cast(self.type, safe=False))
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """The definition of a derived column.
+
+    Attributes:
+        sql: The expression as the user wrote it.
+        inputs: The columns that it names.
+        expression: What `sql` means on those columns.
+    """
+
+    sql: str
+    inputs: tuple[Input, ...]
+    expression: Expression = field(compare=False, repr=False)
+
+    def values(self, batch: Batch) -> pa.Array:
+        """Computes the column from the table's own."""
+        return batch.shared(self, lambda: self.expression.values(batch))
+
+    @cached_property
+    def all_inputs(self) -> tuple[Input, ...]:
+        """The columns that it depends on, each after those that it is derived from."""
+        found: list[Input] = []
+        for one in self.inputs:
+            if one.reading.derivation:
+                found += one.reading.derivation.all_inputs
+            found.append(one)
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def raw_inputs(self) -> list[Input]:
+        """The columns that a table must have."""
+        return [one for one in self.all_inputs if not one.reading.derivation]
 
 
 @dataclass(frozen=True)
@@ -210,6 +288,36 @@ def _like(texts: pa.Array, patterns: pa.Array) -> pa.Array:
     return pc.match_like(texts, patterns[0].as_py() if len(patterns) else "")
 
 
+def _case(*arguments: pa.Array) -> pa.Array:
+    """Takes each condition followed by its value, and last the value for the other rows."""
+    found = arguments[-1]
+    for position in reversed(range(0, len(arguments) - 1, 2)):
+        found = pc.if_else(arguments[position].fill_null(False), arguments[position + 1], found)
+    return found
+
+
+def _logarithm(function: Any, values: pa.Array) -> pa.Array:
+    return function(pc.if_else(pc.greater(values, 0.0), values, None))
+
+
+def _last_day(dates: pa.Array) -> pa.Array:
+    months = dates.to_numpy(zero_copy_only=False).astype("datetime64[M]")
+    return pa.array((months + 1).astype("datetime64[D]") - 1, pa.date32(), from_pandas=True)
+
+
+def _with_constants(function: Any, texts: pa.Array, *constants: pa.Array) -> pa.Array:
+    """Calls a function of Arrow's that takes all but its first argument as single values."""
+    return function(texts, *(one[0].as_py() for one in constants)) if len(texts) else texts
+
+
+def _substring(texts: pa.Array, start: int, length: int) -> pa.Array:
+    return pc.utf8_slice_codeunits(texts, start - 1, start - 1 + length)
+
+
+def _right(texts: pa.Array, length: int) -> pa.Array:
+    return pc.utf8_reverse(_substring(pc.utf8_reverse(texts), 1, length))
+
+
 FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
     "and": pc.and_kleene,
     "or": pc.or_kleene,
@@ -238,4 +346,20 @@ FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
     "year": pc.year,
     "month": pc.month,
     "day": pc.day,
+    "case": _case,
+    "least": pc.min_element_wise,
+    "greatest": pc.max_element_wise,
+    "nan as null": lambda values: pc.if_else(pc.is_nan(values), None, values),
+    "floor": pc.floor,
+    "ln": partial(_logarithm, pc.ln),
+    "log10": partial(_logarithm, pc.log10),
+    "sqrt": lambda values: pc.sqrt(pc.if_else(pc.less(values, 0.0), None, values)),
+    "date": lambda times: times.cast(pa.date32(), safe=False),
+    "timestamp": lambda dates: dates.cast(VALUE_TYPES["timestamp"]),
+    "datediff": lambda end, start: pc.days_between(start, end),
+    "last_day": _last_day,
+    "concat": lambda *texts: pc.binary_join_element_wise(*texts, ""),
+    "substring": partial(_with_constants, _substring),
+    "right": partial(_with_constants, _right),
+    "replace": partial(_with_constants, pc.replace_substring),
 }

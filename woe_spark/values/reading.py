@@ -5,11 +5,14 @@ A time with a zone is binned in UTC, and one without as written. Only in UTC are
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from woe_spark.errors import DataError
 
 from .spellings import DATE_TRAITS
+
+if TYPE_CHECKING:
+    from .expressions import Derivation
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
@@ -45,6 +48,8 @@ class Reading:
     zoned: bool | None = False
     # The categories of an ordered categorical, lowest first.
     order: tuple[str, ...] = ()
+    # How the values are computed from other columns. Any column of the feature's own name is then ignored.
+    derivation: "Derivation | None" = None
 
     @property
     def settles_text_files(self) -> bool:
@@ -73,6 +78,7 @@ class Reading:
             float32=_in_any({part.float32 for part in parts}),
             zoned=_in_any({part.zoned for part in parts}),
             order=rankings.pop() if len(rankings) == 1 else (),
+            derivation=parts[0].derivation,
         )
 
 

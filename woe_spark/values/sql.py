@@ -2,6 +2,7 @@
 
 `spark_condition` accepts only what means the same on every version of Spark, with ANSI on or off, in UTC.
 `feature_condition` compares columns as bins read them, and is evaluated in the scan on both engines.
+The expressions of derived columns are read in `derive`.
 """
 
 import datetime as dt
@@ -43,7 +44,7 @@ _FEATURE_REMEDY = (
 def spark_condition(text: str, setting: str, schema: pa.Schema) -> Expression:
     """Parses a condition on columns of these types. Raises NeedsSpark unless it has Spark's meaning."""
     parser = _SparkParser(text, setting, schema)
-    tree = _tree(text)
+    tree = tree_of(text)
     if tree is None:
         raise NeedsSpark(f"{setting} = {text!r} cannot be read without Spark.")
     if "\\" in text or "${" in text:
@@ -76,7 +77,7 @@ def filtered_columns(text: str) -> dict[str, ValueList | None]:
 
     IN, NOT IN, <> and IS NOT NULL make a list. Nothing is known of a filter that cannot be parsed.
     """
-    tree = _tree(text)
+    tree = tree_of(text)
     found: dict[str, ValueList | None] = {}
     for column in tree.find_all(exp.Column, bfs=False) if tree else ():
         name = column.name.lower()
@@ -104,7 +105,7 @@ def _spelling(node: Any) -> str:
     return value.this if value.is_string else value.sql().lower()
 
 
-def _tree(text: str) -> Any:
+def tree_of(text: str) -> Any:
     """Returns the one expression in the text, or None."""
     try:
         trees = sqlglot.parse(text, read="spark")
@@ -114,42 +115,42 @@ def _tree(text: str) -> Any:
 
 
 def _required_tree(text: str, setting: str) -> Any:
-    tree = _tree(text)
+    tree = tree_of(text)
     if tree is None:
         raise SettingsError(f"{setting} = {text!r} is not a condition. {_FEATURE_REMEDY}")
     return tree
 
 
-def _not(condition: Expression) -> Expression:
+def negated(condition: Expression) -> Expression:
     return Call("not", (condition,))
 
 
-def _joined(operator: str, conditions: Sequence[Expression]) -> Expression:
+def joined(operator: str, conditions: Sequence[Expression]) -> Expression:
     """Joins conditions in a balanced tree, so that a thousand of them do not nest a thousand deep."""
     if len(conditions) == 1:
         return conditions[0]
     middle = len(conditions) // 2
-    return Call(operator, (_joined(operator, conditions[:middle]), _joined(operator, conditions[middle:])))
+    return Call(operator, (joined(operator, conditions[:middle]), joined(operator, conditions[middle:])))
 
 
-class _Parser(ABC):
+class ConditionParser(ABC):
     """Reads the logic of a condition. What a comparison means is left to the subclasses."""
 
     def condition(self, node: Any) -> Expression:
         if isinstance(node, exp.Paren):
             return self.condition(node.this)
         if isinstance(node, exp.Not):
-            return _not(self.condition(node.this))
+            return negated(self.condition(node.this))
         if isinstance(node, exp.And | exp.Or):
-            return _joined(node.key, [self.condition(part) for part in node.flatten()])
+            return joined(node.key, [self.condition(part) for part in node.flatten()])
         test = self._test(node)
-        return _not(test) if node.args.get("negate") else test
+        return negated(test) if node.args.get("negate") else test
 
     def _test(self, node: Any) -> Expression:
         if type(node) in _COMPARISONS:
             return self.comparison(_COMPARISONS[type(node)], node.this, node.expression)
         if isinstance(node, exp.NEQ):
-            return _not(self.comparison("=", node.this, node.expression))
+            return negated(self.comparison("=", node.this, node.expression))
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
             above = self.comparison(">=", node.this, node.args["low"])
             below = self.comparison("<=", node.this, node.args["high"])
@@ -176,7 +177,7 @@ class _Parser(ABC):
 
 
 @dataclass(frozen=True)
-class _FeatureParser(_Parser):
+class _FeatureParser(ConditionParser):
     setting: str
     type_of: Callable[[str], FeatureType | None]
 
@@ -231,7 +232,7 @@ class _FeatureParser(_Parser):
 
 
 @dataclass(frozen=True)
-class _SparkParser(_Parser):
+class _SparkParser(ConditionParser):
     text: str
     setting: str
     schema: pa.Schema
@@ -324,9 +325,9 @@ class _SparkParser(_Parser):
     def _time(self, node: Any) -> Constant:
         found = None
         if node.to.is_type("date"):
-            found = _text_as(node.this.this, pa.date32())
+            found = text_as(node.this.this, pa.date32())
         elif node.to.is_type("timestamp", "timestamptz", "timestampntz", "timestampltz"):
-            found = _text_as(node.this.this, _TIME)
+            found = text_as(node.this.this, _TIME)
         if found is None:
             raise self.refusal(node)
         return found
@@ -374,7 +375,7 @@ class _SparkParser(_Parser):
         if reads_text and other is not None:
             for position, one in enumerate(operands):
                 if isinstance(one, Constant) and one.type == _TEXT:
-                    operands[position] = _text_as(one.value, other) or one
+                    operands[position] = text_as(one.value, other) or one
         kind = _common_type([one for one in operands if one.type != pa.null()])
         if kind is None:
             raise self.refusal(nodes[0].parent)
@@ -393,7 +394,7 @@ def _evaluated_type(stored: pa.DataType) -> pa.DataType | None:
     return stored if stored in same or pa.types.is_decimal128(stored) else None
 
 
-def _text_as(text: str, kind: pa.DataType) -> Constant | None:
+def text_as(text: str, kind: pa.DataType) -> Constant | None:
     """Reads a text as a value of a type, if it is spelled in the one way that leaves no doubt."""
     try:
         if kind == pa.date32() and re.fullmatch(_DATE_TEXT, text):

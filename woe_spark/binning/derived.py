@@ -1,8 +1,11 @@
 """The columns behind some features, for whatever has to read, check or describe them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.values.expressions import Derivation, Input
 
@@ -46,9 +49,14 @@ def derivations(features: Iterable[Binned]) -> dict[str, Derivation]:
     found: dict[str, Derivation] = {}
     for feature in features:
         if own := feature.bins.reading.derivation:
-            found |= {one.name: one.reading.derivation for one in own.all_inputs if one.reading.derivation}
-            found[feature.name] = own
+            found |= own.needed_for(feature.name)
     return found
+
+
+def with_derived_values(features: Iterable[Binned], raw: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """Returns the values of `raw_inputs`, with those of the derived features added."""
+    rows = Batch(max(map(len, raw.values()), default=0), raw.__getitem__)
+    return {**raw, **{name: one.values(rows) for name, one in derivations(features).items()}}
 
 
 def expression_inputs(derived: Iterable[Derivation]) -> list[Input]:

@@ -292,6 +292,9 @@ def _shared_reading(parts: Sequence[FeatureCounts]) -> Reading:
     types = sorted({part.type for part in parts})
     if len(types) > 1:
         raise DataError(f"{name!r} is {' and '.join(types)} in different counts. Set input.types.")
+    derived = [part.reading.derivation for part in parts]
+    if len({one and tuple(used.sql for used in one.needed_for(name).values()) for one in derived}) > 1:
+        raise DataError(f"{name!r} is not derived in the same way in all the counts. Count them alike.")
     reading = Reading.shared_by([part.reading for part in parts])
     if reading.float32 and any(part.reading.float32 is None for part in parts):
         raise DataError(f"Counts of version 1 hold the float32 {name!r} widened. Fit their rows again.")

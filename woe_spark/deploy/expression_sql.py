@@ -220,7 +220,9 @@ class ExpressionSql:
             return self.template(function).format(self._compared(text), self.constant(respelled))
         if function == "case":
             branches = zip(arguments[:-1:2], arguments[1::2], strict=True)
-            whens = " ".join(f"WHEN {self._condition(test)} THEN {self.value(then)}" for test, then in branches)
+            whens = " ".join(
+                f"WHEN {self._condition(test)} THEN {self.value(then)}" for test, then in branches
+            )
             return f"CASE {whens} ELSE {self.value(arguments[-1])} END"
         return self._of_values(function, list(map(self.value, arguments)))
 
@@ -237,9 +239,13 @@ class ExpressionSql:
             return f"{in_sqlite if self.syntax.key == 'sqlite' else name}({', '.join(filled)})"
         if function == "concat":
             *earlier, last = values
-            return self.template(function).format(self._of_values(function, earlier), last) if earlier else last
+            return (
+                self.template(function).format(self._of_values(function, earlier), last) if earlier else last
+            )
         return self.template(function).format(*values)
 
 
 def _is_condition(expression: Expression) -> bool:
-    return isinstance(expression, IsIn) or (isinstance(expression, Call) and expression.function in _CONDITIONS)
+    return isinstance(expression, IsIn) or (
+        isinstance(expression, Call) and expression.function in _CONDITIONS
+    )

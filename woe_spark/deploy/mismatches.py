@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.binning.bins import Binned, Bins
+from woe_spark.binning.derived import raw_inputs, with_derived_values
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.batch import Batch, arrow_feature_type, numbers
@@ -212,7 +213,8 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
 
     def summarise(self, batch: Batch) -> MismatchCounts:
         features = self.rules.features
-        arrays = readable_columns(features, {one.name: batch[one.name] for one in features})
+        raw = readable_columns(features, {one.name: batch[one.name] for one in raw_inputs(features)})
+        arrays = with_derived_values(features, raw)
         bins = find_bins(features, arrays)
         expected = outputs_of_bins(self.rules, bins)
         found = {name: self._answers(name, batch[column]) for name, column in self.compared.items()}
@@ -264,7 +266,8 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
 
     @property
     def _shown(self) -> list[str]:
-        return [*self.keys, *(feature.name for feature in self.rules.features)]
+        features = self.rules.features
+        return [*self.keys, *(feature.name for feature in (*features, *raw_inputs(features)))]
 
     def _is_band_of_compared(self, name: str) -> bool:
         output = self.rules.outputs[name]

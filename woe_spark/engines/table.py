@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from woe_spark.binning.bins import Binned
 from woe_spark.binning.counters import LevelRequest, LevelSummary
+from woe_spark.binning.derived import raw_inputs
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import ByClass, Target
 from woe_spark.deploy.columns import require_readable
@@ -20,6 +21,7 @@ from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Scan
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, TransformSettings
+from woe_spark.values.expressions import Derivation, Derive
 from woe_spark.values.parser import Parse, Parser
 from woe_spark.values.reading import Reading, is_utc, require_utc, require_zone_in_text
 
@@ -98,7 +100,7 @@ class Table(ABC):
 
     def derive(self, *steps: Step) -> "Table":
         """This table with the steps applied to each batch, on every scan."""
-        return _Derived(self, steps)
+        return SteppedTable(self, steps)
 
     def by_class(self, target: Target) -> "Table":
         """Each row of events and trials as a row for either class, which is what aggregations expect."""
@@ -112,7 +114,7 @@ class Table(ABC):
         return self.sum_levels(Scan([request.counter]), request)
 
     def types_kept_by(self, scan: Scan) -> dict[str, str]:
-        types = _Derived(self, scan.steps).types
+        types = SteppedTable(self, scan.steps).types
         return {name: types[name] for name in scan.kept}
 
     def type_of(self, column: str) -> str:
@@ -154,6 +156,7 @@ class Table(ABC):
 
     def require_features(self, features: Sequence[Binned]) -> None:
         """Fails unless the features can be read as in training. An empty column may be of any type."""
+        features = raw_inputs(features)
         # The other columns' names serve only as suggestions.
         types = dict.fromkeys(self.names, "")
         for feature in features:
@@ -190,6 +193,11 @@ class Source(Table):
         """The columns whose type no reader of text has chosen."""
         return list(dict.fromkeys(self.names))
 
+    @property
+    def underived(self) -> "Source":
+        """The engine's own table, without the derived columns that only scans see."""
+        return self
+
     @abstractmethod
     def with_parsers(self: _Source, parsers: Mapping[str, Parser]) -> _Source:
         """The same rows, with these columns parsed whenever they are scanned."""
@@ -225,7 +233,7 @@ class Source(Table):
 
 
 @dataclass(frozen=True)
-class _Derived(Table):
+class SteppedTable(Table):
     """A table with steps that every scan takes first."""
 
     base: Table
@@ -238,25 +246,37 @@ class _Derived(Table):
 
     @property
     def numbers_with_words(self) -> frozenset[str]:  # type: ignore[override]
-        return self.base.numbers_with_words
+        return self.base.numbers_with_words.difference(self.derivations)
+
+    @cached_property
+    def derivations(self) -> dict[str, Derivation]:
+        """The definitions of the derived columns that its steps add."""
+        return {step.name: step.derivation for step in self.steps if isinstance(step, Derive)}
+
+    def type_of(self, column: str) -> str:
+        added = (step.adds[column] for step in reversed(self.steps) if column in step.adds)
+        return next(added, None) or self.base.type_of(column)
 
     def holds(self, column: str, pattern: str | None = None) -> bool:
-        return self.base.holds(column, pattern)
+        return column in self.derivations or self.base.holds(column, pattern)
 
     def can_hash(self, column: str) -> bool:
-        return self.base.can_hash(column)
+        """A derived column cannot, so that defining one moves no row to another sample."""
+        return column not in self.derivations and self.base.can_hash(column)
 
     def changing_columns(self, columns: Sequence[str]) -> list[str]:
-        return self.base.changing_columns(columns)
+        return self.base.changing_columns([name for name in columns if name not in self.derivations])
 
     def period_length(self, column: str) -> str | None:
-        return self.base.period_length(column)
+        return None if column in self.derivations else self.base.period_length(column)
 
     def reading(self, column: str) -> Reading:
+        if column in self.derivations:
+            return Reading(derivation=self.derivations[column])
         return self.base.reading(column)
 
     def local_zone(self, column: str) -> str:
-        return self.base.local_zone(column)
+        return "UTC" if column in self.derivations else self.base.local_zone(column)
 
     def run(self, scan: Scan) -> dict[str | None, list[Any]]:
         return self.base.run(self._with_steps(scan))

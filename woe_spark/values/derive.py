@@ -63,7 +63,7 @@ def parse_tree(text: str, setting: str) -> Any:
     tree = tree_of(text)
     if tree is None:
         raise SettingsError(
-            f"{setting} = {text!r} is not an SQL expression. Put a name that has spaces or signs in `backticks`."
+            f"{setting} = {text!r} is not an SQL expression. Put a name that has spaces in `backticks`."
         )
     return tree
 
@@ -126,7 +126,7 @@ def _input_of(
 
 def _input(name: str, kind: Any, reading: Reading, setting: str) -> Input:
     if kind not in VALUE_TYPES:
-        raise SettingsError(f"{setting} uses {name!r}, which is {kind}. Cast it to a number, a text or a date.")
+        raise SettingsError(f"{setting} uses {name!r}, which is {kind}. Cast it to a number or to text.")
     return Input(name, VALUE_TYPES[kind], reading)
 
 
@@ -393,6 +393,7 @@ class _ValueParser(ConditionParser):
             return value
         remedies = {
             "text": "Put a column's name in `backticks`, not in quotes. For a text file, see input.types.",
+            "number": "To read a column as text, set input.types.",
             "boolean": "Use CASE or CAST(... AS INT).",
             "timestamp": "Use datediff or months_between.",
         }

@@ -176,6 +176,38 @@ class Derivation:
         """The columns that a table must have."""
         return [one for one in self.all_inputs if not one.reading.derivation]
 
+    def needed_for(self, name: str) -> dict[str, "Derivation"]:
+        """Returns the definitions that it uses, in an order to compute them in, and itself as `name`."""
+        used = {one.name: one.reading.derivation for one in self.all_inputs if one.reading.derivation}
+        return used | {name: self}
+
+    @property
+    def constants(self) -> set[Any]:
+        """The values that it spells out, with those of the derived columns that it uses."""
+        parts = [part for one in self.needed_for("").values() for part in one.expression.walk()]
+        values = [part.value for part in parts if isinstance(part, Constant)]
+        values += [value for part in parts if isinstance(part, IsIn) for value in part.among]
+        return set(values) - {None}
+
+
+@dataclass(frozen=True)
+class Derive:
+    """The step that adds a derived column."""
+
+    name: str
+    derivation: Derivation
+
+    @property
+    def columns(self) -> list[str]:
+        return [one.name for one in self.derivation.raw_inputs]
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return {self.name: self.derivation.expression.feature_type}
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.with_columns({self.name: self.derivation.values(batch)})
+
 
 @dataclass(frozen=True)
 class Constant(Expression):

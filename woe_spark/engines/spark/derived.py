@@ -1,6 +1,6 @@
 """Derived columns as Spark SQL, so that adding them is lazy and puts no Python in the plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -9,10 +9,9 @@ from pyspark.sql import types as T
 from woe_spark.binning.derived import InputBins, expression_inputs
 from woe_spark.deploy.dialects import SqlSyntax
 from woe_spark.deploy.expression_sql import ExpressionSql
-from woe_spark.values.expressions import Derivation, Input
+from woe_spark.values.expressions import Derivation, Derive, Input
 
 from .expressions import SparkColumn, literal
-from .parsed_column import ComputedColumn
 from .sql_text import quoted
 
 # Times are held without a zone, so that the session's has no say.
@@ -53,8 +52,12 @@ def with_derived_columns(
     """
     raw = expression_inputs(derived.values())
     values = {one: f"_woe_spark_input_{number}" for number, one in enumerate(raw)}
-    working = list(values.values())
-    frame = frame.selectExpr("*", *(f"{_value(column(one.name), one)} AS {values[one]}" for one in raw))
+    # Text is parsed in a step of its own, so that this is done once.
+    parsed = {one: _parsed(column(one.name), one) for one in raw}
+    typed = {one: SparkColumn(T.StructField(f"{values[one]}_typed", parsed[one][1])) for one in raw}
+    working = [*values.values(), *(one.field.name for one in typed.values())]
+    frame = frame.selectExpr("*", *(f"{parsed[one][0]} AS {typed[one].column}" for one in raw))
+    frame = frame.selectExpr("*", *(f"{_value(typed[one], one)} AS {values[one]}" for one in raw))
     added: dict[str, SparkColumn] = {}
     for number, (name, derivation) in enumerate(derived.items()):
         values |= {one: added[one.name].column for one in derivation.inputs if one.reading.derivation}
@@ -66,21 +69,24 @@ def with_derived_columns(
 
 
 def with_named_columns(
-    frame: DataFrame, column: Callable[[str], SparkColumn], derived: Mapping[str, Derivation], kept: list[str]
+    frame: DataFrame, column: Callable[[str], SparkColumn], steps: Sequence[Derive], kept: Sequence[str]
 ) -> DataFrame:
     """Returns the `kept` columns, followed by the derived ones under their own names."""
+    derived = {name: one for step in steps for name, one in step.derivation.needed_for(step.name).items()}
     frame, added = with_derived_columns(frame, column, derived)
-    return frame.selectExpr(*map(quoted, kept), *(f"{one.column} AS {quoted(name)}" for name, one in added.items()))
+    named = [f"{added[step.name].column} AS {quoted(step.name)}" for step in steps]
+    return frame.selectExpr(*map(quoted, kept), *named)
+
+
+def _parsed(column: SparkColumn, wanted: Input) -> tuple[str, T.DataType]:
+    return column.converted(InputBins.of(wanted).bins) or (column.column, column.field.dataType)
 
 
 def _value(column: SparkColumn, wanted: Input) -> str:
     """Returns SQL for the twin of `Input.values`."""
     bins = InputBins.of(wanted).bins
     null = f"CAST(NULL AS {_TYPES[bins.type].simpleString()})"
-    if converted := column.converted(bins):
-        sql, kind = converted
-        column = ComputedColumn(T.StructField(wanted.name, kind), sql=sql)
-    elif not isinstance(column.field.dataType, _READABLE[bins.type]):
+    if not isinstance(column.field.dataType, _READABLE[bins.type]):
         # Only a column without any value can be of another type.
         return null
     value = _as_held(column, bins.type)
@@ -101,7 +107,9 @@ def _as_held(column: SparkColumn, kind: str) -> str:
 
 def _shortest_decimal(value: str) -> str:
     """Before version 19, Java prints a large float32 with more digits than it needs."""
-    rounded = [f"CAST(format_string('%.{digits}e', CAST({value} AS DOUBLE)) AS DOUBLE)" for digits in (5, 6, 7)]
+    rounded = [
+        f"CAST(format_string('%.{digits}e', CAST({value} AS DOUBLE)) AS DOUBLE)" for digits in (5, 6, 7)
+    ]
     whens = " ".join(f"WHEN CAST({one} AS FLOAT) = {value} THEN {one}" for one in rounded)
     printed = f"CAST(CAST({value} AS STRING) AS DOUBLE)"
-    return f"CASE WHEN abs({value}) < 16777216 THEN {printed} {whens} ELSE {printed} END"
+    return f"CASE WHEN abs({value}) NOT BETWEEN 1e7 AND 1e39 THEN {printed} {whens} ELSE {printed} END"

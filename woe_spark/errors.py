@@ -24,6 +24,13 @@ class NoFeatures(DataError):
     """No feature is left to build a card on."""
 
 
+class FailedCheck(DataError):
+    """A result broke one of the `[checks]`."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}\nNothing was published. {remedy}")
+
+
 class NoRows(DataError):
     """The table is empty."""
 

@@ -33,6 +33,10 @@ def _finite(span: str) -> str:
     return span
 
 
+def _gap(value: Any) -> str | bool:
+    return value if value is False else _finite(_span(value))
+
+
 def _paired(keys: Any) -> Any:
     """Lets a list stand for keys that have the same names in both tables."""
     return keys if isinstance(keys, Mapping) else {name: name for name in several(keys)}
@@ -58,7 +62,7 @@ class HistorySettings(InputSettings):
     features: dict[str, str] = setting(
         {}, "Aggregates in SQL, by name. Each adds a column `NAME_WINDOW` for every window"
     )
-    max_gap: Literal[False] | _Length | None = setting(
+    max_gap: Annotated[str | Literal[False], BeforeValidator(_gap)] | None = setting(
         None,
         "How long before the latest as-of time, less the delay, the source may end, or `false`. "
         "Unset, it follows from the windows and from how often the source has rows",

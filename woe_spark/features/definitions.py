@@ -1,0 +1,142 @@
+"""What a history feature is, in the form in which a model stores it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from woe_spark.errors import SettingsError, listing
+from woe_spark.values.text_types import ColumnUses
+
+if TYPE_CHECKING:
+    from woe_spark.settings.features import HistorySettings
+
+
+@dataclass(frozen=True)
+class HistoryFeature:
+    """One column that is built from a source's rows in a window.
+
+    Attributes:
+        name: The column's name, such as "worst_3m".
+        expression: SQL on aggregates of the source's columns, such as "max(dpd)".
+        window: A length such as "3m", a number such as "12", or "all".
+        after: Whether the window starts at the as-of time, as an outcome's does. It then has no delay.
+        immature: For such a window and an expression that gives text, the value of a case whose window runs
+            past the end of the source.
+    """
+
+    name: str
+    expression: str
+    window: str
+    after: bool = False
+    immature: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """The features that come from one source, and how its rows belong to the cases.
+
+    Attributes:
+        name: The source's name, as in `[history.NAME]`.
+        keys: Pairs of a column of the cases and the source's column that must equal it.
+        time: The source's column of times.
+        as_of: The cases' column of times.
+        delay: How late the source's rows arrive, or None.
+        features: The columns to build.
+        max_gap: How early the source may end, False for no limit, or None to judge by the source.
+        min_match: The least share of either table's keys that must be found in the other.
+    """
+
+    name: str
+    keys: tuple[tuple[str, str], ...]
+    time: str
+    as_of: str
+    delay: str | None = None
+    features: tuple[HistoryFeature, ...] = ()
+    max_gap: str | Literal[False] | None = None
+    min_match: float = 0.01
+
+    @classmethod
+    def of(cls, name: str, settings: "HistorySettings") -> "History":
+        """Returns what the settings define. The features that `auto` proposes are not yet among them."""
+        if not (settings.keys and settings.time and settings.as_of):
+            unset = [key for key in ("keys", "time", "as_of") if not getattr(settings, key)]
+            raise SettingsError(
+                f"history.{name} lacks {listing(unset)}. Set keys to the columns that link its rows to the "
+                "cases, time to its column of times, and as_of to the cases' column of times."
+            )
+        features = tuple(
+            HistoryFeature(f"{feature}_{window}", expression, window)
+            for feature, expression in settings.features.items()
+            for window in dict.fromkeys(settings.windows)
+        )
+        keys = tuple(settings.keys.items())
+        history = cls(name, keys, settings.time, settings.as_of, settings.delay, features)
+        return history.overridden_by(settings)
+
+    def overridden_by(self, settings: "HistorySettings") -> "History":
+        """Returns the same features under the column names and the checks that the settings give.
+
+        Another delay would change what the features mean, so it is refused.
+        """
+        if settings.delay is not None and settings.delay != self.delay:
+            raise SettingsError(
+                f"history.{self.name}.delay is {settings.delay}, but the model's features were built with "
+                f"{self.delay or 'no delay'}. Remove the setting, or fit again."
+            )
+        given = settings.model_dump(include={"time", "as_of", "max_gap", "min_match"}, exclude_unset=True)
+        return replace(self, keys=tuple(settings.keys.items()) or self.keys, **given)
+
+    @property
+    def setting(self) -> str:
+        """Its section of the settings, for messages."""
+        return f"history.{self.name}"
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it adds."""
+        return [feature.name for feature in self.features]
+
+    @property
+    def case_keys(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.keys)
+
+    @property
+    def source_keys(self) -> tuple[str, ...]:
+        return tuple(name for _, name in self.keys)
+
+    @property
+    def case_columns(self) -> list[str]:
+        """The columns that it reads from the cases."""
+        return list(dict.fromkeys([*self.case_keys, self.as_of]))
+
+    @property
+    def source_columns(self) -> list[str]:
+        """The columns that it reads from the source, as its expressions spell them."""
+        from woe_spark.values.derive import names_in
+
+        texts = dict.fromkeys(feature.expression for feature in self.features)
+        named = [name for text in texts for name in names_in(text, self.setting)]
+        return list(dict.fromkeys([*self.source_keys, self.time, *named]))
+
+    def only(self, names: Collection[str]) -> "History":
+        """Returns the same source with just those of its features that are named."""
+        return replace(self, features=tuple(one for one in self.features if one.name in names))
+
+    def with_features(self, more: Iterable[HistoryFeature]) -> "History":
+        return replace(self, features=(*self.features, *more))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"keys": dict(self.keys), "features": [asdict(one) for one in self.features]}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "History":
+        features = tuple(HistoryFeature(**one) for one in stored["features"])
+        return cls(**{**stored, "keys": tuple(stored["keys"].items()), "features": features})
+
+
+def source_uses(history: History, auto: bool = False) -> ColumnUses:
+    """Returns what is done with a source's columns, which decides how their text is typed."""
+    used = {name.lower() for name in history.source_columns}
+    return ColumnUses(
+        learns_from=lambda name: name not in history.source_keys and (auto or name.lower() in used)
+    )

@@ -1,0 +1,240 @@
+"""The kernel of history features, which both engines call on all the rows and cases of some keys.
+
+The rows are sorted once, by key and time. A binary search then finds each window as a slice of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Batch
+from woe_spark.values.expressions import Expression
+
+from .aggregates import Aggregate
+from .slices import Slices, sorting_order
+from .times import Span, Times, in_days
+
+# These look at a row even if its value is missing.
+_KEEP_MISSING = ("first", "last")
+
+
+@dataclass(frozen=True)
+class Window:
+    """The times, relative to a case's as-of time, whose rows count."""
+
+    length: Span
+    delay: Span | None = None
+    after: bool = False
+
+    def bounds(self, as_of: Times) -> tuple[Times, Times]:
+        """Returns the first time inside it, and the first time past it."""
+        if self.after:
+            return as_of, self.length.added_to(as_of)
+        end = self.delay.added_to(as_of, -1) if self.delay else as_of
+        return self.length.added_to(end, -1), end
+
+
+class Stamps(NamedTuple):
+    """The key and the time of each row or case. Equal keys have equal codes."""
+
+    keys: Integers
+    times: Times
+
+
+@dataclass(frozen=True)
+class _Values:
+    """A column as doubles that sort as it does, with NaN for missing."""
+
+    numbers: Floats
+    # For a column that is not of doubles, its distinct values in order. The numbers are positions in these.
+    distinct: pa.Array | None = None
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "_Values":
+        if pa.types.is_floating(column.type):
+            return cls(column.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0)
+        encoded = column.dictionary_encode()
+        order = pc.sort_indices(encoded.dictionary).to_numpy()
+        ranks = np.append(np.argsort(order), np.nan)
+        return cls(ranks.take(encoded.indices.fill_null(-1).to_numpy()), encoded.dictionary.take(order))
+
+    def column(self, numbers: Floats) -> pa.Array:
+        """Turns some of the numbers back into values."""
+        if self.distinct is None:
+            return _doubles(numbers)
+        return self.distinct.take(_doubles(numbers).cast(pa.int64()))
+
+
+class Timeline:
+    """Some keys' rows in the order of time, and the cases that look back on them."""
+
+    def __init__(self, rows: Batch, row_stamps: Stamps, case_stamps: Stamps) -> None:
+        self._batch = rows
+        self._distinct_times, ranks = _ranked(row_stamps.times)
+        # A key and a time as one number, which sorts by both.
+        stride = len(self._distinct_times) + 1
+        places = row_stamps.keys * stride + ranks
+        self._order = sorting_order(places)
+        self._places = places.take(self._order)
+        self._times = row_stamps.times.take(self._order)
+
+        self._as_of = case_stamps.times
+        self._distinct_as_of, ranks = _ranked(case_stamps.times)
+        # A binary search is several times quicker for values that come in order.
+        self._case_order = sorting_order(case_stamps.keys * len(self._distinct_as_of) + ranks)
+        self._as_of_ranks = ranks.take(self._case_order)
+        self._case_places = case_stamps.keys.take(self._case_order) * stride
+
+        self._positions: dict[bytes, Integers] = {}
+        self._values: dict[Expression, _Values] = {}
+        self._selections: dict[object, _Selection] = {}
+
+    def aggregated(self, aggregate: Aggregate, windows: Sequence[Window]) -> list[pa.Array]:
+        """Returns a column for each window, with the aggregate's value for each case."""
+        rows = self._selection(aggregate, tuple(windows))
+        if aggregate.function == "count":
+            return list(map(pa.array, rows.slices.lengths))
+        if aggregate.function in ("time_since", "time_since_first"):
+            return list(map(_doubles, self._time_since(rows, aggregate.function == "time_since")))
+        assert aggregate.argument is not None
+        values = self._values_of(aggregate.argument)
+        if aggregate.function == "distinct":
+            _, codes = _ranked(rows.of(values.numbers))
+            return list(map(pa.array, rows.slices.distinct(codes)))
+        with np.errstate(all="ignore"):
+            results = rows.aggregated(aggregate.function, values.numbers)
+        return list(map(_doubles if aggregate.function == "longest_run" else values.column, results))
+
+    def _time_since(self, rows: "_Selection", is_last: bool) -> Floats:
+        slices = rows.slices
+        times = np.append(rows.times, 0).take(slices.ends - 1 if is_last else slices.starts)
+        return np.where(slices.lengths > 0, in_days(self._as_of - times), np.nan)
+
+    def _evaluated(self, expression: Expression) -> pa.Array:
+        """Where there are no rows, the columns have no types either."""
+        return expression.values(self._batch) if self._batch.size else pa.nulls(0, expression.type)
+
+    def _values_of(self, expression: Expression) -> _Values:
+        if expression not in self._values:
+            values = _Values.of(self._evaluated(expression))
+            self._values[expression] = _Values(values.numbers.take(self._order), values.distinct)
+        return self._values[expression]
+
+    def _selection(self, aggregate: Aggregate, windows: tuple[Window, ...]) -> "_Selection":
+        """Returns the rows that an aggregate sees. Those that see the same rows share the work."""
+        condition = aggregate.filter
+        needed = None if aggregate.function in _KEEP_MISSING else aggregate.argument
+        if needed is not None and not np.isnan(self._values_of(needed).numbers).any():
+            needed = None
+        key = windows, condition, needed
+        if key not in self._selections:
+            kept = np.ones(len(self._order), bool)
+            if condition is not None:
+                holds = self._evaluated(condition).fill_null(False)
+                kept &= holds.to_numpy(zero_copy_only=False).take(self._order)
+            if needed is not None:
+                kept &= ~np.isnan(self._values_of(needed).numbers)
+            self._selections[key] = _Selection(self._slices(windows), kept, self._places, self._times)
+        return self._selections[key]
+
+    def _slices(self, windows: Sequence[Window]) -> Slices:
+        bounds = [window.bounds(self._distinct_as_of) for window in windows]
+        starts = np.stack([self._position_of(start) for start, _ in bounds])
+        ends = np.stack([self._position_of(end) for _, end in bounds])
+        return Slices(starts, ends)
+
+    def _position_of(self, bounds: Times) -> Integers:
+        """Returns where each case's rows from a time on begin. `bounds` has that time for each as-of time."""
+        ranks = np.searchsorted(self._distinct_times, bounds)
+        key = ranks.tobytes()
+        if key not in self._positions:
+            places = self._case_places + ranks.take(self._as_of_ranks)
+            self._positions[key] = np.empty(len(places), np.int64)
+            self._positions[key][self._case_order] = np.searchsorted(self._places, places)
+        return self._positions[key]
+
+
+class _Selection:
+    """The sorted rows that pass a filter and have a value, and each window as a slice of those."""
+
+    def __init__(self, slices: Slices, kept: Flags, places: Integers, times: Times) -> None:
+        self._kept = None if kept.all() else kept
+        self._all_places = places
+        self._all_times = times
+        self.slices = slices if self._kept is None else slices.among(kept)
+        self._ordered: dict[int, Floats] = {}
+
+    def of(self, values: Floats) -> Floats:
+        """Returns these rows' values, given those of all the rows."""
+        return values if self._kept is None else values.compress(self._kept)
+
+    @cached_property
+    def times(self) -> Times:
+        return self.of(self._all_times)
+
+    def aggregated(self, function: str, numbers: Floats) -> Floats:
+        slices = self.slices
+        if function == "min":
+            return slices.reduce(np.minimum, self.of(numbers), np.inf)
+        if function == "max":
+            return slices.reduce(np.maximum, self.of(numbers), -np.inf)
+        values = self._in_order(numbers)
+        if function == "first":
+            return slices.first(values)
+        if function == "last":
+            return slices.last(values)
+        if function == "longest_run":
+            return slices.longest_run(values > 0)
+        if function == "stddev":
+            return np.sqrt(np.maximum(slices.comoment(values, values), 0) / (slices.lengths - 1))
+        if function == "slope":
+            return slices.comoment(self._days, values) / self._spread_of_days
+        sums = slices.reduce(np.add, values, 0.0)
+        return sums if function == "sum" else sums / slices.lengths
+
+    @cached_property
+    def _days(self) -> Floats:
+        return in_days(self.times)
+
+    @cached_property
+    def _spread_of_days(self) -> Floats:
+        """It is NaN where all of a window's rows have one time, which leaves no slope."""
+        spread = self.slices.comoment(self._days, self._days)
+        return np.where(spread > 0, spread, np.nan)
+
+    @cached_property
+    def _ties(self) -> tuple[Integers, Integers]:
+        """The rows that share their key and time with another, and for each a number for that pair."""
+        same_as_last = np.diff(self.of(self._all_places), prepend=-1) == 0
+        tied = np.flatnonzero(same_as_last | np.roll(same_as_last, -1))
+        return tied, np.cumsum(~same_as_last[tied])
+
+    def _in_order(self, numbers: Floats) -> Floats:
+        """Returns these rows' values, where those of one key and time rise, with the missing ones first."""
+        if id(numbers) not in self._ordered:
+            values = self.of(numbers).copy()
+            tied, groups = self._ties
+            of_tied = values[tied]
+            by_value = np.roll(np.argsort(of_tied), np.isnan(of_tied).sum())
+            values[tied] = of_tied[by_value[sorting_order(groups[by_value])]]
+            self._ordered[id(numbers)] = values
+        return self._ordered[id(numbers)]
+
+
+def _ranked(values: Times) -> tuple[Times, Integers]:
+    """Returns the distinct values in order, and each value's position among them."""
+    encoded = pa.array(values).dictionary_encode()
+    distinct, ranks = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+    return distinct, ranks.take(encoded.indices.to_numpy())
+
+
+def _doubles(numbers: Floats) -> pa.Array:
+    """Returns a column in which NaN is null, much more quickly than `pa.array` does."""
+    is_valid = np.packbits(~np.isnan(numbers), bitorder="little")
+    return pa.Array.from_buffers(pa.float64(), len(numbers), [pa.py_buffer(is_valid), pa.py_buffer(numbers)])

@@ -162,7 +162,7 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
 
     table = job.read(needs.to_apply(binned, target_of(binned, settings.target), [settings.monitor.period]))
     table.require_features(baseline.model.features)
-    target = _target_in(table, binned, settings.target)
+    target = target_in(table, binned, settings.target)
     target.refuse_trials_in([settings.monitor.period], "monitor.period")
     with job.stage("Comparing"):
         try:
@@ -187,14 +187,14 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
     return Monitoring(history, findings, remarks, hash_of(card or binned), settings)
 
 
-def _target_in(table: Table, model: BinnedModel, settings: TargetSettings) -> Target:
+def target_in(table: Table, model: BinnedModel, settings: TargetSettings) -> Target:
     """The model's own target and weight may be absent, as outcomes come later. Other names must be there."""
     target = target_of(model, settings)
     folded = {name.casefold() for name in table.types}
     for setting, name in (("column", target.column), ("weight", target.weight), ("trials", target.trials)):
         if name is not None and (name not in model.target.columns or name.casefold() in folded):
             table.require([name], f"target.{setting}")
-    if _has_outcomes(table, target):
+    if has_outcomes(table, target):
         # Without their trials, counts of events would pass for labels.
         table.require_number(target.trials, "target.trials")
     target = replace(
@@ -202,14 +202,14 @@ def _target_in(table: Table, model: BinnedModel, settings: TargetSettings) -> Ta
         weight=target.weight if target.weight in table.types else None,
         trials=target.trials if target.trials in table.types else None,
     )
-    if _has_outcomes(table, target):
+    if has_outcomes(table, target):
         table.require_target(target)
     table.require_number(target.weight, "target.weight")
     table.require_number(target.trials, "target.trials")
     return target
 
 
-def _has_outcomes(table: Table, target: Target) -> bool:
+def has_outcomes(table: Table, target: Target) -> bool:
     return table.types.get(target.column, NO_TYPE) != NO_TYPE
 
 
@@ -217,7 +217,7 @@ def _count(
     table: Table, baseline: Baseline, target: Target, settings: MonitorSettings
 ) -> dict[str | None, list[Any]]:
     """Make the one scan. Its results are by period, in order, or else under None."""
-    rows = table if _has_outcomes(table, target) else table.derive(Nulls(target.column))
+    rows = table if has_outcomes(table, target) else table.derive(Nulls(target.column))
     rows = rows.by_class(target).derive(*baseline.steps)
     if settings.period is None:
         if settings.every:

@@ -5,3 +5,9 @@ from typing import Literal
 TargetKind = Literal["binary", "continuous", "multiclass"]
 WeightKind = Literal["sampling", "frequency"]
 MAX_GRADES = 100
+
+# The column that `[outcome]` adds, and its labels.
+OUTCOME = "outcome"
+INDETERMINATE = "indeterminate"
+IMMATURE = "immature"
+OUTCOMES = ("event", "non_event", INDETERMINATE, IMMATURE)

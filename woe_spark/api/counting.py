@@ -24,6 +24,7 @@ from woe_spark.binning.target import Target
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import DataError, listing
+from woe_spark.features.definitions import History
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.scans.aggregation import Aggregation
@@ -51,6 +52,7 @@ class CountPlan:
         unsupported: The columns that cannot be counted, with the reason.
         excluded: The columns that `features.exclude` stands for.
         bins_given: Whether the settings repeat the bins of another model.
+        history: How the table's history features and outcome were built.
     """
 
     settings: FitSettings
@@ -59,9 +61,16 @@ class CountPlan:
     unsupported: dict[str, str]
     excluded: Collection[str]
     bins_given: bool
+    history: tuple[History, ...]
 
     @classmethod
-    def of(cls, table: Table, settings: FitSettings, kept: BinnedModel | None = None) -> "CountPlan":
+    def of(
+        cls,
+        table: Table,
+        settings: FitSettings,
+        kept: BinnedModel | None = None,
+        history: tuple[History, ...] = (),
+    ) -> "CountPlan":
         target = Target.given(settings.target)
         check_binning(target, settings)
         table.require_features(kept.features if kept else ())
@@ -80,7 +89,15 @@ class CountPlan:
                 f"{listing(named)} cannot be binned: {unsupported[named[0]]}. Cast it, or leave it out."
             )
         excluded = excluded_columns(table.types, settings.features)
-        return cls(settings, target, aggregations, unsupported, excluded, bins_given=kept is not None)
+        return cls(
+            settings,
+            target,
+            aggregations,
+            unsupported,
+            excluded,
+            bins_given=kept is not None,
+            history=history,
+        )
 
     def learn(self, results: Sequence[Any], to_fit: bool = True) -> tuple[binning.Counts, list[str]]:
         """Returns the counts, whose labels settle the target, and warnings about the labels and columns.
@@ -109,7 +126,9 @@ class CountPlan:
 
     def counts(self, results: Sequence[Any], target: Target) -> binning.Counts:
         labels, *features = results[: len(self.aggregations)]
-        return binning.Counts(target, labels.rows, labels.totals, tuple(features), self.unsupported)
+        return binning.Counts(
+            target, labels.rows, labels.totals, tuple(features), self.unsupported, history=self.history
+        )
 
 
 def _feature_plan(
@@ -132,19 +151,25 @@ def _feature_plan(
 
 
 def count_table(
-    table: Table, settings: FitSettings, kept: BinnedModel | None = None, to_fit: bool = False
+    table: Table,
+    settings: FitSettings,
+    kept: BinnedModel | None = None,
+    history: tuple[History, ...] = (),
+    to_fit: bool = False,
 ) -> binning.Counts:
     """Counts a table in one scan. `kept` is the model whose bins the settings repeat, if any."""
-    plan = CountPlan.of(table, settings, kept)
+    plan = CountPlan.of(table, settings, kept, history)
     counts, warnings = plan.learn(table.by_class(plan.target).aggregate(plan.aggregations), to_fit)
     for warning in warnings:
         _log.warning("%s", warning)
     return counts
 
 
-def fit_table(table: Table, settings: FitSettings, kept: BinnedModel | None = None) -> Fit:
+def fit_table(
+    table: Table, settings: FitSettings, kept: BinnedModel | None = None, history: tuple[History, ...] = ()
+) -> Fit:
     """Counts a table and bins the counts."""
-    counts = count_table(table, settings, kept, to_fit=True)
+    counts = count_table(table, settings, kept, history, to_fit=True)
     return bin_counts(table.by_class(counts.target), counts, settings, kept)
 
 

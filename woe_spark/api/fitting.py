@@ -24,8 +24,9 @@ from woe_spark.storage.counts_file import load_counts
 from woe_spark.values.text_types import ColumnUses
 
 from . import needs
+from .cases import Cases
 from .counting import Counts, count_table, fit_table
-from .job import Job, Options
+from .job import Job, Options, Sources
 from .loading import opened
 from .model import Model, fit_in
 from .needs import Names, fit_sections, target_section
@@ -44,7 +45,7 @@ _Counted = Model | Counts | PathLike
 @redacting
 def fit(
     df: Any,
-    target: str,
+    target: str | None = None,
     *,
     event: Any = None,
     non_event: Any = None,
@@ -56,6 +57,9 @@ def fit(
     exclude: Names = None,
     binning: Options = None,
     overrides: Options = None,
+    history: Sources = None,
+    derive: Options = None,
+    outcome: Options = None,
     input: Options = None,
 ) -> Model:
     """Bins every feature and computes its WOE, in one scan.
@@ -64,7 +68,7 @@ def fit(
 
     Args:
         df: A path, or a Spark, pandas, Polars, DuckDB or Arrow table.
-        target: The column that holds the outcome.
+        target: The column that holds the outcome, unless `outcome` makes it.
         event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
         non_event: The label of a non-event, or a list. Rows that are neither are left out and counted.
         weight: The column that holds each row's weight.
@@ -75,6 +79,9 @@ def fit(
         exclude: The columns to leave out, as names or as patterns such as "hardship_*".
         binning: The `[binning]` settings, for every feature.
         overrides: By feature, its own settings, such as hand-set `cuts` or `groups`.
+        history: By name, each source's `[history.NAME]` settings, with its table under "data".
+        derive: By name, the SQL of each derived column.
+        outcome: The `[outcome]` settings, which make the target.
         input: The `[input]` settings, which say how to read a path.
 
     Returns:
@@ -86,16 +93,18 @@ def fit(
     """
     labels = target_section(target, event, non_event, weight, weight_kind, trials, kind)
     sections = fit_sections(labels, include, exclude, binning=binning, overrides=overrides)
-    return fit_job(Job.of(df, **sections, input=input))
+    return fit_job(Job.of(df, **sections, history=history, derive=derive, outcome=outcome, input=input))
 
 
 @redacting
-def refresh(df: Any, model: Model | Scorecard, *, input: Options = None) -> Model:
+def refresh(df: Any, model: Model | Scorecard, *, history: Sources = None, input: Options = None) -> Model:
     """Keeps a model's bins, and takes their counts and WOE from new rows.
 
     Args:
         df: A path, or a Spark, pandas, Polars, DuckDB or Arrow table, with the model's features and target.
         model: The model or the card whose bins to keep.
+        history: By name, each source of the history features: a table, a path or its settings. Without
+            them, `df` must hold those features already.
         input: The `[input]` settings, which say how to read a path.
 
     Returns:
@@ -106,21 +115,21 @@ def refresh(df: Any, model: Model | Scorecard, *, input: Options = None) -> Mode
         >>> refresh(loans.head(1000), fit(loans, target="bad", include=["age"]))
         Model(target='bad', features=1, rows=1000)
     """
-    return fit_job(Job.of(df, input=input), opened(model))
+    return fit_job(Job.of(df, history=history, input=input), opened(model))
 
 
 def fit_job(job: Job, model: _Earlier = None) -> Model:
     """Fits a model to the job's table, on the bins of `model` if that is given."""
     kept, settings = _kept_bins(job, model)
-    table = _read(job, settings, kept)
+    cases = _read(job, settings, kept)
     with job.stage("Counting and binning"):
-        return _as_model(fit_table(table, settings, kept), job, kept)
+        return _as_model(fit_table(cases.table, settings, kept, cases.history), job, kept)
 
 
 @redacting
 def count(
     df: Any,
-    target: str,
+    target: str | None = None,
     *,
     event: Any = None,
     non_event: Any = None,
@@ -132,13 +141,16 @@ def count(
     exclude: Names = None,
     binning: Options = None,
     overrides: Options = None,
+    history: Sources = None,
+    derive: Options = None,
+    outcome: Options = None,
     input: Options = None,
 ) -> Counts:
     """Counts a table as `fit` does but bins nothing, so its rows may all be of one class.
 
     Args:
         df: A path, or a Spark, pandas, Polars, DuckDB or Arrow table.
-        target: The column that holds the outcome.
+        target: The column that holds the outcome, unless `outcome` makes it.
         event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
         non_event: The label of a non-event, or a list.
         weight: The column that holds each row's weight.
@@ -149,6 +161,9 @@ def count(
         exclude: The columns to leave out, as names or patterns.
         binning: The `[binning]` settings, which the counts carry to `rebin`.
         overrides: By feature, its own settings. Hand-set cuts and special values are counted exactly.
+        history: By name, each source's `[history.NAME]` settings, with its table under "data".
+        derive: By name, the SQL of each derived column.
+        outcome: The `[outcome]` settings, which make the target.
         input: The `[input]` settings, which say how to read a path.
 
     Returns:
@@ -160,15 +175,15 @@ def count(
     """
     labels = target_section(target, event, non_event, weight, weight_kind, trials, kind)
     sections = fit_sections(labels, include, exclude, binning=binning, overrides=overrides)
-    return count_job(Job.of(df, **sections, input=input))
+    return count_job(Job.of(df, **sections, history=history, derive=derive, outcome=outcome, input=input))
 
 
 def count_job(job: Job, model: _Earlier = None) -> Counts:
     """Counts the job's table, so that the bins of `model` can be drawn exactly if that is given."""
     kept, settings = _kept_bins(job, model)
-    table = _read(job, settings, kept)
+    cases = _read(job, settings, kept)
     with job.stage("Counting"):
-        return Counts(count_table(table, settings, kept))
+        return Counts(count_table(cases.table, settings, kept, cases.history))
 
 
 @redacting
@@ -223,10 +238,14 @@ def _kept_bins(job: Job, model: _Earlier) -> tuple[BinnedModel | None, FitSettin
     return kept, keeping_bins(kept, job.settings)
 
 
-def _read(job: Job, settings: FitSettings, kept: BinnedModel | None) -> Source:
+def _read(job: Job, settings: FitSettings, kept: BinnedModel | None) -> Cases:
     # A mistake in the target is found before any engine starts.
     target = Target.given(settings.target)
-    return job.read(needs.to_learn(settings) if kept is None else needs.to_apply(kept, target))
+    # The excluded columns are built too, or their names would be taken for mistakes.
+    uses = needs.to_apply(kept, target, settings.features.exclude) if kept else needs.to_learn(settings)
+    cases = job.build(uses)
+    cases.log_findings()
+    return cases
 
 
 def _counts_in(source: _Counted) -> Any:
@@ -301,7 +320,7 @@ def out_of_fold(
         df, **fit_sections(labels, include, exclude, binning=binning, overrides=overrides), input=input
     )
     keys = [keys] if isinstance(keys, str) else list(keys or ())
-    return _encode_folds(_read(job, job.settings, None), job.settings, keys, folds)
+    return _encode_folds(_read(job, job.settings, None).table, job.settings, keys, folds)
 
 
 def _encode_folds(source: Source, settings: FitSettings, keys: Sequence[str], folds: int) -> Any:

@@ -6,9 +6,10 @@ from its keywords, and a command makes it from its flags, so the steps are writt
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from woe_spark.engines.local import frame_table
@@ -19,11 +20,15 @@ from woe_spark.io.read import read_table
 from woe_spark.settings import InputSettings, Settings
 from woe_spark.values.text_types import ColumnUses
 
+from .cases import CaseBuilder, Cases, with_defaults
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # One section of the settings, as a Python caller gives it.
 Options = Mapping[str, Any] | None
+# By name, each source of history: a table, a path, or its settings, in which `data` may be a table.
+Sources = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -35,31 +40,56 @@ class Job:
     open: Callable[[InputSettings, ColumnUses], Source]
     # Wraps a step, so that a command can show and time it.
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
+    # The table that a Python caller gave, and the sources by name. They are kept out of the settings,
+    # because those are shown and stored.
+    table: Any = field(default=None, repr=False)
+    sources: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, df: Any = None, /, input: Options = None, **sections: Options) -> "Job":
+    def of(
+        cls, df: Any = None, /, input: Options = None, history: Sources = None, **sections: Options
+    ) -> "Job":
         """The job of a Python call, on a table or a path. Each keyword is a section of the settings."""
-        if isinstance(df, str | os.PathLike):
+        if _is_path(df):
             input = {**(input or {}), "path": os.fspath(df)}
-            return cls(Settings.parse({**sections, "input": input}), _open_path)
-        if unused := [key for key in input or () if key not in TEXT_SETTINGS]:
-            raise SettingsError(f"input.{unused[0]} says how to read a path. Leave it out for a table.")
-        settings = Settings.parse({**sections, "input": input})
-
-        def open_table(named: InputSettings, uses: ColumnUses) -> Source:
-            if named == settings.input:
-                return with_text_typed(_as_source(df), named, uses)
-            return _open_path(named, uses)
-
-        return cls(settings, open_table)
+            df = None
+        elif df is not None:
+            _refuse_path_settings(input or {}, "input")
+        described, sources = _sources_apart(history)
+        settings = Settings.parse({**sections, "input": input, "history": described})
+        for name in sources:
+            _refuse_path_settings(settings.history[name].input.model_fields_set, f"history.{name}")
+        # Cases and their history must be on one engine, so a table in memory keeps the paths off Spark.
+        in_memory = any(table is not None and not _is_on_spark(table) for table in (df, *sources.values()))
+        open_path = partial(_open_path, on_spark=not (described and in_memory))
+        return cls(with_defaults(settings), open_path, table=df, sources=sources)
 
     def with_settings(self, settings: Settings) -> "Job":
         """The same job under other settings, such as those that a stored card hands on."""
         return replace(self, settings=settings)
 
     def read(self, uses: ColumnUses, input: InputSettings | None = None) -> Source:
-        """The job's table, or the further one that `input` names. Every job gets its rows from here."""
-        return self.open(input or self.settings.input, uses)
+        """The job's table, or the further one that `input` names, with the columns that are built on it."""
+        return self.build(uses, input).table
+
+    def build(self, uses: ColumnUses, input: InputSettings | None = None, reused: bool = False) -> Cases:
+        """The table of `read`, and how it was built. Every job gets its rows from here.
+
+        On Spark, the history features of a table that is `reused` are cached for its later scans.
+        """
+        settings = self.settings
+        open_cases: Callable[[ColumnUses], Source] | None = partial(self.open, input or settings.input)
+        if input is None and self.table is not None:
+            open_cases = partial(_open_table, self.table, settings.input)
+        elif input is None and settings.cases and not settings.input.names_source:
+            open_cases = None
+        return CaseBuilder(settings, uses, open_cases, self._open_source, self.stage, reused).build()
+
+    def _open_source(self, name: str, uses: ColumnUses) -> Source | None:
+        section = self.settings.history.get(name)
+        if section and name in self.sources:
+            return _open_table(self.sources[name], section.input, uses)
+        return self.open(section.input, uses) if section and section.names_source else None
 
 
 def running_session() -> "SparkSession | None":
@@ -72,23 +102,63 @@ def running_session() -> "SparkSession | None":
     return None
 
 
-def _open_path(input: InputSettings, uses: ColumnUses) -> Source:
+def _sources_apart(history: Sources) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """Returns the settings of the sources, and apart from them the tables that were given."""
+    if history is None:
+        return None, {}
+    if not isinstance(history, Mapping):
+        raise SettingsError('history takes a dict of sources by name, as in {"statements": table}.')
+    described = {}
+    tables = {}
+    for name, given in history.items():
+        described[name] = dict(given) if isinstance(given, Mapping) else {"data": given}
+        data = described[name].pop("data", None)
+        if _is_path(data) and "path" not in described[name]:
+            described[name]["path"] = os.fspath(data)
+        elif data is not None:
+            tables[name] = data
+    return described, tables
+
+
+def _refuse_path_settings(given: Iterable[str], section: str) -> None:
+    if unused := sorted(key for key in given if key not in TEXT_SETTINGS):
+        raise SettingsError(f"{section}.{unused[0]} says how to read a path. Leave it out for a table.")
+
+
+def _is_path(df: Any) -> bool:
+    return isinstance(df, str | os.PathLike)
+
+
+def _is_on_spark(df: Any) -> bool:
+    return hasattr(type(df), "mapInArrow")
+
+
+def _open_path(input: InputSettings, uses: ColumnUses, on_spark: bool) -> Source:
     """Reads on the caller's SparkSession if there is one, and otherwise in this process."""
+    if not input.names_source:
+        raise _not_a_table(None)
     try:
-        return read_table(input, uses, running_session())
+        return read_table(input, uses, running_session() if on_spark else None)
     except NeedsSpark as error:
-        raise NeedsSpark(f"{error} Start a SparkSession first: SparkSession.builder.getOrCreate().") from None
+        remedy = "Start a SparkSession first: SparkSession.builder.getOrCreate()."
+        if not on_spark:
+            remedy = "Give the cases and every source as Spark DataFrames or paths."
+        raise NeedsSpark(f"{error} {remedy}") from None
 
 
-def _as_source(df: Any) -> Source:
-    if hasattr(type(df), "mapInArrow"):
+def _open_table(df: Any, input: InputSettings, uses: ColumnUses) -> Source:
+    if _is_on_spark(df):
         from woe_spark.engines.spark.table import SparkTable
 
-        return SparkTable(df)
+        return with_text_typed(SparkTable(df), input, uses)
     table = frame_table(df)
     if table is None:
-        raise SettingsError(
-            "Expected a path, or a Spark, pandas, Polars, DuckDB or Arrow table, not "
-            f"{type(df).__module__}.{type(df).__name__}."
-        )
-    return table
+        raise _not_a_table(df)
+    return with_text_typed(table, input, uses)
+
+
+def _not_a_table(df: Any) -> SettingsError:
+    return SettingsError(
+        "Expected a path, or a Spark, pandas, Polars, DuckDB or Arrow table, not "
+        f"{type(df).__module__}.{type(df).__name__}."
+    )

@@ -19,7 +19,7 @@ from woe_spark.storage.publish import Staging
 
 from . import needs
 from .export import export
-from .job import Job, Options
+from .job import Job, Options, Sources
 from .result import Notes, Result
 
 if TYPE_CHECKING:
@@ -95,6 +95,7 @@ class Model(Result):
         labels: bool = False,
         keys: Sequence[str] | None = None,
         replace: bool = False,
+        history: Sources = None,
         input: Options = None,
     ) -> Any:
         """Adds `<feature>_woe` for each feature.
@@ -108,6 +109,8 @@ class Model(Result):
             labels: Whether to add `<feature>_bin` too, with the label of each row's bin.
             keys: The only input columns to keep. By default all are kept.
             replace: Whether to drop the features that are encoded.
+            history: By name, each source of the history features: a table, a path or its settings. Without
+                them, `df` must hold those features already.
             input: The `[input]` settings, which say how to read a path.
 
         Returns:
@@ -118,7 +121,7 @@ class Model(Result):
             ['loan_id', 'age_woe', 'job_woe', 'income_woe', 'debt_woe']
         """
         asked = {"strategy": strategy, "labels": labels, "keys": keys, "replace": replace}
-        job = Job.of(df, transform=asked, input=input)
+        job = Job.of(df, transform=asked, history=history, input=input)
         source = job.read(needs.to_apply(self._model))
         return source.encode(self._model, self._fit.levels, job.settings.transform)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import OUTCOME, TargetKind, WeightKind
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.findings import Finding, Severity, findings_json
@@ -27,7 +27,7 @@ from woe_spark.validation.periods import Periods
 from woe_spark.validation.scores import Development
 
 from . import needs
-from .job import Job, Options
+from .job import Job, Options, Sources
 from .loading import opened
 from .model import Model
 from .needs import target_section
@@ -119,6 +119,8 @@ def monitor(
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
     kind: TargetKind | None = None,
+    history: Sources = None,
+    outcome: Options = None,
     input: Options = None,
     **settings: Any,
 ) -> Monitoring:
@@ -137,6 +139,9 @@ def monitor(
         weight_kind: Whether the weights are "sampling" or "frequency" weights.
         trials: The column of trials, where the target counts events.
         kind: The kind of target, which must be the model's.
+        history: By name, each source of the history features: a table, a path or its settings. Without
+            them, `df` must hold those features already.
+        outcome: The `[outcome]` settings. A model that stores its outcome needs at most `until`.
         input: The `[input]` settings for reading a path.
         **settings: The `[monitor]` settings, such as `period`, `every` and `max_psi`.
 
@@ -149,7 +154,8 @@ def monitor(
         'stable'
     """
     labels = target_section(target, event, non_event, weight, weight_kind, trials, kind)
-    return monitor_job(Job.of(df, target=labels, monitor=settings, input=input), model)
+    job = Job.of(df, target=labels, monitor=settings, history=history, outcome=outcome, input=input)
+    return monitor_job(job, model)
 
 
 def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
@@ -157,7 +163,7 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
     settings = job.settings
     fitted = opened(model)
     card = fitted._card if isinstance(fitted, Scorecard) else None
-    binned = fitted._card.model if isinstance(fitted, Scorecard) else fitted._model
+    binned = fitted._card.baseline_model if isinstance(fitted, Scorecard) else fitted._model
     baseline = Baseline.of(binned, card, settings.monitor)
 
     table = job.read(needs.to_apply(binned, target_of(binned, settings.target), [settings.monitor.period]))
@@ -178,6 +184,9 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
         *alerts.card_findings(history),
         *alerts.drift_findings(history),
     ]
+    if target.column == OUTCOME and target.non_event == ("non_event",):
+        # Indeterminate and immature cases are meant to have neither class.
+        findings = [finding for finding in findings if finding.code != "other_labels"]
     remarks = list(alerts.label_notes(history, binned))
     # This is no finding, since a card that was built on a sample is usually monitored on all rows.
     if binned.target.weight is not None and target.weight is None:

@@ -1,7 +1,7 @@
 """What each job asks of the reader, which matters for text files, and its keywords as settings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from woe_spark.binning.model import BinnedModel
@@ -10,11 +10,20 @@ from woe_spark.binning.screening import features_among
 from woe_spark.binning.spec import special_words
 from woe_spark.binning.target import Target
 from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.features.definitions import History
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.settings import FitSettings
 from woe_spark.values.text_types import ColumnUses
 
 Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class ModelUses(ColumnUses):
+    """What a job that applies a model does with columns."""
+
+    # The model's definitions of its history features and its outcome, which are built again.
+    history: Sequence[History] = ()
 
 
 def target_section(
@@ -70,7 +79,8 @@ def to_apply(
     labels = _labels(target)
     # A level such as "NA" that the model lists must not be read as a gap.
     words = {f.name: f.bins.listed if f.bins.type == "text" else f.bins.words for f in model.features}
-    return ColumnUses(
+    return ModelUses(
+        history=model.history,
         typed={f.name: f.bins.type for f in model.features} | _numbers(target),
         learns_from=lambda column: column in (*labels, *also),
         special_words=lambda column: words.get(column, ()),

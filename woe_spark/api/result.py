@@ -81,12 +81,17 @@ class Printed:
 
 
 def write_report(document: "Report", folder: Staging, settings: Settings) -> None:
-    """Adds report.html, which names the data that the settings name, unless `output.report` is off."""
+    """Adds report.html, unless `output.report` is off."""
     if settings.output.report:
-        from woe_spark.report.page import as_page
-        from woe_spark.report.shown_settings import data_name
+        folder.write("report.html", report_page(document, settings))
 
-        folder.write("report.html", as_page(replace(document, data=data_name(settings.input))))
+
+def report_page(document: "Report", settings: Settings) -> str:
+    """Returns the report as a page, which names the data that the settings name."""
+    from woe_spark.report.page import as_page
+    from woe_spark.report.shown_settings import data_name
+
+    return as_page(replace(document, data=data_name(settings.input)))
 
 
 def publish(

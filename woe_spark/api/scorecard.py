@@ -25,7 +25,7 @@ from woe_spark.storage.fitted import hash_of, to_bytes
 from . import needs
 from .evaluation import require_decision_columns
 from .export import export
-from .job import Job, Options
+from .job import Job, Options, Sources
 from .model import Model, fit_in
 from .needs import Names
 from .result import Reported
@@ -97,6 +97,7 @@ class Scorecard(Reported):
         prefix: str = "",
         keys: Names = None,
         model_hash: bool = False,
+        history: Sources = None,
         input: Options = None,
     ) -> Any:
         """Adds `score`, `probability` and `reason_1` onwards, and the card's `decision` and `grade` if any.
@@ -110,6 +111,8 @@ class Scorecard(Reported):
             prefix: What goes before the name of every added column.
             keys: The only input columns to keep. By default all are kept.
             model_hash: Whether to add a column that identifies the card.
+            history: By name, each source of the history features: a table, a path or its settings. Without
+                them, `df` must hold those features already.
             input: The `[input]` settings, which say how to read a path or a table's text.
 
         Returns:
@@ -121,11 +124,13 @@ class Scorecard(Reported):
         """
         asked = {"points": points, "reasons": reasons, "prefix": prefix, "model_hash": model_hash}
         if not isinstance(df, Mapping):
-            job = Job.of(df, score=asked | {"keys": keys}, input=input)
+            job = Job.of(df, score=asked | {"keys": keys}, history=history, input=input)
             source = job.read(needs.to_apply(self._card.model))
             return source.score(self._card, job.settings.score, hash_of(self._card) if model_hash else "")
         if input:
             raise SettingsError("input= says how to read a path or a table. Leave it out for one row.")
+        if history:
+            raise SettingsError("One row must hold its history features. To build them, give it as a table.")
         if keys is not None:
             raise SettingsError("One row gives only the added columns. Leave keys= out.")
         # Checking the settings takes longer than scoring a row, so it is done once.
@@ -229,6 +234,7 @@ def fit_scorecard(
     scorecard: Options = None,
     strategy: Options = None,
     grades: Options = None,
+    history: Sources = None,
     input: Options = None,
     **scaling: Any,
 ) -> Scorecard:
@@ -244,6 +250,8 @@ def fit_scorecard(
         scorecard: The `[scorecard]` settings. With `method="joint"`, each bin gets points of its own.
         strategy: The `[strategy]` settings, which give the card a cut-off.
         grades: The `[grades]` settings, which give it grades.
+        history: By name, each source of the history features: a table, a path or its settings. Without
+            them, `df` must hold those features already.
         input: The `[input]` settings, which say how to read a path or a table's text.
         **scaling: The `[scorecard]` settings one by one, such as `base_score=600`.
 
@@ -263,6 +271,7 @@ def fit_scorecard(
         scorecard={**(scorecard or {}), **scaling},
         strategy=strategy,
         grades=grades,
+        history=history,
         input=input,
     )
     selects = selection is not False and selection is not None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from woe_spark.errors import DataError, NoRows, listing
+from woe_spark.features.definitions import History
 from woe_spark.scans.aggregation import added
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.feature_types import EXACT_INTEGERS, FeatureType, number_text, parse_number
@@ -218,6 +219,7 @@ class Counts:
         dates: The features that `run` left off its card as calendar dates.
         settings: The fit's `[features]`, `[binning]` and `[overrides]`, as a settings file has them.
         unstored_special: For a file that stored no settings, the features that had special values.
+        history: How the history features and the outcome were built.
     """
 
     target: Target
@@ -229,6 +231,7 @@ class Counts:
     dates: tuple[str, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     unstored_special: tuple[str, ...] | None = None
+    history: tuple[History, ...] = ()
 
     def withholding(self, ids: Sequence[str]) -> "Counts":
         """Returns the counts with only the names of these columns."""

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from woe_spark.errors import SettingsError
+from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.features.definitions import History
 from woe_spark.settings import FeatureSettings, FitSettings
 
 from .counts import MAX_LEVELS, Counts
@@ -89,7 +90,9 @@ def bin_counts(
         else:
             feature = fit_feature(own, spec, counts.totals, sign)
         features.append(feature)
-    model = BinnedModel(counts.target, counts.rows, counts.totals, tuple(features), skips, flip_sign)
+    model = BinnedModel(
+        counts.target, counts.rows, counts.totals, tuple(features), skips, flip_sign, history=counts.history
+    )
     if kept:
         model = with_methods_of(kept, model)
     # A joint card bins by other settings than it counts by.
@@ -103,6 +106,7 @@ def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedMod
     if kept is None:
         settings = settings_of_counts(parts, settings)
     counts = add_counts(parts, settings)
+    counts = replace(counts, history=_shared_history(parts))
     if kept is None:
         settings = keeping_codes(settings, counts, parts)
     fit = bin_counts(None, counts, settings, kept)
@@ -112,6 +116,20 @@ def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedMod
     counts = without_rare_levels(counts, settings, bins_given=kept is not None)
     excluded = excluded_columns(known_columns(parts, settings), settings.features)
     return replace(fit, counts=noting_settings(counts, settings, excluded))
+
+
+def _shared_history(parts: Sequence[Counts]) -> tuple[History, ...]:
+    """Unites the counts' definitions. A column that two of them built differently would not add up."""
+    sources: dict[str, History] = {}
+    meanings: dict[str, object] = {}
+    for source in (source for part in parts for source in part.history):
+        own = {one.name: (source.name, source.delay, one) for one in source.features}
+        if differing := [name for name in own if meanings.get(name, own[name]) != own[name]]:
+            raise DataError(f"The counts define {listing(differing)} differently. Count them alike.")
+        new = [one for one in source.features if one.name not in meanings]
+        sources[source.name] = sources.get(source.name, source.only([])).with_features(new)
+        meanings |= own
+    return tuple(sources.values())
 
 
 def without_dates(fit: Fit, asked: Collection[str]) -> Fit:

@@ -1,7 +1,7 @@
 """A fitted model: a frozen value with everything needed to encode new rows and to explain itself."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -9,12 +9,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from woe_spark.errors import SettingsError, listing, suggestion
+from woe_spark.features.definitions import History
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.arrays import Flags, Floats
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 
 from .bins import BinKind, Bins
+from .derived import raw_inputs
 from .kinds import EVENT, NON_EVENT, Binary, Kind
 from .target import RowCounts, Target
 from .woe import ratio, woe_error
@@ -57,6 +59,18 @@ def feature_finding(code: str, text: str, feature: str | None = None) -> Finding
 
 def by_bin(figures: Floats) -> ByBin:
     return tuple(map(tuple, figures.tolist()))
+
+
+def needed_history(history: Sequence[History], columns: Iterable[str]) -> tuple[History, ...]:
+    """Keeps the definitions of these columns, and of features that are later sources' keys or times."""
+    wanted = set(columns)
+    kept = []
+    for source in reversed(history):
+        own = source.only(wanted)
+        if own.features:
+            kept.append(own)
+            wanted.update(own.case_columns)
+    return tuple(reversed(kept))
 
 
 class Skip(NamedTuple):
@@ -294,6 +308,7 @@ class BinnedModel:
         skips: The columns that were not binned, with the reason.
         flip_sign: Whether a higher WOE means more events.
         card_settings: The settings of the card that it was refreshed from, by section, for the next card.
+        history: How the history features and the outcome were built. Only `used_history` is stored.
     """
 
     target: Target
@@ -303,6 +318,7 @@ class BinnedModel:
     skips: Mapping[str, Skip] = field(default_factory=dict)
     flip_sign: bool = False
     card_settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    history: tuple[History, ...] = field(default=(), compare=False)
 
     @property
     def kind(self) -> type[Kind]:
@@ -324,6 +340,12 @@ class BinnedModel:
     @property
     def findings(self) -> list[Finding]:
         return [finding for feature in self.features for finding in feature.findings]
+
+    @property
+    def used_history(self) -> tuple[History, ...]:
+        """The definitions behind its features and its target."""
+        inputs = [feature.name for feature in raw_inputs(self.features)]
+        return needed_history(self.history, [*inputs, *self.target.columns])
 
     def feature(self, name: str) -> Feature:
         if name not in self.names:

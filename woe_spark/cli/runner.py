@@ -30,6 +30,7 @@ from .terminal import Terminal
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from woe_spark.api.building import ModellingTable
     from woe_spark.api.result import Printed, Result
     from woe_spark.api.run_result import RunResult
     from woe_spark.api.scoring import ScoredRows
@@ -164,6 +165,7 @@ class _Execution:
         command = self._command
         module, _, name = command.job.partition(".")
         with _importing():
+            from woe_spark.api.cases import with_defaults
             from woe_spark.api.job import Job
 
             from .engine import Engine
@@ -179,11 +181,11 @@ class _Execution:
             stage=self._stage,
             resources=self._resources,
         )
-        job = Job(self._settings, engine.open, self._stage)
+        job = Job(with_defaults(self._settings), engine.open, self._stage)
         writers: dict[str, Callable[[Any, Any], list[RenderableType]]] = {
             "model": self._write_files,
             "files": self._write_files,
-            "table": self._write_table,
+            "table": self._write_modelling_table if command.has_report else self._write_table,
             "stdout": self._print,
         }
         return engine.run(lambda: writers[command.writes](do_job(job, **self._arguments), output))
@@ -210,6 +212,22 @@ class _Execution:
         with self._stage("Writing"):
             rows = output.write(result.source, result.scoring, self._record)
         return [result.summary(rows)]
+
+    def _write_modelling_table(
+        self, result: "ModellingTable", output: "TableOutput"
+    ) -> list["RenderableType"]:
+        from woe_spark.api.result import report_page
+        from woe_spark.report.console import as_terminal
+
+        self._record.warnings += map(str, result.cases.findings)
+        with self._stage("Writing"):
+            document = result.document(output.write(result.source, result.scoring, self._record))
+            # Readers of a table pass over names that begin with an underscore.
+            if result.outcome:
+                output.write_beside("_outcomes.json", result.outcome_file())
+            if self._settings.output.report:
+                output.write_beside("_report.html", report_page(document, self._settings).encode())
+        return [as_terminal(document)]
 
     def _print(self, result: "Printed", output: "_StandardOutput") -> list["RenderableType"]:
         self._record.model_hash = result.model_hash
@@ -270,9 +288,10 @@ def _importing() -> Iterator[None]:
 
 def _tables_read(command: Command, settings: Settings) -> list[InputSettings]:
     """One settings file serves every command, but only `run` reads a separate holdout."""
+    tables = [] if settings.cases and not settings.input.names_source else [settings.input]
     if command.name == "run" and settings.split.input:
-        return [settings.input, settings.split.input]
-    return [settings.input]
+        tables.append(settings.split.input)
+    return tables + [source.input for source in settings.history.values() if source.names_source]
 
 
 def _input_paths(command: Command, settings: Settings, arguments: Mapping[str, Any]) -> list[str]:

@@ -72,9 +72,13 @@ class InputSettings(Section):
         """As it is set, or as `thousands` implies."""
         return self.decimal or ("," if self.thousands == "." else "." if self.thousands == "," else None)
 
+    @property
+    def names_source(self) -> bool:
+        """Whether they say where a table is. One such as JDBC is named by its format and options alone."""
+        return bool(self.path or self.table or self.query or self.format)
+
     def require_source(self) -> None:
-        # A source such as JDBC is named by its format and options alone.
-        if not (self.path or self.table or self.query or self.format):
+        if not self.names_source:
             raise SettingsError(
                 "No input is set. Pass --input PATH or set input.path, input.table or input.query."
             )

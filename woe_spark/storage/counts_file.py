@@ -25,15 +25,15 @@ from woe_spark.binning.histogram import EXACT, Histogram, run_starts
 from woe_spark.binning.kinds import KINDS, ROWS, Continuous, Kind, Multiclass
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.errors import SettingsError
+from woe_spark.features.definitions import History
 from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import numbers
 from woe_spark.settings import FitSettings
-from woe_spark.values.reading import Reading
 
 from .files import header, read_bytes, refusing_damage, require_format
 from .migration import unrecorded_reading
-from .model_file import ReadingEntry
+from .model_file import Entry, ReadingEntry
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -53,6 +53,10 @@ _KEY_COLUMNS = {
     "high": pa.float64(),
     "level": pa.string(),
 }
+
+
+class _HistoryEntry(Entry):
+    history: tuple[History, ...] = ()
 
 
 def load_counts(sources: Sequence[Counts | PathLike]) -> list[Counts]:
@@ -85,6 +89,7 @@ def counts_to_bytes(counts: Counts) -> bytes:
         "dates": counts.dates,
         # Unlike JSON, TOML keeps dates and infinities what they are.
         "settings": tomli_w.dumps(counts.settings),
+        **_HistoryEntry(history=counts.history).model_dump(mode="json", exclude_defaults=True),
     }
     sink = pa.BufferOutputStream()
     table = table.set_column(0, "feature", names).replace_schema_metadata({_KEY: json.dumps(notes)})
@@ -118,7 +123,10 @@ def blank_counts(file: pq.ParquetFile, source: str) -> Counts:
         settings = {"binning": {"flip_sign": True}} if notes["flip_sign"] else {}
         return replace(counts, settings=settings, unstored_special=tuple(notes["with_special"]))
     settings = FitSettings.model_validate(tomllib.loads(notes["settings"])).as_written()
-    return replace(counts, ids=tuple(notes["ids"]), dates=tuple(notes["dates"]), settings=settings)
+    history = _HistoryEntry(history=notes.get("history", ())).history
+    return replace(
+        counts, ids=tuple(notes["ids"]), dates=tuple(notes["dates"]), settings=settings, history=history
+    )
 
 
 def filled(blanks: Sequence[FeatureCounts], table: pa.Table, rows_used: int) -> tuple[FeatureCounts, ...]:
@@ -166,7 +174,7 @@ def _described(feature: FeatureCounts) -> dict[str, Any]:
 def _blank(described: dict[str, Any], layout: Kind) -> FeatureCounts:
     stored = described.get("reading")
     entry = ReadingEntry.model_validate(unrecorded_reading(described["type"]) if stored is None else stored)
-    reading = Reading(**vars(entry))
+    reading = entry.reading()
     return FeatureCounts.blank(described["name"], described["type"], described["by_level"], reading, layout)
 
 

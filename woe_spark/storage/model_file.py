@@ -23,7 +23,9 @@ from woe_spark.binning.model import (
     feature_finding,
 )
 from woe_spark.binning.target import RowCounts, Target
+from woe_spark.features.definitions import History
 from woe_spark.scans.feature_types import FeatureType, int_if_whole, parse_number, written_cut
+from woe_spark.values.expressions import VALUE_TYPES, Derivation, Input
 from woe_spark.values.reading import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
 
 VERSION = 3
@@ -75,6 +77,36 @@ class _StoredEntry(Entry):
     min_level_count: float
 
 
+class _InputEntry(Entry):
+    name: str
+    type: FeatureType
+    reading: "ReadingEntry"
+    words: tuple[str, ...] = ()
+
+
+class _DerivationEntry(Entry):
+    sql: str
+    inputs: tuple[_InputEntry, ...]
+
+    @classmethod
+    def of(cls, derivation: Derivation) -> "_DerivationEntry":
+        inputs = (
+            _InputEntry(
+                name=one.name, type=one.feature_type, reading=ReadingEntry.of(one.reading), words=one.words
+            )
+            for one in derivation.inputs
+        )
+        return cls(sql=derivation.sql, inputs=tuple(inputs))
+
+    def derivation(self) -> Derivation:
+        from woe_spark.values.derive import stored_derivation
+
+        inputs = [
+            Input(one.name, VALUE_TYPES[one.type], one.reading.reading(), one.words) for one in self.inputs
+        ]
+        return stored_derivation(self.sql, inputs)
+
+
 class ReadingEntry(Entry):
     blanks: Annotated[str, Field(pattern=f"^({BLANKS})?$")] = BLANKS
     missing: tuple[str, ...] = NULL_WORDS
@@ -85,10 +117,16 @@ class ReadingEntry(Entry):
     zoned: bool | None = False
     # Only in counts.
     order: tuple[str, ...] = ()
+    derivation: _DerivationEntry | None = None
 
     @classmethod
     def of(cls, reading: Reading) -> "ReadingEntry":
-        return cls(**asdict(reading))
+        derivation = reading.derivation and _DerivationEntry.of(reading.derivation)
+        return cls(**vars(reading) | {"derivation": derivation})
+
+    def reading(self) -> Reading:
+        derivation = self.derivation and self.derivation.derivation()
+        return Reading(**vars(self) | {"derivation": derivation})
 
 
 class BinnedEntry(Entry):
@@ -205,7 +243,7 @@ class BinnedEntry(Entry):
             special=tuple((group.name, group.values) for group in self.special),
             merges=self.merges,
             stored_levels=self.stored.levels if self.stored else 0,
-            reading=Reading(**vars(self.reading)),
+            reading=self.reading.reading(),
         )
 
     def _number(self, cut: _Cut) -> float:
@@ -285,6 +323,7 @@ class ModelEntry(Entry):
     skipped_codes: dict[str, str] = {}
     features: Annotated[tuple[FeatureEntry, ...], Field(min_length=1)]
     card_settings: dict[str, Any] = {}
+    history: tuple[History, ...] = ()
 
     @classmethod
     def of(cls, model: BinnedModel) -> "ModelEntry":
@@ -315,6 +354,7 @@ class MeanModelEntry(Entry):
     skipped_codes: dict[str, str] = {}
     features: Annotated[tuple[MeanFeatureEntry, ...], Field(min_length=1)]
     card_settings: dict[str, Any] = {}
+    history: tuple[History, ...] = ()
 
     @classmethod
     def of(cls, model: BinnedModel) -> "MeanModelEntry":
@@ -344,6 +384,7 @@ class ClassModelEntry(Entry):
     skipped_codes: dict[str, str] = {}
     features: Annotated[tuple[_ClassFeatureEntry, ...], Field(min_length=1)]
     card_settings: dict[str, Any] = {}
+    history: tuple[History, ...] = ()
 
     @classmethod
     def of(cls, model: BinnedModel) -> "ClassModelEntry":
@@ -390,6 +431,7 @@ def _shared_fields(model: BinnedModel) -> dict[str, Any]:
         "skipped": model.skipped,
         "skipped_codes": {name: skip.code for name, skip in model.skips.items() if skip.code != UNCODED},
         "card_settings": dict(model.card_settings),
+        "history": model.used_history,
     }
 
 
@@ -402,5 +444,12 @@ def _model(
     skips = {name: Skip(entry.skipped_codes.get(name, UNCODED), why) for name, why in entry.skipped.items()}
     flip_sign = woe == _woe_formula(True)
     return BinnedModel(
-        entry.target, entry.rows, totals, tuple(features), skips, flip_sign, entry.card_settings
+        entry.target,
+        entry.rows,
+        totals,
+        tuple(features),
+        skips,
+        flip_sign,
+        entry.card_settings,
+        entry.history,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,16 +15,20 @@ import numpy as np
 import pyarrow as pa
 
 from woe_spark.binning.counters import LabelCounter
-from woe_spark.binning.kinds import UNLABELLED
+from woe_spark.binning.counts import Counts, FeatureCounts
+from woe_spark.binning.kinds import ROWS, UNLABELLED
 from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled, RowCounts, Target
 from woe_spark.errors import suggestion
+from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL
-from woe_spark.scans.aggregation import Scannable, Sum
+from woe_spark.scans.aggregation import Scannable, Sum, sum_by_key
+from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
 from woe_spark.scans.feature_types import ORDERED_TYPES
-from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
+from woe_spark.scans.samples import HOLDOUT, TRAIN, Hashes, hash_texts, hash_words, seeds
 from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.values.text_types import names_an_id
 
 from .periods import Columns, OverTime, PeriodCounter, Periods, SumsByValue, maturity_findings
 
@@ -34,6 +39,8 @@ MAX_LABELS = 50
 REJECTED = "rejected applicant"
 _MULTIPLIER = np.uint64(0x9E3779B185EBCA87)
 _HALF_WORD = np.uint64(32)
+_SAMPLED_PROFILES = 4_000
+_MANY_TWINS = 0.1
 
 # Rows by the reason that they were left out, and by their label.
 LabelRows = Counter[tuple[str, str]]
@@ -61,6 +68,8 @@ class DataRecord:
     rows: Mapping[str, RowCounts]
     left_out: Sequence[LeftOut]
     periods: OverTime | None = field(metadata=OPTIONAL)
+    # What `[outcome]` made of all the cases, with the vintage curves and roll rates.
+    outcome: OutcomeSummary | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass(frozen=True)
@@ -89,9 +98,8 @@ class RowHashSum(Sum[int]):
                 labelled = Labelled.read(batch, self.target)
                 hashes ^= hash_texts(labelled.labels)[labelled.codes]
             else:
-                hashes ^= _words(batch[name])
-            hashes *= _MULTIPLIER
-            hashes ^= hashes >> _HALF_WORD
+                hashes ^= _words(batch, name)
+            _stir(hashes)
         return int(hash_words(hashes, seeds(batch.size)).sum())
 
     def add(self, first: int, second: int) -> int:
@@ -102,7 +110,16 @@ class RowHashSum(Sum[int]):
         return hashlib.sha256(json.dumps([self.columns, sum(sums) % 2**64]).encode()).hexdigest()[:16]
 
 
-def _words(column: pa.Array) -> Hashes:
+def _stir(hashes: Hashes) -> None:
+    hashes *= _MULTIPLIER
+    hashes ^= hashes >> _HALF_WORD
+
+
+def _words(batch: Batch, name: str) -> Hashes:
+    return batch.shared(("words", name), lambda: _as_words(batch[name]))
+
+
+def _as_words(column: pa.Array) -> Hashes:
     if arrow_feature_type(column.type) not in ORDERED_TYPES:
         codes, texts = levels(column)
         return hash_texts(texts)[codes]
@@ -110,6 +127,55 @@ def _words(column: pa.Array) -> Hashes:
     values = numbers(column) + 0.0
     values[np.isnan(values)] = np.nan
     return values.view(np.uint64)
+
+
+class Profiles(NamedTuple):
+    """The lowest hashes of the rows' features, in rising order, and the rows that have each."""
+
+    hashes: Hashes
+    rows: Floats
+
+
+@dataclass(frozen=True)
+class ProfileSampler(Sum[Profiles]):
+    """Samples the distinct rows of features by their hash, so that every sample of rows draws the same ones."""
+
+    features: Sequence[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return sorted(self.features)
+
+    def empty(self) -> Profiles:
+        return Profiles(seeds(0), np.empty(0))
+
+    def summarise(self, batch: Batch) -> Profiles:
+        hashes = seeds(batch.size)
+        for name in self.columns:
+            hashes ^= _words(batch, name)
+            _stir(hashes)
+        distinct, rows = np.unique(hash_words(hashes, seeds(batch.size)), return_counts=True)
+        return Profiles(distinct[:_SAMPLED_PROFILES].copy(), rows[:_SAMPLED_PROFILES].astype(np.float64))
+
+    def add(self, first: Profiles, second: Profiles) -> Profiles:
+        hashes, rows = sum_by_key(np.append(first.hashes, second.hashes), np.append(first.rows, second.rows))
+        return Profiles(hashes[:_SAMPLED_PROFILES], rows[:_SAMPLED_PROFILES])
+
+
+def _twin_share(train: Profiles, holdout: Profiles) -> float:
+    """Estimates the share of the held-out rows whose features some training row has too."""
+    # Beyond the end of a sample that was cut short, a hash may be absent for that reason alone.
+    ends = [one.hashes[-1] for one in (train, holdout) if len(one.hashes) == _SAMPLED_PROFILES]
+    rows = holdout.rows * (holdout.hashes <= min(ends)) if ends else holdout.rows
+    return float(rows @ np.isin(holdout.hashes, train.hashes) / max(rows.sum(), 1))
+
+
+def _chance_of_match(feature: FeatureCounts) -> float:
+    """Returns at least the chance that two rows have the same value."""
+    cells = [] if feature.histogram is None else feature.histogram.tallies[:, ROWS]
+    rows = np.concatenate([cells, feature.level_tallies[:, ROWS], [feature.missing[ROWS]]])
+    in_tail = feature.tail[ROWS] ** 2 / max(feature.tail_levels, 1)
+    return float((rows @ rows + in_tail) / feature.total[ROWS] ** 2)
 
 
 @dataclass(frozen=True)
@@ -149,6 +215,7 @@ class DataCounts(NamedTuple):
     row_hashes: int
     left_out: LabelRows
     periods: SumsByValue
+    profiles: Profiles
 
 
 @dataclass(frozen=True)
@@ -158,6 +225,7 @@ class DataCounter(Sum[DataCounts]):
     hashes: RowHashSum
     labels: LeftOutLabels
     periods: PeriodCounter | None
+    profiles: ProfileSampler
 
     @classmethod
     def of(cls, table: Columns, target: Target, features: Sequence[str], settings: Settings) -> DataCounter:
@@ -167,24 +235,31 @@ class DataCounter(Sum[DataCounts]):
         periods = None
         if dates and target.has_events:
             periods = PeriodCounter(target, Periods.of(table, dates[0], settings.monitor))
-        return cls(RowHashSum(target, features), LeftOutLabels(target), periods)
+        profiles = ProfileSampler([name for name in features if not names_an_id(name)])
+        return cls(RowHashSum(target, features), LeftOutLabels(target), periods, profiles)
 
     @property
     def columns(self) -> list[str]:
         return [*self.hashes.columns, *(self.periods.periods.columns if self.periods else ())]
 
     def empty(self) -> DataCounts:
-        return DataCounts(0, Counter(), {})
+        return DataCounts(0, Counter(), {}, self.profiles.empty())
 
     def summarise(self, batch: Batch) -> DataCounts:
         periods = self.periods.summarise(batch) if self.periods else {}
-        return DataCounts(self.hashes.summarise(batch), self.labels.summarise(batch), periods)
+        return DataCounts(
+            self.hashes.summarise(batch),
+            self.labels.summarise(batch),
+            periods,
+            self.profiles.summarise(batch),
+        )
 
     def add(self, first: DataCounts, second: DataCounts) -> DataCounts:
         return DataCounts(
             self.hashes.add(first.row_hashes, second.row_hashes),
             self.labels.add(first.left_out, second.left_out),
             self.periods.add(first.periods, second.periods) if self.periods else {},
+            self.profiles.add(first.profiles, second.profiles),
         )
 
 
@@ -201,6 +276,23 @@ class CountedInput:
     split: str
     # The columns that tell rejects from accepts.
     reject_columns: Sequence[str] = ()
+    outcome: OutcomeSummary | None = None
+
+    def twin_findings(self, train: Counts) -> Iterator[Finding]:
+        """Reports held-out rows that repeat a training row, unless features so coarse would match by chance."""
+        if HOLDOUT not in self.counts:
+            return
+        share = _twin_share(self.counts[TRAIN].profiles, self.counts[HOLDOUT].profiles)
+        compared = (one for one in train.features if one.name in self.counter.profiles.features)
+        by_chance = train.rows.used * math.prod(map(_chance_of_match, compared))
+        # Features that depend on each other match more often than that product says, hence the wide margin.
+        if share >= _MANY_TWINS and by_chance < share / 1_000:
+            text = (
+                f"About {share:.0%} of the held-out rows have an exact twin among the training rows, with the "
+                "same value of every feature. If twins are one person, the holdout's figures are optimistic."
+            )
+            action = "Remove the repeats, or set split.keys to columns that twins share."
+            yield Finding("twins_in_holdout", Severity.WARNING, text, action=action)
 
     def record(self, rows: Mapping[str, RowCounts], packed: Mapping[str, Scannable]) -> DataRecord:
         """Describe the data, given each sample's counts of rows and its packed rows."""
@@ -221,7 +313,8 @@ class CountedInput:
             by_sample = (counts.periods for name, counts in self.counts.items() if name in rows)
             over_time = counter.periods.over_time(reduce(counter.periods.add, by_sample))
         fingerprint = counter.hashes.fingerprint(counts.row_hashes for counts in self.counts.values())
-        return DataRecord(fingerprint, len(counter.hashes.features), rows, _left_out(rows, labels), over_time)
+        features = len(counter.hashes.features)
+        return DataRecord(fingerprint, features, rows, _left_out(rows, labels), over_time, self.outcome)
 
     def findings(self, record: DataRecord, settings: Settings) -> Iterator[Finding]:
         """An absent period is reported only where it looks mistyped, as only later tables may have it."""

@@ -69,7 +69,7 @@ def test_a_table_is_monitored_by_the_errors_of_its_predictions():
     )
     assert found["score"]["mean"] == approx(scored.prediction.mean())
     assert ws.monitor(accounts(), table)["score"]["psi"] == approx(0, abs=1e-12)
-    assert "Gini of the score" in found["tripped"][0] and "its RMSE" in page_of(found).text
+    assert "Gini of the score" in found["tripped"][0] and "Its RMSE" in page_of(found).text
     assert "no outcomes" in page_of(ws.monitor(rows.drop(columns="amount"), table)).text
 
 

@@ -20,7 +20,8 @@ def assert_same(found, expected):
     """To the last bit, but for the exponential function, which differs between libraries."""
     assert list(found) == list(expected)
     for name, values in expected.items():
-        assert found[name] == (pytest.approx(values, rel=1e-13) if "probability" in name else values), name
+        is_exponential = "probability" in name and "reason" not in name
+        assert found[name] == (pytest.approx(values, rel=1e-13) if is_exponential else values), name
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -106,7 +106,7 @@ def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedMod
     if kept is None:
         settings = settings_of_counts(parts, settings)
     counts = add_counts(parts, settings)
-    counts = replace(counts, history=_shared_history(parts))
+    counts = replace(counts, history=shared_history(part.history for part in parts))
     if kept is None:
         settings = keeping_codes(settings, counts, parts)
     fit = bin_counts(None, counts, settings, kept)
@@ -118,14 +118,16 @@ def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedMod
     return replace(fit, counts=noting_settings(counts, settings, excluded))
 
 
-def _shared_history(parts: Sequence[Counts]) -> tuple[History, ...]:
-    """Unites the counts' definitions. A column that two of them built differently would not add up."""
+def shared_history(histories: Iterable[Sequence[History]]) -> tuple[History, ...]:
+    """Unites the definitions of several counts or models, which must agree on every column that they share."""
     sources: dict[str, History] = {}
     meanings: dict[str, object] = {}
-    for source in (source for part in parts for source in part.history):
+    for source in (source for history in histories for source in history):
         own = {one.name: (source.name, source.delay, one) for one in source.features}
         if differing := [name for name in own if meanings.get(name, own[name]) != own[name]]:
-            raise DataError(f"The counts define {listing(differing)} differently. Count them alike.")
+            raise DataError(
+                f"{listing(differing)} has two definitions under [history] or [outcome]. Build both alike."
+            )
         new = [one for one in source.features if one.name not in meanings]
         sources[source.name] = sources.get(source.name, source.only([])).with_features(new)
         meanings |= own

@@ -138,7 +138,7 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class ProfileSampler(Sum[Profiles]):
-    """Samples the distinct rows of features by their hash, so that every sample of rows draws the same ones."""
+    """Samples the distinct rows of features by their hash, so that train and holdout draw the same ones."""
 
     features: Sequence[str]
 
@@ -279,7 +279,7 @@ class CountedInput:
     outcome: OutcomeSummary | None = None
 
     def twin_findings(self, train: Counts) -> Iterator[Finding]:
-        """Reports held-out rows that repeat a training row, unless features so coarse would match by chance."""
+        """Reports held-out rows that repeat a training row, unless such features would match by chance."""
         if HOLDOUT not in self.counts:
             return
         share = _twin_share(self.counts[TRAIN].profiles, self.counts[HOLDOUT].profiles)
@@ -288,8 +288,8 @@ class CountedInput:
         # Features that depend on each other match more often than that product says, hence the wide margin.
         if share >= _MANY_TWINS and by_chance < share / 1_000:
             text = (
-                f"About {share:.0%} of the held-out rows have an exact twin among the training rows, with the "
-                "same value of every feature. If twins are one person, the holdout's figures are optimistic."
+                f"About {share:.0%} of the held-out rows have an exact twin among the training rows, equal in "
+                "every feature. If twins are one person, the holdout's figures are optimistic."
             )
             action = "Remove the repeats, or set split.keys to columns that twins share."
             yield Finding("twins_in_holdout", Severity.WARNING, text, action=action)

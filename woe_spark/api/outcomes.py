@@ -21,9 +21,8 @@ from woe_spark.features.outcomes import (
     ages_of,
     roll_rates,
 )
-from woe_spark.features.times import in_days
+from woe_spark.features.times import Span, in_days
 from woe_spark.scans.feature_types import number_text
-from woe_spark.settings.features import Span
 
 from .cases import Cases
 from .job import Job

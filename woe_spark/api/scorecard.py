@@ -119,7 +119,7 @@ class Scorecard(Reported):
             A table of the kind that was given, which on Spark is lazy. One row gives a dict of the added
             columns.
 
-        >>> fit_scorecard(loans, model).score(loans, reasons=1, keys=[]).columns
+        >>> fit_scorecard(loans, model).score(loans, reasons=1, keys=[]).columns.tolist()
         ['score', 'probability', 'reason_1']
         """
         asked = {"points": points, "reasons": reasons, "prefix": prefix, "model_hash": model_hash}

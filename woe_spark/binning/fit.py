@@ -119,15 +119,13 @@ def rebin_counts(parts: Sequence[Counts], settings: FitSettings, kept: BinnedMod
 
 
 def shared_history(histories: Iterable[Sequence[History]]) -> tuple[History, ...]:
-    """Unites the definitions of several counts or models, which must agree on every column that they share."""
+    """Unites the definitions of several counts or models, which must agree on the columns they share."""
     sources: dict[str, History] = {}
     meanings: dict[str, object] = {}
     for source in (source for history in histories for source in history):
         own = {one.name: (source.name, source.delay, one) for one in source.features}
         if differing := [name for name in own if meanings.get(name, own[name]) != own[name]]:
-            raise DataError(
-                f"{listing(differing)} has two definitions under [history] or [outcome]. Build both alike."
-            )
+            raise DataError(f"{listing(differing)} is built from history in two ways. Define it alike.")
         new = [one for one in source.features if one.name not in meanings]
         sources[source.name] = sources.get(source.name, source.only([])).with_features(new)
         meanings |= own

@@ -18,9 +18,9 @@ from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch, levels, numbers
 from woe_spark.scans.feature_types import FeatureType, int_if_whole, number_text
-from woe_spark.settings.features import Span
 
 from .definitions import HistoryFeature
+from .times import Span
 
 STATE_BEFORE = "_woe_spark_state_before"
 STATE_AFTER = "_woe_spark_state_after"

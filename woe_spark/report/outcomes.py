@@ -8,8 +8,8 @@ import numpy as np
 from woe_spark.constants import IMMATURE, INDETERMINATE
 from woe_spark.features.definitions import History
 from woe_spark.features.outcomes import OutcomeSummary, RollRates, VintagePoint
+from woe_spark.features.times import Span
 from woe_spark.findings import Finding
-from woe_spark.settings.features import Span
 
 from .document import (
     PALETTE,

@@ -288,7 +288,7 @@ class CountedInput:
         # Features that depend on each other match more often than that product says, hence the wide margin.
         if share >= _MANY_TWINS and by_chance < share / 1_000:
             text = (
-                f"About {share:.0%} of the held-out rows have an exact twin among the training rows, equal in "
+                f"About {share:.0%} of the held-out rows have a twin among the training rows, equal in "
                 "every feature. If twins are one person, the holdout's figures are optimistic."
             )
             action = "Remove the repeats, or set split.keys to columns that twins share."

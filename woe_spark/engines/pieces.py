@@ -8,10 +8,11 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from threading import Lock
 from typing import IO, Any, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from woe_spark.errors import SettingsError
@@ -26,7 +27,9 @@ Work = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 # The value of each partition column, which the file itself lacks.
 PartitionValues = Mapping[str, pa.Scalar]
 
-BLOCKS = pa.schema({"grouping": pa.string(), "block": pa.binary()})
+BLOCKS = pa.schema({"grouping": pa.string(), "chunk": pa.binary()})
+# Spark 3 sends Python 10,000 values at once whatever their size, so a block is cached in chunks of this size.
+_CHUNK_BYTES = 2**14
 # The bytes of rows that one spool keeps in memory.
 HELD_BYTES = 128 * 2**20
 _MAX_BATCH_ROWS = 2**17
@@ -95,17 +98,21 @@ class ParquetPiece:
     uri: str
     row_groups: tuple[int, ...]
     partition: PartitionValues
+    # The type of each column of times. Files differ in their units, and INT96 does not state its zone.
+    times: Mapping[str, pa.DataType]
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         size = min(_MAX_BATCH_ROWS, _MAX_BATCH_VALUES // len(columns))
         stored = [name for name in columns if name not in self.partition]
-        with open_parquet(self.uri, dictionaries=stored) as file:
+        with open_parquet(self.uri, dictionaries=stored, coerce_int96_timestamp_unit="us") as file:
             for group in self.row_groups:
                 for rows in file.iter_batches(size, [group], stored, use_threads=False):
                     yield pa.record_batch([self._column(rows, name) for name in columns], list(columns))
 
     def _column(self, rows: pa.RecordBatch, name: str) -> pa.Array:
-        return pa.repeat(self.partition[name], rows.num_rows) if name in self.partition else rows[name]
+        if name in self.partition:
+            return pa.repeat(self.partition[name], rows.num_rows)
+        return rows[name].cast(self.times[name]) if name in self.times else rows[name]
 
 
 @contextmanager
@@ -167,16 +174,20 @@ def _from_block(block: pa.Buffer | bytes, columns: Sequence[str]) -> Iterator[pa
 
 
 def write_blocks(scan: Scan, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yields the scan's kept columns as rows of BLOCKS, for Spark to cache."""
+    """Yields the scan's kept columns as rows of BLOCKS, for Spark to cache. An empty chunk ends a block."""
     for group, rows in scan.copy(batches):
-        yield pa.record_batch([[group], [_to_block(rows).to_pybytes()]], schema=BLOCKS)
+        block = _to_block(rows)
+        offsets = np.array([*range(0, block.size, _CHUNK_BYTES), block.size, block.size], np.int32)
+        chunks = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), block])
+        yield pa.record_batch([pa.repeat(pa.scalar(group, pa.string()), len(chunks)), chunks], schema=BLOCKS)
 
 
 def read_blocks(
     columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """Runs `work` on the batches that `write_blocks` put aside."""
-    blocks = (block.as_buffer() for rows in cached for block in rows["block"])
+    chunks = (chunk.as_buffer() for rows in cached for chunk in rows["chunk"])
+    blocks = (b"".join(run) for is_filled, run in groupby(chunks, lambda one: one.size > 0) if is_filled)
     return work(rows for block in blocks for rows in _from_block(block, columns))
 
 

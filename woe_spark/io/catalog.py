@@ -1,4 +1,4 @@
-"""Writes a catalog table without risking the one that is there.
+"""Finds the files of a catalog table, and writes such a table without risking the one that is there.
 
 Spark's own overwrite drops the old table before it computes the new one, so the rows go to a table aside.
 The table then takes them over and stays the same table, because grants belong to it and not to its name.
@@ -8,16 +8,21 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from woe_spark.engines.pieces import PartitionValues
+from woe_spark.engines.spark.direct_parquet import arrow_type, partition_value
 from woe_spark.engines.spark.sql_text import quoted
+from woe_spark.engines.spark.table import SparkTable
 from woe_spark.errors import SettingsError, listing
 from woe_spark.locations import locate
 from woe_spark.settings import OutputSettings
 
+from .table_logs import read_snapshot
 from .write_spark import explained_format, writer
 
 _MARK = "SET TBLPROPERTIES ('written_by' = 'woe_spark')"
@@ -27,6 +32,16 @@ _OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 _TRANSACTIONAL = ("delta", "iceberg")
 # What two tables must agree in for one to read the other's files.
 _STORAGE = ("Type", "Provider", "Storage Properties", "Num Buckets")
+_PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
+_DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
+# The options of a table that change neither its files nor their values.
+_HARMLESS_OPTIONS = {
+    "path",
+    "compression",
+    "mergeschema",
+    "serialization.format",
+    "parquet.page.verify-checksum.enabled",
+}
 
 
 def check_table(spark: SparkSession, output: OutputSettings) -> None:
@@ -61,6 +76,56 @@ def files_behind(frame: DataFrame, table: str | None) -> list[str]:
     """Returns the URIs that a catalog table or a query reads, which only Spark can name."""
     location = table_location(frame.sparkSession, table)
     return [location] if location else [locate(unquote(uri)) for uri in frame.inputFiles()]
+
+
+def catalog_files(table: SparkTable, name: str) -> dict[str, PartitionValues] | None:
+    """Returns the Parquet files that Spark would scan, with their partitions, if they are the table's rows.
+
+    Spark's plan is the proof. A row filter, a mask, a padded column or a cache shows there as more than a
+    bare relation, and the relation knows partitions that lie in folders of any name.
+    """
+    # Spark Connect and some platforms do not show their plans, and they then take the general path.
+    with suppress(Exception):
+        relation = _plan(table.whole_frame).relation()
+        format = relation.fileFormat().getClass().getName()
+        options = relation.options().keys().mkString("\n").lower().splitlines()
+        by_ids = table.frame.sparkSession.conf.get("spark.sql.parquet.fieldId.read.enabled") == "true"
+        if format not in (_PARQUET, _DELTA) or by_ids or not _HARMLESS_OPTIONS.issuperset(options):
+            return None
+        listed = list(_listed_files(table))
+        files = dict(listed)
+        if format == _DELTA:
+            # This refuses deletion vectors and column mapping, which the plan does not show.
+            snapshot = read_snapshot(str(table_location(table.frame.sparkSession, name)), {})
+            return files if files.keys() <= snapshot.files.keys() else None
+        # Two partitions may share a folder.
+        return files if len(files) == len(listed) else None
+    return None
+
+
+def _plan(frame: DataFrame) -> Any:
+    return vars(frame)["_jdf"].queryExecution().optimizedPlan()
+
+
+def _listed_files(table: SparkTable) -> Iterator[tuple[str, PartitionValues]]:
+    """The plan of the filtered frame has already left out the partitions that the catalog can rule out."""
+    relation = _plan(table.frame).collectLeaves().head().relation()
+    keys = [(field.name(), field.dataType()) for field in relation.partitionSchema().fields()]
+    no_filters = _plan(table.whole_frame).children()
+    for folder in _items(relation.location().listFiles(no_filters, no_filters)):
+        values = {}
+        for position, (key, kind) in enumerate(keys):
+            value = folder.values().get(position, kind)
+            value = value.toString() if hasattr(value, "toString") else value
+            values[key] = partition_value(key, value, arrow_type(table.fields[key]))
+        for file in _items(folder.files()):
+            yield locate(file.getPath().toString()), values
+
+
+def _items(scala_sequence: Any) -> Iterator[Any]:
+    items = scala_sequence.iterator()
+    while items.hasNext():
+        yield items.next()
 
 
 def write_table(

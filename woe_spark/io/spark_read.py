@@ -32,6 +32,7 @@ from woe_spark.settings import InputSettings
 from woe_spark.settings.output import is_jdbc
 from woe_spark.values.text_types import ColumnUses, TextTypes, check_types
 
+from .catalog import catalog_files
 from .files import TABLE_FILES, Files, format_named, partition_values
 from .partitions import NULL_FOLDER, label, partition_of
 from .rows import (
@@ -132,14 +133,19 @@ class SparkReader:
         """Compares each column as it is, so that a catalog or a database can skip the other partitions."""
         for name, text in partition.items():
             value = text_literal(text)
-            if table.types[name] != "text":
+            if isinstance(table.fields[name].dataType, T.IntegralType) and re.fullmatch(r"-?[0-9]+", text):
+                value = text
+            elif table.types[name] != "text":
                 value = f"try_cast({value} AS {table.fields[name].dataType.simpleString()})"
             test = "IS NULL" if text == NULL_FOLDER else f"= {value}"
             table = table.where(f"{quoted(name)} {test}")
-        if not self.settings.filter:
+        if self.settings.filter:
+            with _blamed_on(f"input.filter = {self.settings.filter!r}"):
+                table = _analysed(table.where(self.settings.filter))
+        if self.settings.table is None or self.settings.options or is_jdbc(self.settings.format):
             return table
-        with _blamed_on(f"input.filter = {self.settings.filter!r}"):
-            return _analysed(table.where(self.settings.filter))
+        files = catalog_files(table, self.settings.table)
+        return replace(table, plain_parquet=True, live_files=files) if files else table
 
     def named(self) -> SparkTable:
         """A source that has no path."""

@@ -49,7 +49,8 @@ class _Parquet:
                 compression=self._codec,
                 use_dictionary=[name for name in rows.schema.names if _repeats(rows[name])],
                 write_page_checksum=True,
-                store_schema=False,
+                # The notes for Spark are written only with Arrow's own.
+                store_schema=bool(rows.schema.metadata),
             )
         self._writer.write_table(rows)
 

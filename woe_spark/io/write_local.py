@@ -1,16 +1,19 @@
-"""Scores and writes a table without Spark: a task reads some pieces, applies the rules and writes files.
+"""Scores and writes a table in Arrow: a task reads some pieces, applies the rules and writes files.
 
-`WriteTask` can be pickled, and needs only numpy and pyarrow.
+`WriteTask` runs in a thread or on an executor, so it needs only numpy and pyarrow.
 """
 
 from __future__ import annotations
 
 import os
+import pickle
+import sys
 import uuid
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,6 +38,7 @@ from .write_formats import FORMATS, FileWriter, partition_texts, require_writabl
 if TYPE_CHECKING:
     from woe_spark.engines.local import LocalSource
     from woe_spark.engines.scoring import Scoring
+    from woe_spark.engines.table import Source
     from woe_spark.settings import OutputSettings
 
 # The types that Spark gives the added columns.
@@ -55,12 +59,11 @@ class FilePlan:
     # All the table's columns. Those of `partition_by` go into the folders' names and not into the files.
     schema: pa.Schema
     partition_by: tuple[str, ...]
-    # Keeps the files' names apart from those of other runs.
-    run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def stored(self) -> pa.Schema:
-        return pa.schema([one for one in self.schema if one.name not in self.partition_by])
+        fields = [one for one in self.schema if one.name not in self.partition_by]
+        return pa.schema(fields, self.schema.metadata)
 
     def create(self, name: str) -> Any:
         """Opens a new file, by its name below the table's folder."""
@@ -84,7 +87,9 @@ class _TaskFiles:
     def __init__(self, plan: FilePlan, task: int) -> None:
         self._plan = plan
         self._task = task
-        self._created = 0
+        # Keeps the files' names apart from those of other runs, and of other attempts at this task.
+        self._attempt = uuid.uuid4().hex
+        self.names: list[str] = []
         self._gathered: dict[Partition, list[pa.RecordBatch]] = defaultdict(list)
         self._gathered_bytes = 0
         self._open: dict[Partition, _OpenFile] = {}
@@ -118,12 +123,21 @@ class _TaskFiles:
     def _new_file(self, partition: Partition) -> _OpenFile:
         plan = self._plan
         ending, new_writer = FORMATS[plan.format]
-        name = f"{folder_of(partition)}part-{self._task:05}-{plan.run}-c{self._created:03}.{ending}"
-        self._created += 1
+        name = f"{folder_of(partition)}part-{self._task:05}-{self._attempt}-c{len(self.names):03}.{ending}"
+        self.names.append(name)
         with ExitStack() as file:
             stream = file.enter_context(plan.create(name))
             writer = file.enter_context(closing(new_writer(stream, plan.options)))
             return _OpenFile(writer, file.pop_all())
+
+
+class Written(NamedTuple):
+    """What one attempt at a task wrote."""
+
+    # By their names below the table's folder.
+    files: list[str]
+    # For each partition that got rows.
+    sums: dict[Partition, Sums]
 
 
 @dataclass(frozen=True)
@@ -141,8 +155,8 @@ class WriteTask:
     conversions: Mapping[str, Conversion]
     files: FilePlan
 
-    def __call__(self, task: int, batches: Iterable[pa.RecordBatch]) -> dict[Partition, Sums]:
-        """Writes the files of task number `task`, and returns the sums of each partition that got rows."""
+    def __call__(self, task: int, batches: Iterable[pa.RecordBatch]) -> Written:
+        """Writes the files of task number `task`."""
         sums: dict[Partition, Sums] = {}
         stored = self.files.stored
         with closing(_TaskFiles(self.files, task)) as files:
@@ -156,7 +170,7 @@ class WriteTask:
                     found = {name: pc.sum(part[name]).as_py() for name in self.counted} | {ROWS: part.size}
                     sums[partition] = added(sums.get(partition, {}), found)
             files.flush()
-        return sums
+        return Written(files.names, sums)
 
     def _scored(self, rows: pa.RecordBatch) -> Batch:
         """Returns the table's columns as they are written, and the counted ones."""
@@ -177,6 +191,20 @@ class WriteTask:
         return self.conversions[name].applied(values) if name in self.conversions else values
 
 
+def write_attempt(task: WriteTask, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Is the function of a Spark task, and yields what it wrote. Spark keeps one attempt's answer."""
+    number = sys.modules["pyspark"].TaskContext.get().partitionId()
+    yield pa.record_batch([[pickle.dumps(task(number, batches))]], ["written"])
+
+
+def failures_to_write(files: FilePlan, _: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yields why an executor cannot write there, if so. It may lack the driver's packages or credentials."""
+    try:
+        files.create("_probe").close()
+    except Exception as error:  # Each store has errors of its own.
+        yield pa.record_batch([[str(error)]], ["reason"])
+
+
 def _by_partition(rows: Batch, keys: Sequence[str]) -> Iterator[tuple[Partition, Batch]]:
     """Yields the rows of each partition, in their order."""
     if not keys:
@@ -191,21 +219,30 @@ def _by_partition(rows: Batch, keys: Sequence[str]) -> Iterator[tuple[Partition,
             yield ((keys[0], text), *below), part
 
 
-class LocalRows:
-    """The scored rows of a local table, on their way to files. `SparkRows` is its twin."""
+class TaskRows(ABC):
+    """Scored rows that tasks write to files. `SparkRows` is its twin, which leaves that to the JVM."""
 
-    def __init__(self, source: LocalSource, scoring: Scoring, unusual: UnusualRows) -> None:
+    def __init__(
+        self, source: Source, scoring: Scoring, unusual: UnusualRows, type_of: Callable[[str], pa.DataType]
+    ) -> None:
         rules = scoring.rules
         source.require_features(rules.features)
         dropped = scoring.dropped(source.names)
-        self._source = source
+        self._parsers = source.parsers
         self._scoring = scoring
         self._unusual = unusual
-        self._kept = [name for name in source.names if name not in dropped]
-        self._types = {name: written_type(source.stored_type(name), name) for name in self._kept}
+        kept = [name for name in source.names if name not in dropped]
+        self._features = scoring.model.names
+        # The columns that the tasks read.
+        self._columns = tuple(dict.fromkeys([*kept, *self._features]))
+        self._types = {name: written_type(type_of(name), name) for name in kept}
         self._types |= {name: _ADDED_TYPES[rules.type_of(name)] for name in rules.outputs}
         self._conversions: dict[str, Conversion] = {}
         self._sums: dict[Partition, Sums] = {}
+
+    @abstractmethod
+    def _run(self, task: WriteTask) -> list[Written]:
+        """Runs the task on every share of the rows, and leaves each one's files in the table's folder."""
 
     @property
     def _schema(self) -> pa.Schema:
@@ -237,11 +274,9 @@ class LocalRows:
                 raise SettingsError(
                     f"output.partition_by names {key!r}, which is {self.types[key]}. Choose another."
                 )
-        features = self._scoring.model.names
-        parsers = self._source.parsers
         task = WriteTask(
-            columns=tuple(dict.fromkeys([*self._kept, *features])),
-            parse=Parse({name: parsers[name] for name in features if name in parsers}),
+            columns=self._columns,
+            parse=Parse({name: self._parsers[name] for name in self._features if name in self._parsers}),
             rules=self._unusual.added_to(self._scoring.rules),
             levels=stored_levels(self._scoring.levels),
             counted=self._unusual.columns,
@@ -249,7 +284,7 @@ class LocalRows:
             conversions=self._conversions,
             files=plan,
         )
-        self._sums = reduce(added, self._source.map(task.columns, task))
+        self._sums = reduce(added, (written.sums for written in self._run(task)))
         if not self._sums and not plan.partition_by:
             # A table without rows still has its columns.
             with closing(_TaskFiles(plan, 0)) as files:
@@ -268,3 +303,14 @@ class LocalRows:
             coarser = tuple(pair for pair in partition if pair[0] in keys)
             sums[coarser] = added(sums.get(coarser, {}), own)
         return sums
+
+
+class LocalRows(TaskRows):
+    """The scored rows of a local table, which threads write."""
+
+    def __init__(self, source: LocalSource, scoring: Scoring, unusual: UnusualRows) -> None:
+        super().__init__(source, scoring, unusual, source.stored_type)
+        self._source = source
+
+    def _run(self, task: WriteTask) -> list[Written]:
+        return self._source.map(task.columns, task)

@@ -116,6 +116,15 @@ class Staging:
             self._fs.makedirs(dirname(f"{self._new}/{name}".rstrip("/")), exist_ok=True)
         return f"{self._uri}/new/{name}".rstrip("/")
 
+    @property
+    def attempts(self) -> str:
+        """A URI at which tasks write. An attempt that lost may still be writing there after the job."""
+        return f"{self._uri}/attempts"
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Adds some of the files in `attempts` to those that will be published."""
+        self._move(set(names), f"{self._path}/attempts", self._new)
+
     def files(self) -> set[str]:
         """The names of the files written so far."""
         return set(file_sizes(self._fs, self._new))

@@ -19,7 +19,7 @@ from woe_spark.errors import DataError, NeedsSpark, SettingsError, listing, sugg
 from woe_spark.io.output_types import conversions
 from woe_spark.io.partitions import Scope, label, tells_time
 from woe_spark.io.write_formats import FORMATS, knows_option
-from woe_spark.io.write_local import LocalRows
+from woe_spark.io.write_local import LocalRows, TaskRows
 from woe_spark.locations import locate
 from woe_spark.settings import InputSettings, OutputSettings, Settings
 from woe_spark.settings.output import is_jdbc
@@ -33,6 +33,7 @@ from .record import RunRecord
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+    from woe_spark.engines.spark.table import SparkTable
     from woe_spark.io.write_spark import SparkRows
 
 _log = logging.getLogger(__name__)
@@ -111,16 +112,15 @@ class TableOutput(ABC):
         return self._write(source, rows, partial(self._check, rows, unusual, record))
 
     @abstractmethod
-    def _write(self, source: Source, rows: "LocalRows | SparkRows", approve: _Approve) -> int: ...
+    def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int: ...
 
-    def _scored_rows(self, source: Source, scoring: Scoring, unusual: UnusualRows) -> "LocalRows | SparkRows":
+    def _scored_rows(self, source: Source, scoring: Scoring, unusual: UnusualRows) -> "TaskRows | SparkRows":
         if isinstance(source, LocalSource):
             if reason := why_spark(self._output):
                 raise NeedsSpark(reason)
             return LocalRows(source, scoring, unusual)
         from woe_spark.engines.spark.table import SparkTable
         from woe_spark.io.catalog import files_behind
-        from woe_spark.io.write_spark import SparkRows
 
         assert isinstance(source, SparkTable)
         input = self._settings.input
@@ -128,10 +128,17 @@ class TableOutput(ABC):
             refuse_overlap(
                 location, files_behind(source.frame, None if is_jdbc(input.format) else input.table)
             )
-        return SparkRows(source, scoring, unusual)
+        return self._on_spark(source, scoring, unusual)
+
+    def _on_spark(
+        self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows
+    ) -> "TaskRows | SparkRows":
+        from woe_spark.io.write_spark import SparkRows
+
+        return SparkRows(table, scoring, unusual)
 
     def _conform(
-        self, source: Source, rows: "LocalRows | SparkRows", types: Mapping[str, str], remedy: str
+        self, source: Source, rows: "TaskRows | SparkRows", types: Mapping[str, str], remedy: str
     ) -> None:
         """Gives a new partition's numbers the `types` of the others, unless the user has set theirs."""
 
@@ -143,7 +150,7 @@ class TableOutput(ABC):
             rows.convert(conversions(rows.types, wanted, keys, is_blank, remedy))
 
     def _check(
-        self, rows: "LocalRows | SparkRows", unusual: UnusualRows, record: RunRecord, written: int
+        self, rows: "TaskRows | SparkRows", unusual: UnusualRows, record: RunRecord, written: int
     ) -> None:
         checks = self._settings.checks
         record.rows = {"read": written, "used": written, "left_out": {}}
@@ -158,7 +165,7 @@ class TableOutput(ABC):
             _log.warning("%s", warning)
             record.warnings.append(warning)
 
-    def _periods(self, rows: "LocalRows | SparkRows") -> dict[str, Sums]:
+    def _periods(self, rows: "TaskRows | SparkRows") -> dict[str, Sums]:
         """Returns the sums by those partition columns that tell the time and that the run did not name."""
         unnamed = [key for key in self._output.partition_by if key not in self._scope.named]
         times = [key for key in unnamed if tells_time(key, rows.types[key])]
@@ -202,7 +209,27 @@ class FolderOutput(TableOutput):
     def abandon(self, record: RunRecord) -> None:
         self._staging.abandon(record)
 
-    def _write(self, source: Source, rows: "LocalRows | SparkRows", approve: _Approve) -> int:
+    def _on_spark(
+        self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows
+    ) -> "TaskRows | SparkRows":
+        from woe_spark.engines.spark.direct_parquet import NotDirect
+        from woe_spark.io.write_direct import DirectRows
+
+        try:
+            if reason := why_spark(self._output):
+                raise NotDirect(reason)
+            rows = DirectRows(table, scoring, unusual, self._files_output, self._staging)
+        except (NotDirect, NeedsSpark) as reason:
+            _log.info("Writing on the general path: %s.", str(reason).rstrip("."))
+            return super()._on_spark(table, scoring, unusual)
+        _log.info("Writing on the direct path.")
+        return rows
+
+    @property
+    def _files_output(self) -> OutputSettings:
+        return self._output.model_copy(update={"format": _files_format(self._output)})
+
+    def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int:
         folder = self._folder
         earlier = folder.manifest()
         self._conform(source, rows, earlier.binding_types, TYPE_REMEDY)
@@ -220,11 +247,10 @@ class FolderOutput(TableOutput):
         approve(written)
         return written
 
-    def _write_files(self, rows: "LocalRows | SparkRows") -> int:
-        output = self._output.model_copy(update={"format": _files_format(self._output)})
+    def _write_files(self, rows: "TaskRows | SparkRows") -> int:
         try:
             with writable(self._folder.uri):
-                return rows.write_files(self._staging.location(), output)
+                return rows.write_files(self._staging.location(), self._files_output)
         except Exception as error:
             # Of a full disk, Spark passes on only the words.
             full = _DISK_FULL.search(str(error))
@@ -245,10 +271,10 @@ class _NamedOutput(TableOutput):
     def _replace(self, frame: "DataFrame", approve: Callable[[int, "DataFrame"], None]) -> int:
         """Replaces the rows. `approve` sees the new ones first."""
 
-    def _write(self, source: Source, rows: "LocalRows | SparkRows", approve: _Approve) -> int:
+    def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int:
         from woe_spark.io.write_spark import partitions_in
 
-        assert not isinstance(rows, LocalRows)
+        assert not isinstance(rows, TaskRows)
         keys = self._output.partition_by
         scope = self._scope
         existing = self._existing(rows.frame.sparkSession) if keys else None

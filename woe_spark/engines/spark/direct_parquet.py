@@ -1,52 +1,87 @@
 """Decides whether tasks may read a table's Parquet files themselves, and shares out the row groups.
 
-Whatever could make pyarrow see other rows than Spark sends the scan down the general path.
+Whatever could make pyarrow see other rows than Spark sends the job down the general path.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import compress, groupby
+from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
+from pyspark.sql.pandas.types import to_arrow_type
 
-from woe_spark.engines.pieces import ParquetPiece, PartitionValues, failures_to_open, open_parquet
+from woe_spark.engines.pieces import ParquetPiece, PartitionValues, Piece, failures_to_open, open_parquet
+from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, for_people, locate
+from woe_spark.scans.arrays import Flags
+from woe_spark.values.expressions import Call, Expression
+from woe_spark.values.reading import is_utc
 
+from .pruning import Bounds, may_hold, row_group_bounds
 from .session import setting
 
 _VALUES_PER_TASK = 250_000_000
-_SAME_VALUES = {
-    "boolean": ["bool"],
-    "tinyint": ["int8"],
-    "smallint": ["int16"],
-    "int": ["int32"],
-    "bigint": ["int64"],
-    "float": ["float"],
-    "double": ["double"],
-    "string": ["string", "large_string", "string_view"],
-    "date": ["date32[day]"],
-    "timestamp": ["timestamp[us, tz=UTC]", "timestamp[ms, tz=UTC]"],
-    "timestamp_ntz": ["timestamp[us]", "timestamp[ms]"],
-}
+_SAME_TYPES = {"large_string": pa.string(), "string_view": pa.string(), "large_binary": pa.binary()}
 # The types whose folder names Arrow reads as Spark does.
-_PARTITION_TYPES = {
-    "string": pa.string(),
-    "int": pa.int32(),
-    "bigint": pa.int64(),
-    "double": pa.float64(),
-    "date": pa.date32(),
-}
+_PARTITION_TYPES = (pa.string(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64(), pa.date32())
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_OVERFLOWING = ("+", "-", "*", "negative", "abs")
+# Each of these settings, with this value, makes Spark read other times than a file holds.
+_SHIFTING_TIMES = {
+    "spark.sql.parquet.datetimeRebaseModeInRead": "legacy",
+    "spark.sql.parquet.int96RebaseModeInRead": "legacy",
+    "spark.sql.parquet.int96TimestampConversion": "true",
+}
 
 
 class NotDirect(Exception):
-    """Says why the scan has to take the general path."""
+    """Says why the job has to take the general path."""
+
+
+def arrow_type(field: T.StructField) -> pa.DataType:
+    """Returns the column's type in Arrow, or the null type if its values mean more to Spark than to Arrow."""
+    is_padded = "__CHAR_VARCHAR_TYPE_STRING" in field.metadata
+    if not (is_padded or re.search(r" collate |char\(", field.dataType.simpleString())):
+        with suppress(TypeError):
+            return to_arrow_type(field.dataType)
+    return pa.null()
+
+
+def direct_condition(frame: DataFrame, conditions: Sequence[str]) -> Expression | None:
+    """Returns the filters on a frame as one expression. Raises NotDirect unless it has Spark's meaning."""
+    if not conditions:
+        return None
+    from woe_spark.values.sql import spark_condition
+
+    spark = frame.sparkSession
+    schema = pa.schema({field.name: arrow_type(field) for field in frame.schema})
+    text = " AND ".join(f"({one}\n)" for one in conditions)
+    try:
+        condition = spark_condition(text, "the filter", schema)
+    except SettingsError as error:
+        raise NotDirect(str(error).rstrip(".")) from None
+    if any(schema.field(name).type == pa.null() for name in condition.columns):
+        raise NotDirect("only Spark can compare a column of the filter")
+    if '"' in text and setting(spark, "spark.sql.ansi.doubleQuotedIdentifiers") != "false":
+        raise NotDirect("the filter's double quotes may name a column")
+    in_utc = is_utc(setting(spark, "spark.sql.session.timeZone") or "unknown")
+    for part in condition.walk():
+        if pa.types.is_timestamp(part.type) and not in_utc:
+            raise NotDirect("the filter has a time, and the session is not in UTC")
+        # What an overflow does depends on ANSI mode, and on whether Spark reaches that part of the filter.
+        if isinstance(part, Call) and part.function in _OVERFLOWING and pa.types.is_integer(part.type):
+            raise NotDirect("the filter calculates with whole numbers, which may overflow")
+    return condition
 
 
 @dataclass(frozen=True)
@@ -54,10 +89,13 @@ class _File:
     uri: str
     schema: pa.Schema
     row_group_sizes: list[int]
+    # For the columns of the filter.
+    bounds: Mapping[str, Bounds]
+    has_int96: bool
     has_old_calendar: bool
 
     @classmethod
-    def open(cls, uri: str) -> "_File":
+    def open(cls, uri: str, bounded: Sequence[str]) -> "_File":
         try:
             with open_parquet(uri) as file:
                 footer = file.metadata
@@ -65,36 +103,48 @@ class _File:
         except Exception as error:  # Each store has errors of its own.
             raise NotDirect(f"pyarrow cannot open {for_people(uri)}: {str(error).rstrip('.')}") from None
         notes = footer.metadata or {}
+        has_int96 = any(column.physical_type == "INT96" for column in footer.schema)
         by_spark = b"org.apache.spark.sql.parquet.row.metadata" in notes
-        version = notes.get(b"org.apache.spark.version", b"2" if by_spark else b"3")
+        version = notes.get(b"org.apache.spark.version", b"2" if by_spark else b"4")
+        is_old = version < (b"3.1" if has_int96 else b"3")
+        is_legacy = any(key.startswith(b"org.apache.spark.legacy") for key in notes)
         sizes = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
-        return cls(uri, schema, sizes, version < b"3" or b"org.apache.spark.legacyDateTime" in notes)
+        bounds = {one.name: row_group_bounds(footer, one) for one in schema if one.name in bounded}
+        return cls(uri, schema, sizes, bounds, has_int96, is_old or is_legacy)
 
-    def named_partition(self, fields: Sequence[T.StructField]) -> PartitionValues:
-        """The values in folders' names."""
-        folders = (part.partition("=") for part in self.uri.split("/")[:-1] if "=" in part)
-        named = {unquote(name).lower(): unquote(value) for name, _, value in folders}
-        found = [field for field in fields if field.name.lower() in named]
-        for field in found:
-            if field.name in self.schema.names:
-                raise NotDirect(f"{field.name!r} is both in the files and in their folders' names")
-        return {field.name: _partition_value(named[field.name.lower()], field) for field in found}
+    def check(self, types: Mapping[str, pa.DataType], partition: PartitionValues, shifted: bool) -> None:
+        """The file and its partition must hold each column as Spark would read it."""
+        for name, wanted in types.items():
+            position = self.schema.get_field_index(name)
+            if name in partition:
+                if position >= 0:
+                    raise NotDirect(f"{name!r} is both in the files and in their folders' names")
+                if pa.types.is_timestamp(wanted) or not self._holds(partition[name].type, wanted):
+                    raise NotDirect(f"only Spark can read the partition column {name!r}")
+            elif position < 0 or not self._holds(self.schema.field(position).type, wanted):
+                raise NotDirect(f"{for_people(self.uri)} does not hold {name!r} in the type that Spark reads")
+            elif (shifted or self.has_old_calendar) and re.search(r"(date32|timestamp)\[", str(wanted)):
+                raise NotDirect(f"Spark may shift {name!r} from the legacy calendar")
 
-    def check(self, fields: Sequence[T.StructField], partition: PartitionValues, rebased: bool) -> None:
-        """The file and its partition must hold each field as Spark would read it."""
-        for field in fields:
-            position = self.schema.get_field_index(field.name)
-            if field.name in partition:
-                stored = partition[field.name].type
-                if pa.types.is_timestamp(stored) or not _same_values(field, stored):
-                    raise NotDirect(f"only Spark can read the partition column {field.name!r}")
-                continue
-            stored = self.schema.field(position).type if position >= 0 else pa.null()
-            if not _same_values(field, stored):
-                kind = field.dataType.simpleString()
-                raise NotDirect(f"{for_people(self.uri)} does not hold {field.name!r} as {kind}")
-            if pa.types.is_temporal(stored) and (rebased or self.has_old_calendar):
-                raise NotDirect(f"Spark may shift {field.name!r} from the legacy calendar")
+    def _holds(self, stored: pa.DataType, wanted: pa.DataType) -> bool:
+        """Whether Spark reads the stored values unchanged. Unsigned and widened types fail here."""
+        types = pa.types
+        if types.is_dictionary(stored):
+            return self._holds(stored.value_type, wanted)
+        if types.is_timestamp(stored) and types.is_timestamp(wanted):
+            # INT96, which Spark writes by default, shows as nanoseconds without a zone.
+            if stored.unit == "ns":
+                return self.has_int96 and bool(wanted.tz)
+            return bool(stored.tz) == bool(wanted.tz)
+        if types.is_map(stored) and types.is_map(wanted):
+            pairs = [(stored.key_type, wanted.key_type), (stored.item_type, wanted.item_type)]
+            return all(self._holds(*pair) for pair in pairs)
+        if (types.is_list(stored) or types.is_large_list(stored)) and types.is_list(wanted):
+            return self._holds(stored.value_type, wanted.value_type)
+        if types.is_struct(stored) and types.is_struct(wanted):
+            has_names = [one.name for one in stored] == [one.name for one in wanted]
+            return has_names and all(self._holds(one.type, wanted[one.name].type) for one in stored)
+        return wanted != pa.null() and _SAME_TYPES.get(str(stored), stored) == wanted
 
 
 @dataclass(frozen=True)
@@ -102,66 +152,93 @@ class ParquetFiles:
     """The files of a DataFrame that is exactly its Parquet files. Their footers are read once."""
 
     frame: DataFrame
-    # What a table's log lists. Otherwise Spark's own listing settles globs and hidden files.
+    # What a table's log or a catalog lists. Otherwise Spark's own listing settles globs and hidden files.
     live_files: Mapping[str, PartitionValues] | None = None
+    # Partitions and row groups in which it cannot hold are left out.
+    condition: Expression | None = None
+
+    @cached_property
+    def _types(self) -> dict[str, pa.DataType]:
+        return {field.name: arrow_type(field) for field in self.frame.schema}
+
+    @cached_property
+    def _filtered_by(self) -> list[str]:
+        return self.condition.columns if self.condition else []
 
     @cached_property
     def _files(self) -> list[_File]:
         uris = sorted(self.live_files or (locate(unquote(uri)) for uri in self.frame.inputFiles()))
         if not all(uri.startswith((LOCAL, "s3:", "s3a:")) for uri in uris):
             raise NotDirect("the files are neither on a mounted disk nor on S3")
+        uris = list(compress(uris, self._may_hold(uris, {})))
         with ThreadPoolExecutor(8) as pool:
-            files = list(pool.map(_File.open, uris))
+            files = list(pool.map(partial(_File.open, bounded=self._filtered_by), uris))
         if uris and not uris[0].startswith(LOCAL):
             task = self.frame.sparkSession.range(0, 1, 1, 1)
             if failures := task.mapInArrow(partial(failures_to_open, uris[0]), "reason string").collect():
                 raise NotDirect(f"an executor's Python cannot read them: {failures[0][0].rstrip('.')}")
         return files
 
-    def tasks(self, fields: Sequence[T.StructField]) -> tuple[tuple[ParquetPiece, ...], ...]:
+    def tasks(self, columns: Sequence[str]) -> list[Sequence[Piece]]:
         """Runs of row groups of about equal size, in whole waves of tasks. Few tasks mean little to merge."""
         spark = self.frame.sparkSession
+        types = {name: self._types[name] for name in (*columns, *self._filtered_by)}
+        shifted = any(str(setting(spark, key)).lower() == value for key, value in _SHIFTING_TIMES.items())
         partitions = {}
-        rebased = str(setting(spark, "spark.sql.parquet.datetimeRebaseModeInRead")).upper() == "LEGACY"
+        groups = []
         for file in self._files:
-            partitions[file.uri] = (
-                self.live_files[file.uri] if self.live_files else file.named_partition(fields)
-            )
-            file.check(fields, partitions[file.uri], rebased)
-        groups = [(f.uri, i, rows) for f in self._files for i, rows in enumerate(f.row_group_sizes) if rows]
+            partitions[file.uri] = self._partition(file.uri, list(types))
+            file.check(types, partitions[file.uri], shifted)
+            kept = self._may_hold([file.uri] * len(file.row_group_sizes), file.bounds)
+            groups += [(file.uri, i, rows) for i, rows in enumerate(file.row_group_sizes) if rows and kept[i]]
         if not groups:
-            raise NotDirect("the files hold no rows")
+            raise NotDirect("the files hold no rows to read")
         total = sum(rows for _, _, rows in groups)
         cores = spark.sparkContext.defaultParallelism
-        count = cores * math.ceil(total * len(fields) / _VALUES_PER_TASK / cores)
+        count = cores * math.ceil(total * len(types) / _VALUES_PER_TASK / cores)
         tasks: list[list[tuple[str, int]]] = [[] for _ in range(count)]
         done = 0
         for uri, index, rows in groups:
             tasks[(done + rows // 2) * count // total].append((uri, index))
             done += rows
-        return tuple(
-            tuple(
-                ParquetPiece(uri, tuple(index for _, index in run), partitions[uri])
+        times = {name: kind for name, kind in types.items() if pa.types.is_timestamp(kind)}
+        return [
+            [
+                ParquetPiece(uri, tuple(index for _, index in run), partitions[uri], times)
                 for uri, run in groupby(task, lambda one: one[0])
-            )
+            ]
             for task in tasks
             if task
-        )
+        ]
+
+    def _may_hold(self, uris: Sequence[str], bounds: Mapping[str, Bounds]) -> Flags:
+        """Whether the filter may hold in each file or, given their bounds, in each row group of one."""
+        if self.condition is None or not uris:
+            return np.ones(len(uris), bool)
+        partitions = [self._partition(uri, self._filtered_by) for uri in uris]
+        exact = {
+            name: pa.array([one[name].as_py() for one in partitions], self._types[name])
+            for name in self._filtered_by
+            if all(name in one for one in partitions)
+        }
+        return may_hold(self.condition, len(uris), exact, bounds)
+
+    def _partition(self, uri: str, columns: Sequence[str]) -> PartitionValues:
+        """The values that a log, a catalog or the folders' names give a file."""
+        if self.live_files:
+            return self.live_files[uri]
+        folders = (part.partition("=") for part in uri.split("/")[:-1] if "=" in part)
+        named = {unquote(name).lower(): unquote(value) for name, _, value in folders}
+        texts = {name: named[name.lower()] for name in columns if name.lower() in named}
+        return {
+            name: partition_value(name, None if text == _NULL_PARTITION else text, self._types[name])
+            for name, text in texts.items()
+        }
 
 
-def _partition_value(text: str, field: T.StructField) -> pa.Scalar:
-    kind = field.dataType.simpleString()
-    try:
-        return pa.scalar(None if text == _NULL_PARTITION else text, pa.string()).cast(_PARTITION_TYPES[kind])
-    except (KeyError, pa.ArrowException):
-        raise NotDirect(f"only Spark can read the partition {field.name}={text} as {kind}") from None
-
-
-def _same_values(field: T.StructField, stored: pa.DataType) -> bool:
-    """INT96 timestamps show as nanoseconds, so they fail here like unsigned and widened types."""
-    if "__CHAR_VARCHAR_TYPE_STRING" in field.metadata:
-        return False
-    if isinstance(field.dataType, T.DecimalType):
-        return stored == pa.decimal128(field.dataType.precision, field.dataType.scale)
-    values = stored.value_type if pa.types.is_dictionary(stored) else stored
-    return str(values) in _SAME_VALUES.get(field.dataType.simpleString(), ())
+def partition_value(name: str, value: Any, kind: pa.DataType) -> pa.Scalar:
+    """Returns a folder's text, or a catalog's value, in its column's type."""
+    with suppress(pa.ArrowException):
+        if kind in _PARTITION_TYPES:
+            return pa.scalar(value).cast(kind) if isinstance(value, str) else pa.scalar(value, kind)
+    raise NotDirect(f"only Spark can read the partition {name}={value}")

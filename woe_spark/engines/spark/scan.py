@@ -19,6 +19,7 @@ from woe_spark.engines.table import Table
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 
 from .failures import explained
+from .sql_text import quoted
 from .woe import summarise_levels
 
 # The most states of one aggregation and group that reach the driver, and that meet in one task.
@@ -60,10 +61,14 @@ class SparkRows(Table):
         collected = pa.RecordBatch.from_pylist([row.asDict() for row in rows], PARTIAL_ROWS)
         return scan.finish([collected] if rows else [])
 
+    def blocks(self, scan: Scan) -> Mapped:
+        """The scan's kept columns as rows of BLOCKS, lazily."""
+        return self.map(scan.columns, partial(write_blocks, scan), _spark_schema(BLOCKS))
+
     @contextmanager
     def cache(self, scan: Scan) -> Iterator[Mapping[str | None, Table]]:
         """Where the server refuses to cache, each pass reads the source again."""
-        copied = self.map(scan.columns, partial(write_blocks, scan), _spark_schema(BLOCKS)).frame
+        copied = self.blocks(scan).frame
         with suppress(PySparkException):
             copied.persist()
         try:
@@ -72,7 +77,7 @@ class SparkRows(Table):
                 tasks = homes.groupBy("grouping").count().collect()
             types = self.types_kept_by(scan)
             yield {
-                group: _CachedRows(copied.where(F.col("grouping").eqNullSafe(group)), types, count)
+                group: CachedRows(copied.where(F.col("grouping").eqNullSafe(group)), types, count)
                 for group, count in tasks
             }
         finally:
@@ -85,20 +90,30 @@ class SparkRows(Table):
 
 
 @dataclass(frozen=True)
-class _CachedRows(SparkRows):
-    """Batches held whole as binary values, which pass between the JVM and Python at the speed of a copy."""
+class FrameRows(SparkRows):
+    """The general path, on which the JVM reads the rows and turns them into Arrow."""
 
     frame: DataFrame
     column_types: Mapping[str, str]
-    tasks: int
 
     @property
     def types(self) -> Mapping[str, str]:
         return self.column_types
 
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
+        selected = self.frame.selectExpr(*(f"{quoted(name)} AS c{i}" for i, name in enumerate(columns)))
+        return Mapped(selected.mapInArrow(work, schema), None)
+
+
+@dataclass(frozen=True)
+class CachedRows(FrameRows):
+    """Batches held whole as binary values, which pass between the JVM and Python at the speed of a copy."""
+
+    tasks: int | None
+
+    def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
         read = partial(read_blocks, columns, work)
-        return Mapped(self.frame.select("block").mapInArrow(read, schema), self.tasks)
+        return Mapped(self.frame.select("chunk").mapInArrow(read, schema), self.tasks)
 
 
 def _merged(

@@ -29,8 +29,6 @@ from .failures import NO_CONNECTOR, explained
 _SQL_DEFAULTS = {
     # A timestamp must fall in the same bin wherever the job runs.
     "spark.sql.session.timeZone": "UTC",
-    # Spark 4 otherwise knows only seven encodings.
-    "spark.sql.legacy.javaCharsets": "true",
     # The JVM interprets longer methods, which is slower than going without whole-stage code.
     "spark.sql.codegen.hugeMethodLimit": "8000",
 }

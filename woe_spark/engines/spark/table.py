@@ -2,18 +2,20 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, reduce
 from typing import Any, get_args
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from woe_spark.binning.counters import LevelRequest, LevelSummary
 from woe_spark.deploy.columns import require_distinct
-from woe_spark.engines.pieces import PartitionValues, Piece, PieceReader, Work, share_out
+from woe_spark.engines.pieces import FilteredPiece, PartitionValues, Piece, PieceReader, Work, share_out
 from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Cached, Source
 from woe_spark.errors import DataError, listing
@@ -21,13 +23,14 @@ from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.scans.scan import Scan
+from woe_spark.values.expressions import Expression
 from woe_spark.values.parser import Parser
 from woe_spark.values.reading import Reading
 
-from .direct_parquet import NotDirect, ParquetFiles
+from .direct_parquet import NotDirect, ParquetFiles, direct_condition
 from .expressions import SparkColumn, parsed_column
 from .failures import explained, failure
-from .scan import Mapped, SparkRows
+from .scan import CachedRows, FrameRows, Mapped, SparkRows
 from .scoring import with_outputs
 from .session import is_remote
 from .sql_text import double_literal, quoted, text_literal
@@ -45,24 +48,38 @@ _FEATURE_TYPES: list[tuple[type[T.DataType] | tuple[type[T.DataType], ...], Feat
 ]
 
 
+@dataclass
+class _ArrowCopy:
+    """The rows that a first scan turned into Arrow, kept for those that follow."""
+
+    # What later scans read, besides the columns of the first.
+    later_columns: Sequence[str]
+    rows: CachedRows | None = None
+
+
 @dataclass(frozen=True)
 class SparkTable(SparkRows, Source):
     """A DataFrame as a source. Whatever hands rows back is lazy."""
 
     frame: DataFrame
-    # True while `frame` is exactly its Parquet files: no filter, reader option or changed column.
+    # True while `frame` is its Parquet files and `filters` alone: no reader option or changed column.
     plain_parquet: bool = False
     # Text columns that hold numbers beside words declared special.
     numbers_with_words: frozenset[str] = frozenset()
-    # A Delta table's files by URI, as its log lists them at the version that was read.
+    # The files by URI, as a catalog lists them, or a Delta table's log at the version that was read.
     live_files: Mapping[str, PartitionValues] | None = None
     version: int | None = None
     # How the reader parsed the columns that were text.
     text_readings: Mapping[str, Reading] = field(default_factory=dict, compare=False)
     # For the columns that `frame` still holds as text or bytes.
     parsers: Mapping[str, Parser] = field(default_factory=dict, compare=False)
-    # Set while `frame` is exactly these pieces, which tasks then read without the JVM.
+    # Set while `frame` is these pieces and `filters` alone. Tasks then read them without the JVM.
     pieces: Sequence[Piece] | None = field(default=None, compare=False)
+    # The conditions that `where` has applied, and the frame before the first.
+    filters: tuple[str, ...] = ()
+    unfiltered: DataFrame | None = field(default=None, compare=False)
+    # It holds one copy inside `rescanned`.
+    _copies: list[_ArrowCopy] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def fields(self) -> dict[str, T.StructField]:
@@ -140,7 +157,8 @@ class SparkTable(SparkRows, Source):
 
     def changing_columns(self, columns: Sequence[str]) -> list[str]:
         """All the columns are named if only the way that their values are paired changes."""
-        if self.plain_parquet or self.pieces is not None or not columns:
+        is_files = self.plain_parquet or self.pieces is not None
+        if (is_files and not self.filters) or not columns:
             return []
         hashed = [*map(quoted, columns), ", ".join(map(quoted, columns))]
         # Half a hash, so that the sum cannot overflow.
@@ -157,7 +175,13 @@ class SparkTable(SparkRows, Source):
         require_distinct(columns, self.fields)
 
     def where(self, condition: str) -> "SparkTable":
-        return replace(self, frame=self.frame.where(condition), plain_parquet=False, pieces=None)
+        frame = self.frame.where(condition)
+        return replace(self, frame=frame, filters=(*self.filters, condition), unfiltered=self.whole_frame)
+
+    @property
+    def whole_frame(self) -> DataFrame:
+        """The frame without `filters`."""
+        return self.frame if self.unfiltered is None else self.unfiltered
 
     def scored(self, scoring: Scoring) -> DataFrame:
         dropped = self.dropped_by(scoring)
@@ -208,40 +232,89 @@ class SparkTable(SparkRows, Source):
                 parts.append(f"IF({column.stored_level} IS NULL, {exact}, xxhash64({column.stored_level}))")
         return f"xxhash64({', '.join(parts)})"
 
+    @contextmanager
+    def rescanned(self, later_columns: Sequence[str]) -> Iterator[None]:
+        """Turning rows into Arrow is most of a scan on the general path, so the first keeps them on disk."""
+        copy = _ArrowCopy([name for name in later_columns if name in self.fields])
+        self._copies[:] = [copy] if _is_repeatable(self.frame) else []
+        try:
+            yield
+        finally:
+            self._copies.clear()
+            # After a failure the session may be gone, and why it failed is the error to report.
+            with suppress(Exception):
+                if copy.rows is not None:
+                    copy.rows.frame.unpersist()
+
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
         self.require_unambiguous(columns)
         try:
-            shares = self._shares(columns)
+            shares = self.shares(columns)
         except NotDirect as reason:
             self._say_once(f"Scanning on the general path: {reason}.")
-            selected = self.frame.selectExpr(*(f"{quoted(name)} AS c{i}" for i, name in enumerate(columns)))
-            return Mapped(selected.mapInArrow(work, schema), None)
-        numbers = self.frame.sparkSession.range(0, len(shares), 1, len(shares))
-        return Mapped(numbers.mapInArrow(PieceReader(shares, tuple(columns), work), schema), len(shares))
+            return self._converted(columns).map(columns, work, schema)
+        if self.pieces is None:
+            self._say_once("Scanning on the direct Parquet path.")
+        return Mapped(self.map_shares(shares, columns, work, schema), len(shares))
 
-    def _shares(self, columns: Sequence[str]) -> Sequence[Sequence[Piece]]:
+    def map_shares(
+        self, shares: Sequence[Sequence[Piece]], columns: Sequence[str], work: Work, schema: str
+    ) -> DataFrame:
+        """Lazily runs `work` in one task for each share."""
+        numbers = self.frame.sparkSession.range(0, len(shares), 1, len(shares))
+        return numbers.mapInArrow(PieceReader(shares, tuple(columns), work), schema)
+
+    def shares(self, columns: Sequence[str]) -> Sequence[Sequence[Piece]]:
         """The pieces that each task reads by itself. Raises NotDirect if only the JVM can read the rows."""
         if self.pieces is None:
-            shares = self._files.tasks([self.fields[name] for name in columns])
-            self._say_once("Scanning on the direct Parquet path.")
+            shares = self._files.tasks(columns)
+        elif is_remote(self.frame):
+            shares = share_out(self.pieces, _MAX_REMOTE_TASKS)
+        else:
+            cores = self.frame.sparkSession.sparkContext.defaultParallelism
+            waves = math.ceil(len(self.pieces) / _PIECES_PER_TASK / cores)
+            shares = share_out(self.pieces, cores * waves)
+        if self._condition is None:
             return shares
-        if is_remote(self.frame):
-            return share_out(self.pieces, _MAX_REMOTE_TASKS)
-        cores = self.frame.sparkSession.sparkContext.defaultParallelism
-        waves = math.ceil(len(self.pieces) / _PIECES_PER_TASK / cores)
-        return share_out(self.pieces, cores * waves)
+        return [[FilteredPiece(piece, self._condition) for piece in share] for share in shares]
+
+    def _converted(self, columns: Sequence[str]) -> SparkRows:
+        """The rows as the JVM turns them into Arrow, or the copy of those if it has the columns."""
+        rows = FrameRows(self.frame, self.types)
+        for copy in self._copies:
+            if copy.rows is None:
+                kept = list(dict.fromkeys([*columns, *copy.later_columns]))
+                blocks = rows.blocks(Scan(kept=kept)).frame.persist(StorageLevel.DISK_ONLY)
+                copy.rows = CachedRows(blocks, {name: self.types[name] for name in kept}, None)
+            if copy.rows.types.keys() >= set(columns):
+                return copy.rows
+        return rows
+
+    @cached_property
+    def _condition(self) -> Expression | None:
+        return direct_condition(self.whole_frame, self.filters)
 
     @cached_property
     def _files(self) -> ParquetFiles:
         if not self.plain_parquet:
-            raise NotDirect("the source is not a Parquet path read whole and as it is")
+            raise NotDirect("the source is not a path or a table of Parquet files, read as it is")
         if is_remote(self.frame):
             raise NotDirect("over Spark Connect the client may not see the server's files")
-        return ParquetFiles(self.frame, self.live_files)
+        return ParquetFiles(self.whole_frame, self.live_files, self._condition)
 
     @cached_property
     def _say_once(self) -> Callable[[str], None]:
         return cache(lambda message: _log.info("%s", message))
+
+
+def _is_repeatable(frame: DataFrame) -> bool:
+    """Whether the plan shows no chance and no clock. A copy would hide that the next run gets other rows."""
+    with suppress(Exception):  # Spark Connect and some platforms do not show their plans.
+        plan = vars(frame)["_jdf"].queryExecution().analyzed()
+        patterns = vars(frame.sparkSession)["_jvm"].org.apache.spark.sql.catalyst.trees.TreePattern
+        is_steady = plan.deterministic() and not plan.containsPattern(patterns.CURRENT_LIKE())
+        return is_steady and not frame.isStreaming
+    return False
 
 
 def _type_name(data_type: T.DataType) -> str:

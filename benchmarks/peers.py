@@ -1,8 +1,10 @@
-"""The other ways to get WOE bins. Each gives the IV by feature."""
+"""The other ways to get WOE bins, each of which gives the IV by feature, and to score a table."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -78,3 +80,30 @@ def mars_risk(table: pa.Table, names: Sequence[str], texts: Sequence[str]) -> di
     y = rows["y"]
     binner = MarsLiteOptBinner(n_bins=BINS, min_bin_size=MIN_SHARE).fit(x, y, cat_features=list(texts))
     return dict(binner.profile_bin_performance(x, y).select("feature", "IV").unique().iter_rows())
+
+
+def duckdb_scores(path: str, query: str, output: Path) -> None:
+    """Runs a query on the table `loans`, with two threads as Spark has."""
+    import duckdb
+
+    with duckdb.connect(config={"threads": 2}) as connection:
+        connection.read_parquet(f"{path}/*.parquet").create_view("loans")
+        connection.sql(query).write_parquet(str(output))
+
+
+def optbinning_scores(frame: DataFrame, sample: pa.Table, names: list[str]) -> DataFrame:
+    """Fits optbinning's scorecard on the sample, and lazily adds its score to the frame."""
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    rows = sample.select([*names, "y"]).to_pandas()
+    texts = [name for name in names if rows[name].dtype.kind == "O"]
+    process = BinningProcess(names, categorical_variables=texts, max_n_bins=BINS, min_bin_size=MIN_SHARE)
+    scale = {"pdo": 20, "odds": 50, "scorecard_points": 600}
+    card = Scorecard(process, LogisticRegression(), "pdo_odds", scale).fit(rows[names], rows.y)
+
+    @F.pandas_udf("double")
+    def score(features: pd.DataFrame) -> pd.Series:
+        return pd.Series(card.score(features))
+
+    return frame.withColumn("score", score(F.struct(*names)))

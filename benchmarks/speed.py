@@ -19,6 +19,7 @@ CORES = 2
 # The slow peers get one or two features of each kind, and their time is scaled up to all of them.
 LOOP_FEATURES = 10
 OPTBINNING_FEATURES = 5
+EVERY_ROW = {"filter": "f2 >= 18 OR f2 IS NULL"}
 
 
 def fit(spark: SparkSession, path: str, rounds: int) -> None:
@@ -30,6 +31,7 @@ def fit(spark: SparkSession, path: str, rounds: int) -> None:
         {
             "read": lambda: drain(frame),
             "path": lambda: ws.fit(path, target="y"),
+            "filter": lambda: ws.fit(path, target="y", input=EVERY_ROW),
             "frame": lambda: ws.fit(frame, target="y"),
             "fastbinning": lambda: peers.fastbinning(peers.read(path, names, texts), names, texts),
             "loop": lambda: peers.loop(frame, names[:LOOP_FEATURES]),
@@ -38,7 +40,7 @@ def fit(spark: SparkSession, path: str, rounds: int) -> None:
         rounds,
     )
     model = results["path"]
-    check(model == results["frame"], "the two paths give different models")
+    check(model == results["frame"] == results["filter"], "the paths give different models")
     for name in names[:4]:
         ours = model.bins(name).query("count > 0")[["non_events", "events"]].to_numpy()
         theirs = peers.bucket_counts(frame, name, model.overrides()[name]["cuts"])
@@ -48,6 +50,7 @@ def fit(spark: SparkSession, path: str, rounds: int) -> None:
     ours = seconds["path"]
     report("one read", seconds["read"], "s")
     report("fit on a Parquet path", ours / seconds["read"], "reads", at_most=0.7)
+    report("  with a filter that keeps every row", seconds["filter"] / ours, "x as long", at_most=1.15)
     report("fit on a DataFrame", seconds["frame"] / seconds["read"], "reads", at_most=4)
     report("fastbinning takes", seconds["fastbinning"] / ours, "x as long", at_least=1)
     report("the loop takes", seconds["loop"] * FEATURES / LOOP_FEATURES / ours, "x as long", at_least=8)
@@ -101,14 +104,17 @@ def run(spark: SparkSession, path: str, rounds: int) -> None:
         {
             "read": lambda: drain(spark.read.parquet(path)),
             "path": lambda: ws.run(keyed, **options),
+            "filter": lambda: ws.run(keyed, input=EVERY_ROW, **options),
             "frame": lambda: ws.run(frame, **options),
         },
         rounds,
     )
-    check(results["path"].card.points().equals(results["frame"].card.points()), "the two cards differ")
+    for other in ("filter", "frame"):
+        check(results["path"].card.points().equals(results[other].card.points()), f"the {other}'s card differs")
     report("one read", seconds["read"], "s")
     report("run on a Parquet path", seconds["path"] / seconds["read"], "reads", at_most=6)
-    report("run on a DataFrame", seconds["frame"] / seconds["read"], "reads", at_most=11)
+    report("  with a filter that keeps every row", seconds["filter"] / seconds["path"], "x as long", at_most=1.15)
+    report("run on a DataFrame", seconds["frame"] / seconds["read"], "reads", at_most=6)
 
 
 def transform(spark: SparkSession, path: str, rounds: int) -> None:
@@ -129,7 +135,7 @@ def transform(spark: SparkSession, path: str, rounds: int) -> None:
     expected = (bins["count"] * bins.woe).groupby(bins.feature, sort=False).sum()
     found = spark.read.parquet(encoded).drop("y").groupBy().sum().collect()[0]
     check(np.allclose(found, expected, rtol=1e-6), "the WOE columns do not sum to the model's figures")
-    report("transform", seconds["transform"] / seconds["read"], "reads", at_most=2.5)
+    report("transform", seconds["transform"] / seconds["read"], "reads", at_most=2)
     report("transform written to Parquet", seconds["written"] / seconds["copy"], "copies", at_most=1.25)
 
 

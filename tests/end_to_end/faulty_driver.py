@@ -3,12 +3,15 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 import woe_spark as ws
+from woe_spark.cli import main
+from woe_spark.engines.spark.table import SparkTable
 from woe_spark.io.write_spark import write_files
 from woe_spark.settings import OutputSettings
 
@@ -49,4 +52,41 @@ for name, frame in [
     ws.fit(frame, target="bad").save(f"{name}.json")
 rows = write_files(struck(loans, fail, "written"), "written", OutputSettings())
 Path("rows.txt").write_text(str(rows))
+
+
+# The direct path: the fault strikes once a task has written all of its files, before it can answer.
+def score(output, fault=None):
+    marker = Path(f"{output}.struck").absolute()
+
+    def map_shares(table, shares, columns, work, schema):
+        def strike(batches):
+            answer = list(work(batches))
+            if fault and TaskContext.get().partitionId() == 0 and not marker.exists():
+                marker.touch()
+                fault()
+            yield from answer
+
+        return calm_map_shares(table, shares, columns, strike, schema)
+
+    SparkTable.map_shares = map_shares
+    with suppress(SystemExit):
+        main(["transform", "--model", "calm.json", "--input", "awkward", "--output", output])
+
+
+calm_map_shares = SparkTable.map_shares
+awkward = loans.selectExpr(
+    "*",
+    "named_struct('at', timestamp_seconds(id), 'tags', array(grade, NULL)) AS nested",
+    "CAST(debt AS decimal(30, 10)) AS amount",
+    "date_add(DATE'1582-09-01', CAST(id AS int)) AS day",
+)
+spark.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "CORRECTED")
+awkward.write.parquet("awkward")
+score("direct_failed", fail)
+score("direct_killed", kill_executor)
+expected = ws.load("calm.json").transform(spark.read.parquet("awkward"))
+for output in ("direct_failed", "direct_killed"):
+    found = spark.read.parquet(output)
+    assert found.dtypes == expected.dtypes
+    assert found.exceptAll(expected).isEmpty() and expected.exceptAll(found).isEmpty()
 spark.stop()

@@ -104,12 +104,14 @@ def test_executors_need_only_the_zip(submit, dist, loans, tmp_path):
 
 def test_counts_are_exact_when_a_task_fails_or_an_executor_dies(submit, loans, tmp_path):
     result = submit(Path(__file__).with_name("faulty_driver.py"), loans, cwd=tmp_path)
-    assert {path.stem for path in tmp_path.glob("*.struck")} == {"failed", "killed", "written"}
+    faults = {"failed", "killed", "written", "direct_failed", "direct_killed"}
+    assert {path.stem for path in tmp_path.glob("*.struck")} == faults
     assert "Lost executor" in result.stderr
     assert_exact(tmp_path / "calm.json", loans)
     assert len({(tmp_path / f"{name}.json").read_bytes() for name in ("calm", "failed", "killed")}) == 1
     assert int((tmp_path / "rows.txt").read_text()) == ROWS
     assert sorted(pd.read_parquet(tmp_path / "written").id) == list(range(ROWS))
+    assert json.loads((tmp_path / "direct_killed" / "_run.json").read_text())["rows"]["used"] == ROWS
 
 
 def test_a_driver_killed_while_it_writes_leaves_the_old_output_whole(loans, tmp_path):

@@ -266,7 +266,7 @@ class TaskRows(ABC):
         self._types = {name: self._types[name] for name in names}
 
     def write_files(self, uri: str, output: OutputSettings) -> int:
-        """Writes the rows to the new folder `uri`, and returns their number."""
+        """Adds the rows to the staging folder `uri`, and returns their number."""
         plan = FilePlan(uri, output.format.lower(), output.options, self._schema, output.partition_by)
         require_writable(plan.stored, plan.format)
         for key in plan.partition_by:

@@ -16,6 +16,7 @@ from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
 from woe_spark.errors import SettingsError
+from woe_spark.locations import file_sizes, filesystem
 from woe_spark.settings import OutputSettings
 from woe_spark.settings.output import with_environment
 
@@ -135,13 +136,14 @@ def with_casts(frame: DataFrame, casts: Mapping[str, str]) -> DataFrame:
 
 
 def write_files(frame: DataFrame, uri: str, output: OutputSettings) -> int:
-    """Writes `frame` to the new folder `uri`, and returns the number of rows that arrived there."""
-    with explained_format(output):
-        writer(frame, output, _commit_options(uri)).save(spark_path(uri))
+    """Adds `frame` to the staging folder `uri`, and returns the number of rows that arrived there."""
     # Counting the files is exact when tasks are retried, which Spark's own counters are not.
     source, options = _source(output)
     reader = frame.sparkSession.read.format(source).options(**options).schema(frame.schema)
-    return reader.load(literal_path(uri)).count()
+    earlier = reader.load(literal_path(uri)).count() if file_sizes(*filesystem(uri)) else 0
+    with explained_format(output):
+        writer(frame, output, _commit_options(uri)).save(spark_path(uri), mode="append")
+    return reader.load(literal_path(uri)).count() - earlier
 
 
 def _commit_options(uri: str) -> dict[str, str]:

@@ -101,7 +101,10 @@ class TableOutput(ABC):
         """Clears away what a failed run wrote."""
 
     def write(self, source: Source, scoring: Scoring, record: RunRecord) -> int:
-        """Scores the source and writes its rows, if they pass the checks. Returns their number."""
+        """Scores the source and writes its rows, if they pass the checks. Returns their number.
+
+        A folder takes several calls, whose rows add up.
+        """
         keys = self._output.partition_by
         scoring = scoring.keeping(key for key in keys if key in source.names)
         unusual = UnusualRows(scoring.model)

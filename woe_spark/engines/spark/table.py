@@ -208,10 +208,10 @@ class SparkTable(SparkRows, Source):
     def _sample_number(self, rule: Split | Folds) -> str:
         """SQL for the position of a row's sample in `rule.samples`. It is the twin of calling the rule."""
         if isinstance(rule, Folds):
-            return f"pmod(xxhash64({self._row_hash(rule.hashed)}), {rule.count})"
+            return f"pmod(xxhash64({self._row_hash(rule)}), {rule.count})"
         number = "0"
         if rule.hashed:
-            number = f"IF(pmod({self._row_hash(rule.hashed)}, {BUCKETS}) < {rule.held_out_buckets}, 1, 0)"
+            number = f"IF(pmod({self._row_hash(rule)}, {BUCKETS}) < {rule.held_out_buckets}, 1, 0)"
         if rule.date is None:
             return number
         date = self.column(rule.date).number
@@ -220,16 +220,18 @@ class SparkTable(SparkRows, Source):
             f"WHEN {date} >= {double_literal(rule.start)} THEN {len(rule.samples) - 1} ELSE {number} END"
         )
 
-    def _row_hash(self, columns: Sequence[str]) -> str:
+    def _row_hash(self, rule: Split | Folds) -> str:
         """SQL for the twin of `row_hashes`."""
         parts = []
-        for name in columns:
+        for name in rule.hashed:
             column = SparkColumn(self.fields[name])
             if self.feature_type(name) not in ORDERED_TYPES or column.is_text:
                 parts.append(f"xxhash64({column.text})")
             else:
                 exact = f"xxhash64(nanvl({column.number} + 0.0D, NULL))"
                 parts.append(f"IF({column.stored_level} IS NULL, {exact}, xxhash64({column.stored_level}))")
+        if rule.seed is not None:
+            parts.append(f"{rule.seed}L")
         return f"xxhash64({', '.join(parts)})"
 
     @contextmanager

@@ -87,17 +87,21 @@ def files(rows: int, rounds: int) -> None:
 
 
 def peers(rows: int, rounds: int) -> None:
-    """Each writes every column and the score to Parquet. optbinning gives no reasons, and has its own bins."""
+    """Each writes every column and the score to Parquet. optbinning has its own bins, and no reasons."""
     path = table(rows, FEATURES, with_key=True)
     sample = ds.dataset(path).head(SAMPLE_ROWS)
     card = card_of(sample, FEW_FEATURES)
-    by_optbinning = optbinning_scores(session().read.parquet(path), sample, sample.column_names[:FEW_FEATURES])
+    by_optbinning = optbinning_scores(
+        session().read.parquet(path), sample, sample.column_names[:FEW_FEATURES]
+    )
     query = card.export("sql", dialect="duckdb", table="loans")
     seconds, _ = race(
         {
             "ours": command("score", card, path, "few"),
             "the exported SQL on DuckDB": lambda: duckdb_scores(path, query, OUTPUTS / "duckdb.parquet"),
-            "optbinning in a pandas UDF": lambda: by_optbinning.write.parquet(str(OUTPUTS / "udf"), "overwrite"),
+            "optbinning in a pandas UDF": lambda: by_optbinning.write.parquet(
+                str(OUTPUTS / "udf"), "overwrite"
+            ),
         },
         rounds,
     )
@@ -123,7 +127,9 @@ def growth(rows: int, rounds: int) -> None:
     card = card_of(ds.dataset(small).head(SAMPLE_ROWS), FEW_FEATURES)
     on_small = command("score", card, small, "small", "--keys", "id")
     on_small()
-    seconds, _ = race({"small": on_small, "large": command("score", card, str(large), "large", "--keys", "id")}, rounds)
+    seconds, _ = race(
+        {"small": on_small, "large": command("score", card, str(large), "large", "--keys", "id")}, rounds
+    )
     totals = [pc.sum(ds.dataset(OUTPUTS / name).to_table(["score"])["score"]).as_py() for name in seconds]
     check(totals[1] == 10 * totals[0], f"the scores add up to {totals}")
     report("score --keys on ten times the rows", seconds["large"] / seconds["small"], "x", at_most=11)

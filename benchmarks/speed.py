@@ -110,10 +110,14 @@ def run(spark: SparkSession, path: str, rounds: int) -> None:
         rounds,
     )
     for other in ("filter", "frame"):
-        check(results["path"].card.points().equals(results[other].card.points()), f"the {other}'s card differs")
+        check(
+            results["path"].card.points().equals(results[other].card.points()), f"the {other}'s card differs"
+        )
     report("one read", seconds["read"], "s")
     report("run on a Parquet path", seconds["path"] / seconds["read"], "reads", at_most=6)
-    report("  with a filter that keeps every row", seconds["filter"] / seconds["path"], "x as long", at_most=1.15)
+    report(
+        "  with a filter that keeps every row", seconds["filter"] / seconds["path"], "x as long", at_most=1.15
+    )
     report("run on a DataFrame", seconds["frame"] / seconds["read"], "reads", at_most=6)
 
 

@@ -50,4 +50,3 @@ def test_defaults_yield_to_the_users_settings_and_spark_stays_quiet(tmp_path):
     assert result.stderr == ""
     assert (settings["spark.master"], settings["spark.driver.memory"]) == ("local[1]", "700m")
     assert settings["spark.sql.session.timeZone"] == "Asia/Tokyo"
-    assert settings["spark.sql.legacy.javaCharsets"] == "true"

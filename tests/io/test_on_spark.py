@@ -88,7 +88,7 @@ def test_parquet_has_sparks_types(alike, tmp_path):
         columns["later"] = pa.array([1])
     assert alike(tmp_path).plain_parquet
     assert alike(tmp_path, partition="year=7").plain_parquet
-    assert not alike(tmp_path, partition="small=200", filter="day > '2025-03-01'").plain_parquet
+    assert alike(tmp_path, partition="small=200", filter="day > '2025-03-01'").filters
 
 
 @pytest.mark.parametrize("format", ["parquet", "orc"])

@@ -98,8 +98,8 @@ def test_the_direct_path_is_taken_only_where_it_gives_the_same_rows(spark, tmp_p
         (folder, "x", "direct Parquet path"),
         (folder, "k", "direct Parquet path"),
         (tmp_path / "old", "day", "legacy calendar"),
-        (tmp_path / "old", "moment", "does not hold 'moment' as plain timestamp"),
-        (tmp_path / "unsigned.parquet", "x", "does not hold 'x' as plain smallint"),
+        (tmp_path / "old", "moment", "legacy calendar"),
+        (tmp_path / "unsigned.parquet", "x", "does not hold 'x' in the type"),
     ):
         caplog.clear()
         options = {"target": "y", "include": feature, "binning": {"method": "levels"}}

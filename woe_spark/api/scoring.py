@@ -33,7 +33,7 @@ def score_job(job: Job, model: str) -> ScoredRows:
         raise SettingsError(f"{model} holds bins but no points. Pass the scorecard.json that `run` writes.")
     model_hash = hash_of(card)
     scoring = Scoring.of_card(card, job.settings.score, model_hash)
-    return ScoredRows(job.read(needs.to_apply(card.model)), scoring, model_hash, "Scored")
+    return ScoredRows(job.read(needs.to_apply(card.model)).underived, scoring, model_hash, "Scored")
 
 
 def transform_job(job: Job, model: str) -> ScoredRows:
@@ -41,4 +41,5 @@ def transform_job(job: Job, model: str) -> ScoredRows:
     fit = bins_of(loaded)
     scoring = Scoring.of_model(fit.model, fit.levels, job.settings.transform)
     done = f"Encoded {len(fit.model.features):,} features in"
-    return ScoredRows(job.read(needs.to_apply(fit.model)), scoring, hash_of(stored_value(loaded)), done)
+    source = job.read(needs.to_apply(fit.model)).underived
+    return ScoredRows(source, scoring, hash_of(stored_value(loaded)), done)

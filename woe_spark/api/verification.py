@@ -24,7 +24,7 @@ from woe_spark.storage.model_folder import stored_value
 from woe_spark.storage.publish import Staging
 
 from . import needs
-from .job import Job, Options
+from .job import Job, Options, Sources
 from .loading import opened
 from .model import Model
 from .result import Notes, Result
@@ -82,7 +82,13 @@ class Verification(Result):
 
 @redacting
 def verify(
-    df: Any, model: Model | Scorecard, *, prefix: str = "", input: Options = None, **settings: Any
+    df: Any,
+    model: Model | Scorecard,
+    *,
+    prefix: str = "",
+    history: Sources = None,
+    input: Options = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Checks the answers that another implementation gave, such as exported SQL, against the model's own.
 
@@ -91,6 +97,7 @@ def verify(
             were computed elsewhere.
         model: The model or the card whose answers are the right ones.
         prefix: What goes before the names of a card's columns, as in `score`.
+        history: By name, each source of the history features: a table, a path or its settings.
         input: The `[input]` settings for reading `df`.
         **settings: The `[verify]` settings, such as `tolerance`.
 
@@ -100,7 +107,7 @@ def verify(
     >>> verify(card.score(loans), card)["mismatches"]
     0
     """
-    job = Job.of(df, verify=settings, score={"prefix": prefix}, input=input)
+    job = Job.of(df, verify=settings, score={"prefix": prefix}, history=history, input=input)
     return verify_job(job, model).to_dict()
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.binning.bins import Binned
+from woe_spark.binning.derived import raw_inputs, with_derived_values
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import filesystem
 from woe_spark.scans.arrays import Integers
@@ -36,7 +37,8 @@ def apply_rules(rules: Rules, columns: Columns) -> dict[str, pa.Array]:
 def outputs_of_values(
     rules: Rules, values: Mapping[str, pa.Array], levels: StoredLevels
 ) -> dict[str, pa.Array]:
-    """Returns the added columns, from features whose types have been checked."""
+    """Returns the added columns, from the features' `raw_inputs`, whose types have been checked."""
+    values = with_derived_values(rules.features, values)
     added = outputs_of_bins(rules, find_bins(rules.features, values))
     for name, output in rules.outputs.items():
         if isinstance(output, Lookup) and output.stored:
@@ -72,7 +74,8 @@ def _stored(feature: Binned, values: pa.Array, levels: pa.Table, column: str) ->
 
 
 def readable_columns(features: Sequence[Binned], columns: Columns) -> dict[str, pa.Array]:
-    """Each feature's column in one piece, or an error that lists those that are absent or of a wrong type."""
+    """Each raw input in one piece, or an error that lists those that are absent or of a wrong type."""
+    features = raw_inputs(features)
     arrays = {}
     types = dict.fromkeys(columns, "")
     for feature in (one for one in features if one.name in columns):

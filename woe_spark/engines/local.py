@@ -22,6 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.binning.counters import LEVEL_TALLIES, TALLY, LevelRequest, LevelSummary
+from woe_spark.binning.derived import raw_inputs
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels, zone_of
 from woe_spark.deploy.unusual_rows import ThinRows
@@ -266,7 +267,7 @@ class LocalTable(LocalSource):
     def scored(self, scoring: Scoring) -> Any:
         self.require_features(scoring.rules.features)
         dropped = scoring.dropped(self.names)
-        features = {feature.name for feature in scoring.rules.features}
+        features = {one.name for one in raw_inputs(scoring.rules.features)}
         rows = self.to_arrow([name for name in self.names if name in features or name not in dropped])
         added = _added_columns(
             scoring, {name: self.parsed(rows[name].combine_chunks(), name) for name in features}
@@ -364,7 +365,7 @@ class FrameTable(LocalSource):
         return [FrameTable(frame, self.parsers) for frame in frames]
 
     def scored(self, scoring: Scoring) -> Any:
-        names = [feature.name for feature in scoring.rules.features if feature.name in self._positions]
+        names = [one.name for one in raw_inputs(scoring.rules.features) if one.name in self._positions]
         values = {name: self._values(name) for name in names}
         self.require_features(scoring.rules.features)
         dropped = scoring.dropped(self.names)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 from threading import Lock
 from typing import IO, Any, Protocol
 
@@ -27,9 +27,25 @@ Work = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 # The value of each partition column, which the file itself lacks.
 PartitionValues = Mapping[str, pa.Scalar]
 
-BLOCKS = pa.schema({"grouping": pa.string(), "chunk": pa.binary()})
+# The Arrow types that hold just what Spark's do, by Spark's names.
+SPARK_TYPES = {
+    "boolean": pa.bool_(),
+    "tinyint": pa.int8(),
+    "smallint": pa.int16(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+}
+BLOCKS = pa.schema({"grouping": pa.string(), "block": pa.binary()})
 # Spark 3 sends Python 10,000 values at once whatever their size, so a block is cached in chunks of this size.
-_CHUNK_BYTES = 2**14
+# Any other size ends a block. Arrow pads a block to a multiple of 8, so a whole one cannot have this size.
+_CHUNK_BYTES = 2**14 + 1
 # The bytes of rows that one spool keeps in memory.
 HELD_BYTES = 128 * 2**20
 _MAX_BATCH_ROWS = 2**17
@@ -161,7 +177,7 @@ class PieceReader:
         return self.work(read_pieces(pieces, self.columns))
 
 
-def _to_block(rows: pa.RecordBatch) -> pa.Buffer:
+def to_block(rows: pa.RecordBatch) -> pa.Buffer:
     """Returns a batch as one binary value, the form in which both engines put rows aside."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as stream:
@@ -174,10 +190,10 @@ def _from_block(block: pa.Buffer | bytes, columns: Sequence[str]) -> Iterator[pa
 
 
 def write_blocks(scan: Scan, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yields the scan's kept columns as rows of BLOCKS, for Spark to cache. An empty chunk ends a block."""
+    """Yields the scan's kept columns as rows of BLOCKS, for Spark to cache."""
     for group, rows in scan.copy(batches):
-        block = _to_block(rows)
-        offsets = np.array([*range(0, block.size, _CHUNK_BYTES), block.size, block.size], np.int32)
+        block = to_block(rows)
+        offsets = np.array([*range(0, block.size + 1, _CHUNK_BYTES), block.size], np.int32)
         chunks = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), block])
         yield pa.record_batch([pa.repeat(pa.scalar(group, pa.string()), len(chunks)), chunks], schema=BLOCKS)
 
@@ -186,9 +202,16 @@ def read_blocks(
     columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """Runs `work` on the batches that `write_blocks` put aside."""
-    chunks = (chunk.as_buffer() for rows in cached for chunk in rows["chunk"])
-    blocks = (b"".join(run) for is_filled, run in groupby(chunks, lambda one: one.size > 0) if is_filled)
-    return work(rows for block in blocks for rows in _from_block(block, columns))
+    return work(rows for block in _whole_blocks(cached) for rows in _from_block(block, columns))
+
+
+def _whole_blocks(cached: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    chunks = []
+    for chunk in (value.as_buffer() for rows in cached for value in rows["block"]):
+        chunks.append(chunk)
+        if chunk.size != _CHUNK_BYTES:
+            yield b"".join(chunks)
+            chunks = []
 
 
 class Spool:
@@ -207,7 +230,7 @@ class Spool:
             self.bytes += rows.nbytes
             if self.bytes <= HELD_BYTES:
                 return HeldPiece(pa.Table.from_batches([rows]), max(rows.num_rows, 1))
-        block = _to_block(rows)
+        block = to_block(rows)
         try:
             return _SpilledPiece(self, self._append(block), block.size)
         except OSError as error:

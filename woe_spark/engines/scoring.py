@@ -54,9 +54,8 @@ class Scoring:
 
     def dropped(self, columns: Sequence[str]) -> list[str]:
         """Returns those of a table's columns that do not stay. Fails if one has the name of an added one."""
-        dropped = dropped_columns(
-            columns, self.model.features, self.keys, self.replaces, f"{self.section}.keys"
-        )
+        own = [one for one in self.model.features if not one.bins.reading.derivation]
+        dropped = dropped_columns(columns, own, self.keys, self.replaces, f"{self.section}.keys")
         remedy = PREFIX_REMEDY if self.section == "score" else "Drop or rename it."
         require_free(self.rules.outputs, columns, remedy)
         return dropped

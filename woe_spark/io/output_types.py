@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.engines.pieces import SPARK_TYPES
 from woe_spark.errors import DataError, NeedsSpark
 
 from .partitions import is_calendar_part
@@ -20,21 +21,7 @@ from .typed_files import as_in_spark
 # A column, as in Spark's JSON for a schema.
 Field = dict[str, Any]
 
-_BY_NAME = {
-    "boolean": pa.bool_(),
-    "tinyint": pa.int8(),
-    "smallint": pa.int16(),
-    "int": pa.int32(),
-    "bigint": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us", "UTC"),
-    "timestamp_ntz": pa.timestamp("us"),
-}
-_NAMES = {kind: name for name, kind in _BY_NAME.items()}
+_NAMES = {kind: name for name, kind in SPARK_TYPES.items()}
 _JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
 
@@ -65,7 +52,7 @@ def type_name(kind: pa.DataType) -> str:
 def type_named(name: str) -> pa.DataType | None:
     """Returns the written type that Spark calls so, or None for a nested one."""
     decimal = re.fullmatch(r"decimal\((\d+),(\d+)\)", name)
-    return pa.decimal128(int(decimal[1]), int(decimal[2])) if decimal else _BY_NAME.get(name)
+    return pa.decimal128(int(decimal[1]), int(decimal[2])) if decimal else SPARK_TYPES.get(name)
 
 
 def json_field(field: pa.Field) -> Field:

@@ -65,7 +65,7 @@ class DirectRows(TaskRows):
             raise NotDirect("over Spark Connect the client may not see the server's files")
         if scoring.levels:
             raise NotDirect("the model has stored levels, which Spark joins")
-        table.require_unambiguous(scoring.model.names)
+        table.dropped_by(scoring)
         super().__init__(table, scoring, unusual, lambda name: arrow_type(table.fields[name]))
         self._table = table
         self._spark = table.frame.sparkSession

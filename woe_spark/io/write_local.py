@@ -21,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.binning.derived import raw_inputs
 from woe_spark.deploy.apply import StoredLevels, outputs_of_values, stored_levels
 from woe_spark.deploy.rules import Rules
 from woe_spark.deploy.unusual_rows import ROWS, Sums, UnusualRows
@@ -176,7 +177,7 @@ class WriteTask:
         """Returns the table's columns as they are written, and the counted ones."""
         stored = Batch.of(rows, self.columns)
         parsed = self.parse(stored)
-        values = {feature.name: parsed[feature.name] for feature in self.rules.features}
+        values = {one.name: parsed[one.name] for one in raw_inputs(self.rules.features)}
         scored = stored.with_columns(outputs_of_values(self.rules, values, self.levels))
         return scored.with_columns({name: self._typed(name, scored[name]) for name in self.types})
 
@@ -232,7 +233,7 @@ class TaskRows(ABC):
         self._scoring = scoring
         self._unusual = unusual
         kept = [name for name in source.names if name not in dropped]
-        self._features = scoring.model.names
+        self._features = [one.name for one in raw_inputs(rules.features)]
         # The columns that the tasks read.
         self._columns = tuple(dict.fromkeys([*kept, *self._features]))
         self._types = {name: written_type(type_of(name), name) for name in kept}

@@ -39,7 +39,9 @@ class DeltaStaging(Staging):
         except DeltaError as error:
             reason = " ".join(str(error).split()).rstrip(".")[:300]
             raise folder.refusal(f"cannot be written as a Delta table: {reason}", "Correct that") from None
-        self._note(folder.manifest_after(earlier, [MANIFEST, RECORD], written))
+        beside = {name for name in self.files() if name.startswith("_") and name.endswith((".html", ".json"))}
+        self._move(beside, self._new, folder.path)
+        self._note(folder.manifest_after(earlier, [MANIFEST, RECORD, *beside], written))
         for name in (f"_runs/{record.id}.json", RECORD):
             write_bytes(f"{folder.uri}/{name}", record.to_json())
 

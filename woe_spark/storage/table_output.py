@@ -100,6 +100,9 @@ class TableOutput(ABC):
     def abandon(self, record: RunRecord) -> None:  # noqa: B027
         """Clears away what a failed run wrote."""
 
+    def write_beside(self, name: str, content: bytes) -> None:  # noqa: B027
+        """Adds a file that is no part of the table. Only a folder has a place for one."""
+
     def write(self, source: Source, scoring: Scoring, record: RunRecord) -> int:
         """Scores the source and writes its rows, if they pass the checks. Returns their number.
 
@@ -211,6 +214,9 @@ class FolderOutput(TableOutput):
 
     def abandon(self, record: RunRecord) -> None:
         self._staging.abandon(record)
+
+    def write_beside(self, name: str, content: bytes) -> None:
+        self._staging.write(name, content)
 
     def _on_spark(
         self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows

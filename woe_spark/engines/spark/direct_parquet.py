@@ -18,9 +18,15 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_type
 
-from woe_spark.engines.pieces import ParquetPiece, PartitionValues, Piece, failures_to_open, open_parquet
+from woe_spark.engines.pieces import (
+    SPARK_TYPES,
+    ParquetPiece,
+    PartitionValues,
+    Piece,
+    failures_to_open,
+    open_parquet,
+)
 from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, for_people, locate
 from woe_spark.scans.arrays import Flags
@@ -50,11 +56,22 @@ class NotDirect(Exception):
 
 def arrow_type(field: T.StructField) -> pa.DataType:
     """Returns the column's type in Arrow, or the null type if its values mean more to Spark than to Arrow."""
-    is_padded = "__CHAR_VARCHAR_TYPE_STRING" in field.metadata
-    if not (is_padded or re.search(r" collate |char\(", field.dataType.simpleString())):
-        with suppress(TypeError):
-            return to_arrow_type(field.dataType)
+    with suppress(KeyError):
+        if "__CHAR_VARCHAR_TYPE_STRING" not in field.metadata:
+            return _arrow_type(field.dataType)
     return pa.null()
+
+
+def _arrow_type(kind: T.DataType) -> pa.DataType:
+    if isinstance(kind, T.StructType):
+        return pa.struct([(field.name, _arrow_type(field.dataType)) for field in kind])
+    if isinstance(kind, T.MapType):
+        return pa.map_(_arrow_type(kind.keyType), _arrow_type(kind.valueType))
+    if isinstance(kind, T.ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, T.DecimalType):
+        return pa.decimal128(kind.precision, kind.scale)
+    return SPARK_TYPES[kind.simpleString()]
 
 
 def direct_condition(frame: DataFrame, conditions: Sequence[str]) -> Expression | None:

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from woe_spark.binning.counters import LEVEL_TALLIES, LevelRequest, LevelSummary
-from woe_spark.engines.pieces import BLOCKS, Work, read_blocks, write_blocks
+from woe_spark.engines.pieces import BLOCKS, SPARK_TYPES, Work, read_blocks, write_blocks
 from woe_spark.engines.table import Table
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
 
@@ -25,7 +25,7 @@ from .woe import summarise_levels
 # The most states of one aggregation and group that reach the driver, and that meet in one task.
 _MAX_COLLECTED = 16
 _MAX_MERGED = 64
-_SPARK_TYPES = {pa.int32(): "int", pa.float64(): "double", pa.string(): "string", pa.binary(): "binary"}
+_TYPE_NAMES = {kind: name for name, kind in SPARK_TYPES.items()}
 
 
 class Mapped(NamedTuple):
@@ -113,7 +113,7 @@ class CachedRows(FrameRows):
 
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
         read = partial(read_blocks, columns, work)
-        return Mapped(self.frame.select("chunk").mapInArrow(read, schema), self.tasks)
+        return Mapped(self.frame.select("block").mapInArrow(read, schema), self.tasks)
 
 
 def _merged(
@@ -128,4 +128,4 @@ def _merged(
 
 
 def _spark_schema(schema: pa.Schema) -> str:
-    return ", ".join(f"{field.name} {_SPARK_TYPES[field.type]}" for field in schema)
+    return ", ".join(f"{field.name} {_TYPE_NAMES[field.type]}" for field in schema)

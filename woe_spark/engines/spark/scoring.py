@@ -9,12 +9,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from woe_spark.binning.bins import Binned
+from woe_spark.binning.derived import derivations
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql
 from woe_spark.engines.scoring import Scoring
 from woe_spark.scorecard.terms import empty_bin_message
 from woe_spark.settings import Strategy
 
+from .derived import with_derived_columns
 from .expressions import SparkColumn, literal
 from .failures import failure
 from .session import spark_path
@@ -31,7 +33,7 @@ _SQL_TYPES = {str: "string", float: "double", int: "int"}
 
 
 def with_outputs(frame: DataFrame, columns: Mapping[str, SparkColumn], scoring: Scoring) -> DataFrame:
-    """Returns the frame's own columns, then those that the rules add. `columns` has each feature's SQL."""
+    """Returns the frame's own columns, then those that the rules add. `columns` has the raw inputs' SQL."""
     rules = scoring.rules
     lookups = _Lookups(frame, columns, rules, scoring.strategy)
     if rules.only_lookups:
@@ -132,6 +134,10 @@ class _Lookups:
         self._cases = 0
         self._cases_in_stage = _MAX_CASES_IN_A_STAGE if rules.only_lookups else 0
         self._columns = dict(columns)
+        if derived := derivations(rules.features):
+            self._frame, added = with_derived_columns(frame, columns.__getitem__, derived)
+            self._helpers += [column.field.name for column in added.values()]
+            self._columns |= added
         self._read(rules.features)
 
     def _read(self, features: Sequence[Binned]) -> None:

@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from woe_spark.binning.counters import LevelRequest, LevelSummary
+from woe_spark.binning.derived import raw_inputs
 from woe_spark.deploy.columns import require_distinct
 from woe_spark.engines.pieces import FilteredPiece, PartitionValues, Piece, PieceReader, Work, share_out
 from woe_spark.engines.scoring import Scoring
@@ -189,12 +190,12 @@ class SparkTable(SparkRows, Source):
 
     def dropped_by(self, scoring: Scoring) -> list[str]:
         """Checks that the table can be scored, and returns those of its columns that do not stay."""
-        self.require_unambiguous(scoring.model.names)
+        self.require_unambiguous(one.name for one in raw_inputs(scoring.rules.features))
         self.require_features(scoring.rules.features)
         return scoring.dropped(self.names)
 
     def with_outputs(self, scoring: Scoring) -> DataFrame:
-        columns = {feature.name: self.column(feature.name) for feature in scoring.rules.features}
+        columns = {one.name: self.column(one.name) for one in raw_inputs(scoring.rules.features)}
         return with_outputs(self.frame, columns, scoring)
 
     def samples(self, rule: Split | Folds) -> list["SparkTable"]:

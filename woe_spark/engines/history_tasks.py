@@ -10,7 +10,7 @@ from woe_spark.features.join import Blocks, Join
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.batch import Batch, large_batches
 
-from .pieces import _to_block
+from .pieces import to_block
 
 BUCKET_BLOCKS = "bucket int, is_case boolean, block binary"
 
@@ -46,7 +46,7 @@ class HistoryTasks:
 
     def build_blocks(self, shuffled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Yields each batch of `build` as one binary value, for Spark to cache."""
-        return (pa.record_batch([[_to_block(rows).to_pybytes()]], ["block"]) for rows in self.build(shuffled))
+        return (pa.record_batch([[to_block(rows).to_pybytes()]], ["block"]) for rows in self.build(shuffled))
 
     def _typed(self, columns: list[pa.Array]) -> list[pa.Array]:
         return [column.cast(kind) for column, kind in zip(columns, self.schema.types, strict=False)]
@@ -54,5 +54,5 @@ class HistoryTasks:
 
 def _shuffled_rows(blocks: Blocks, is_case: bool) -> Iterator[pa.RecordBatch]:
     for bucket, rows in blocks:
-        columns = [pa.array([bucket], pa.int32()), [is_case], [_to_block(rows).to_pybytes()]]
+        columns = [pa.array([bucket], pa.int32()), [is_case], [to_block(rows).to_pybytes()]]
         yield pa.record_batch(columns, ["bucket", "is_case", "block"])

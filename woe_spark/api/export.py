@@ -31,11 +31,12 @@ def export(
 ) -> Exported:
     """Text, but bytes for ONNX and a table for the cases. It is also written to `path`, if given."""
     format = format_for(to, dialect, table, None if path is None else str(path))
-    keys = settings.score.keys if isinstance(fitted, Card) else settings.transform.keys
+    section = "score" if isinstance(fitted, Card) else "transform"
+    keys = getattr(settings, section).keys
     for warning in _unused_settings(fitted, settings):
         _log.warning("%s", warning)
     if keys and "keys" not in format.takes:
-        _log.warning("The keys are not used by an export to %s, only by SQL.", to)
+        _log.warning("%s.keys is not used by an export to %s, only by SQL.", section, to)
     model_hash = hash_of(fitted)
     # The cases name their model anyway.
     rules = rules_of(fitted, settings, None if to == "cases" else model_hash)

@@ -30,6 +30,11 @@ class InputBins(NamedTuple):
         )
         return cls(column.name, bins)
 
+    def results(self, value: str, null: str) -> list[str]:
+        """Returns for each bin of a text, a number or a time what a row in it holds."""
+        held = self.bins.other if self.bins.type == "text" else 0
+        return [value if index == held else null for index in range(len(self.bins))]
+
 
 def raw_inputs(features: Iterable[Binned]) -> list[Binned]:
     """Returns the columns that a table must have: each feature or, for a derived one, those behind it."""

@@ -365,7 +365,7 @@ class SqlSyntax:
         if rule.test == "in":
             return self._among(value, inputs.rule_numbers(rule, bins), bins)
         if math.isfinite(rule.cut):
-            return f"{self._comparable(value, bins)} {rule.test} {self._point(rule.cut, bins)}"
+            return f"{self.comparable(value, bins)} {rule.test} {self._point(rule.cut, bins)}"
         infinite = self._among(value, [rule.cut], bins) or "1 = 0"
         if rule.cut > 0:
             return f"NOT ({infinite})" if rule.test == "<" else "1 = 1"
@@ -379,7 +379,7 @@ class SqlSyntax:
         elif bins.type == "boolean":
             points = [self.dialect.booleans[int(truth)] for truth in numbers]
         else:
-            value = self._comparable(value, bins)
+            value = self.comparable(value, bins)
             points = [self._point(number, bins) for number in numbers if math.isfinite(number)]
         tests = [one_of(value, points)] if points else []
         # Not every dialect can write infinity.
@@ -388,7 +388,8 @@ class SqlSyntax:
             tests.append(f"{value} {'>' if number > 0 else '<'} {largest}")
         return " OR ".join(tests) or None
 
-    def _comparable(self, value: str, bins: Bins) -> str:
+    def comparable(self, value: str, bins: Bins) -> str:
+        """The `reading` of a number or a time, as what is compared with cuts."""
         if bins.type in TIME_TYPES:
             return f"JULIANDAY({value})" if self.key == "sqlite" else value
         if self.key == "sqlite" and _is_long(bins):

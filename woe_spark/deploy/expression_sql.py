@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from woe_spark.binning.derived import InputBins
 from woe_spark.errors import SettingsError
 from woe_spark.values.expressions import Call, Constant, Expression, Input, IsIn
 
@@ -143,6 +144,22 @@ _PATTERNS = {
     "sqlite": str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"}),
     "tsql": str.maketrans({"[": "[[]"}),
 }
+
+
+def input_sql(syntax: SqlSyntax, column: str, wanted: Input) -> str:
+    """Returns SQL for the twin of `Input.values`. It tells gaps and unreadable text as a feature's bins do."""
+    binned = InputBins.of(wanted)
+    bins = binned.bins
+    value = syntax.reading(column, bins)
+    if bins.type == "boolean":
+        return syntax.case(value, binned, [*syntax.dialect.booleans, "NULL", "NULL"])
+    if bins.type == "number":
+        held = syntax.comparable(value, bins)
+    elif bins.type == "text":
+        held = value
+    else:
+        held = ExpressionSql(syntax, wanted.name, {}).template(bins.type).format(value)
+    return syntax.case(value, binned, binned.results(held, "NULL"))
 
 
 @dataclass(frozen=True)

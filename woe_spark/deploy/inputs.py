@@ -1,12 +1,14 @@
 """What every export says about itself and its inputs, and what none of them can express."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from woe_spark.binning.bins import Binned, Bins, Rule
+from woe_spark.binning.derived import InputBins, derivations, raw_inputs
 from woe_spark.errors import SettingsError, listing
 from woe_spark.scans.feature_types import EXACT_INTEGERS, int_if_whole, parse_number
+from woe_spark.values.expressions import Call, Input
 
 from .rules import Banding, NthReason, Rules
 
@@ -72,11 +74,13 @@ def input_type(bins: Bins, types: dict[str, str]) -> str:
 
 def heading(rules: Rules, model_hash: str, needs: Callable[[Bins], str], notes: Iterable[str]) -> list[str]:
     """The lines that begin an export. Users' text in them is quoted, so none has a line break."""
+    derived = [f"  {quote(name)} = {quote(one.sql)}" for name, one in derivations(rules.features).items()]
     return [
         f"Exported by woe_spark from the model with SHA-256 {model_hash}.",
         *notes,
         "Inputs, which must have these types. Any other spelling, such as Aug-1998, must be converted first:",
-        *(f"  {quote(feature.name)}: {needs(feature.bins)}" for feature in rules.features),
+        *(f"  {quote(column.name)}: {needs(column.bins)}" for column in raw_inputs(rules.features)),
+        *(["Derived here, from the inputs:", *derived] if derived else []),
     ]
 
 
@@ -97,8 +101,10 @@ def wrapped(items: Sequence[str], separator: str, indent: str = "    ") -> str:
 
 def texts_in(rules: Rules) -> Iterator[str]:
     """Every text of the user's that an export has to write."""
-    for feature in rules.features:
+    for feature in (*rules.features, *raw_inputs(rules.features)):
         yield from (feature.name, *levels_of(feature.bins).texts)
+    for name, derivation in derivations(rules.features).items():
+        yield from (name, *(value for value in derivation.constants if isinstance(value, str)))
     for name, output in rules.outputs.items():
         yield name
         if isinstance(output, NthReason | Banding):
@@ -119,6 +125,19 @@ def require_listed_levels(rules: Rules, target: str) -> None:
 def require_no_failing_bin(rules: Rules, target: str) -> None:
     failing = (lookup.term.name for lookup in rules.lookups if None in lookup.values)
     refuse(failing, f'has empty_bin = "error", which {target} cannot do. Rebin with "zero" or "worst".')
+
+
+def require_arithmetic(rules: Rules, functions: Collection[str], target: str) -> None:
+    """For a format that derives only numbers from numbers, with these functions."""
+    for name, derivation in derivations(rules.features).items():
+        for part in derivation.expression.walk():
+            is_coded = isinstance(part, Input) and bool(InputBins.of(part).bins.matched)
+            is_unknown = isinstance(part, Call) and part.function not in functions
+            if part.feature_type != "number" or is_unknown or is_coded:
+                raise SettingsError(
+                    f"{name!r} is derived as {derivation.sql}, which {target} cannot express. It takes only "
+                    "arithmetic on numbers that have no codes for missing. Export to SQL or Python instead."
+                )
 
 
 def require_doubles(features: Iterable[Binned], target: str) -> None:

@@ -13,6 +13,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
+from woe_spark.binning.derived import raw_inputs
+
 from . import mlflow_runtime
 from .python_file import to_python
 from .rules import Rules
@@ -33,13 +35,14 @@ def log_run(
 
     A run's parameters cannot change, so a further card gets a run nested in the active one.
     """
-    inputs = [feature.name for feature in rules.features]
+    columns = raw_inputs(rules.features)
+    inputs = [column.name for column in columns]
     # MLflow would refuse whole numbers for a column declared double. The card checks types itself.
     signature = ModelSignature(
         Schema([ColSpec(AnyType(), name) for name in inputs]),
         Schema([ColSpec(_COLUMN_TYPES[rules.type_of(name)], name) for name in rules.outputs]),
     )
-    zoned = [one.name for one in rules.features if one.bins.type == "timestamp" and one.bins.reading.zoned]
+    zoned = [one.name for one in columns if one.bins.type == "timestamp" and one.bins.reading.zoned]
     source = (
         f"{to_python(rules, model_hash)}\n\n{inspect.getsource(mlflow_runtime)}\n\n"
         "import mlflow\n\n"

@@ -1,4 +1,4 @@
-"""The rules as an ONNX graph in double precision, with one input per feature."""
+"""The rules as an ONNX graph in double precision, with one input per column that they read."""
 
 import math
 import re
@@ -11,7 +11,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from woe_spark.binning.bins import Bins
+from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.scorecard.terms import Term
+from woe_spark.values.expressions import Input
 from woe_spark.values.reading import BLANKS
 
 from . import inputs
@@ -29,6 +31,18 @@ _TYPES = {
     "boolean": "double, 1 or 0",
     "text": "string",
 }
+# Of a derived column's functions. They take NaN for missing by themselves.
+_OPERATORS = {
+    "+": "Add",
+    "-": "Sub",
+    "*": "Mul",
+    "negative": "Neg",
+    "abs": "Abs",
+    "floor": "Floor",
+    "sqrt": "Sqrt",
+    "nan as null": "Identity",
+}
+_COMPOSED = ("/", "ln", "coalesce", "least", "greatest")
 _NOTES = ("Missing is NaN in a double and empty text in a string; so is a reason that a row lacks.",)
 
 
@@ -37,7 +51,11 @@ def to_onnx(rules: Rules, model_hash: str) -> bytes:
     inputs.require_no_failing_bin(rules, "ONNX")
     inputs.require_doubles(rules.features, "ONNX")
     inputs.require_empty_is_missing(rules.features, "ONNX")
+    inputs.require_arithmetic(rules, (*_OPERATORS, *_COMPOSED), "ONNX")
     graph = _Graph()
+    for name, derivation in derivations(rules.features).items():
+        value = derivation.expression.written(graph.leaf, graph.call)
+        graph.nodes.append(helper.make_node("Identity", [value], [name]))
     graph.add_outputs(rules, [graph.bin(feature.name, feature.bins) for feature in rules.features])
 
     def column(name: str, is_text: bool) -> Any:
@@ -49,7 +67,7 @@ def to_onnx(rules: Rules, model_hash: str) -> bytes:
         helper.make_graph(
             graph.nodes,
             "woe_spark",
-            [column(feature.name, inputs.is_text(feature.bins)) for feature in rules.features],
+            [column(one.name, inputs.is_text(one.bins)) for one in raw_inputs(rules.features)],
             [column(name, rules.type_of(name) is str) for name in rules.outputs],
             graph.constants,
         ),
@@ -83,6 +101,28 @@ class _Graph:
 
     def pick(self, values: Sequence[Any], index: str, dtype: Any = np.int64) -> str:
         return self.node("Gather", self.constant(values, dtype), index)
+
+    def leaf(self, part: Any) -> str:
+        if isinstance(part, Input):
+            return part.name
+        return self.constant(math.nan if part.value is None else part.value, np.float64)
+
+    def call(self, function: str, *arguments: str) -> str:
+        """One function of a derived column."""
+        if function in _OPERATORS:
+            return self.node(_OPERATORS[function], *arguments)
+        if function in ("/", "ln"):
+            is_zero = self.node("Equal", arguments[-1], self.constant(0, np.float64))
+            found = self.node("Div" if function == "/" else "Log", *arguments)
+            return self.node("Where", is_zero, self.constant(math.nan, np.float64), found)
+        found, *others = arguments
+        for other in others:
+            gives_way = self.node("IsNaN", found)
+            if function != "coalesce":
+                is_beaten = self.node("Less" if function == "least" else "Greater", other, found)
+                gives_way = self.node("Or", gives_way, is_beaten)
+            found = self.node("Where", gives_way, other, found)
+        return found
 
     def bin(self, value: str, bins: Bins) -> str:
         if not inputs.is_text(bins):

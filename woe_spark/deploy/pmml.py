@@ -12,7 +12,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from woe_spark.binning.bins import Binned, Bins
+from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.scorecard.terms import Term
+from woe_spark.values.expressions import Input
 
 from . import inputs
 from .rules import Banding, Lookup, Ranking, Rules, Total, Value, ValueType
@@ -35,12 +37,22 @@ DATA_TYPES: dict[ValueType, dict[str, Any]] = {
 # PyPMML loses part of a constant that has a square bracket, and skips a replacement by empty text.
 _BETWEEN_BLANKS = r"(?s)^(?: |\t|\r|\n)*(.*?)(?: |\t|\r|\n)*\z"
 _LABEL_LENGTH = 60
+# The functions of a derived column. Some have a value only if their last argument passes a test against 0.
+_FUNCTIONS = ("+", "-", "*", "abs", "negative")
+_GUARDED = {
+    "/": ("/", "notEqual"),
+    "ln": ("ln", "greaterThan"),
+    "log10": ("log10", "greaterThan"),
+    "sqrt": ("sqrt", "greaterOrEqual"),
+}
+_CHOICES = {"coalesce": "", "least": "min", "greatest": "max"}
 
 
 def to_pmml(rules: Rules, model_hash: str) -> str:
     """The PMML document."""
     inputs.require_listed_levels(rules, "PMML")
     inputs.require_no_failing_bin(rules, "PMML")
+    inputs.require_arithmetic(rules, (*_FUNCTIONS, *_GUARDED, *_CHOICES, "nan as null"), "PMML")
     inputs.require_doubles(rules.features, "PMML")
     inputs.refuse(filter(_NOT_IN_XML.search, inputs.texts_in(rules)), "holds a character that XML cannot.")
     heading = inputs.heading(rules, model_hash, lambda bins: inputs.input_type(bins, _TYPES), ())
@@ -52,7 +64,7 @@ def to_pmml(rules: Rules, model_hash: str) -> str:
             tag("Application", name="woe_spark"),
             *(tag("Annotation", text=line) for line in heading),
         ),
-        tag("DataDictionary", *map(data_field, rules.features)),
+        tag("DataDictionary", *map(data_field, raw_inputs(rules.features))),
         _Model(rules).element(),
         xmlns="http://www.dmg.org/PMML-4_4",
         version="4.4",
@@ -68,7 +80,10 @@ class _Model:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._derived = [one for feature in rules.features for one in bin_fields(feature)]
+        self._derived: list[Element] = []
+        for name, derivation in derivations(rules.features).items():
+            self._derive(name, float, derivation.expression.written(_leaf, self._call))
+        self._derived += [one for feature in rules.features for one in bin_fields(feature)]
         self._entry_fields: dict[Term, tuple[str, list[str]]] = {}
         sums = (one for one in rules.outputs.values() if isinstance(one, Total) and one.link == "identity")
         self._score = next(sums, None)
@@ -82,7 +97,8 @@ class _Model:
         characteristics = [
             self._characteristic(*numbered) for numbered in enumerate(score.parts if score else ())
         ]
-        schema = tag("MiningSchema", *(tag("MiningField", name=feature.name) for feature in rules.features))
+        columns = raw_inputs(rules.features)
+        schema = tag("MiningSchema", *(tag("MiningField", name=column.name) for column in columns))
         common = (schema, output, tag("LocalTransformations", *self._derived))
         if score is None:
             # Few engines run a file that has no model, so the transformations get one that predicts nothing.
@@ -134,6 +150,31 @@ class _Model:
         self._derived.append(derived(name, kind, expression))
         return field(name)
 
+    def _call(self, function: str, *arguments: Element) -> Element:
+        """One function of a derived column, as a field of its own. Functions refuse a missing value."""
+        first, *others = arguments
+        if function == "nan as null":
+            return first
+        if function in _CHOICES:
+            for other in others:
+                both = apply("if", apply("isMissing", other), first, apply(_CHOICES[function], first, other))
+                kept = first if function == "coalesce" else both
+                first = self._step(apply("if", apply("isMissing", first), other, kept))
+            return first
+        if function in _GUARDED:
+            name, test = _GUARDED[function]
+            value = apply("if", apply(test, arguments[-1], constant(0.0)), apply(name, *arguments))
+        elif function == "negative":
+            value = apply("*", constant(-1.0), first)
+        else:
+            value = apply(function, *arguments)
+        for argument in arguments:
+            value = apply("if", apply("isNotMissing", argument), value)
+        return self._step(value)
+
+    def _step(self, value: Element) -> Element:
+        return self._derive(f"step({len(self._derived) + 1})", float, value)
+
     def _sum(self, name: str, parts: Sequence[Element], kind: ValueType) -> Element:
         """Two at a time, since `sum` need not add from left to right."""
         total = parts[0]
@@ -183,6 +224,12 @@ class _Model:
         if not isinstance(output, Banding):
             value = self._derive(f"value({name})", self._rules.type_of(name), value)
         return tag("OutputField", value, name=name, feature="transformedValue", **kind)
+
+
+def _leaf(part: Any) -> Element:
+    if isinstance(part, Input):
+        return field(part.name)
+    return tag("Constant", dataType="double", missing="true") if part.value is None else constant(part.value)
 
 
 def _band(banding: Banding) -> Element:

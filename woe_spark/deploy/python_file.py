@@ -2,19 +2,23 @@
 
 import inspect
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from woe_spark.binning.bins import Binned, Bins
+from woe_spark.binning.derived import derivations, expression_inputs, raw_inputs
 from woe_spark.errors import DataError
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings
+from woe_spark.values.columns import missing_numbers
+from woe_spark.values.expressions import Input
 from woe_spark.values.reading import NULL_WORDS
 
-from . import inputs, python_runtime
+from . import inputs, python_derived, python_runtime
 from .apply import apply_rules
 from .columns import card_rules, with_model_hash
 from .rules import Banding, Lookup, Rules, Total, Value, ValueType
@@ -38,6 +42,9 @@ def to_python(rules: Rules, model_hash: str) -> str:
     finders = working_names("find_bin", rules.features)
     added = body.outputs(rules, [f"{finder}(row)" for finder in finders])
     results = "".join(f"\n    {name!r}: {_enclosed(value, 1)}," for name, value in added.items())
+    deriving = _deriving(rules)
+    if deriving:
+        body.statements.insert(0, "row = {**row, **derive(row)}")
     statements = "\n".join([*body.statements, f"return {{{results}\n}}"]).replace("\n", "\n    ")
     heading = inputs.heading(rules, model_hash, _input_type, _NOTES)
     runtime = inspect.getsource(python_runtime).split("\n", 1)[1]
@@ -53,9 +60,49 @@ def to_python(rules: Rules, model_hash: str) -> str:
             *(f"# {line}" for line in heading),
             f"{runtime[1:]}\n",
             *definitions,
+            *deriving,
             f"\n\ndef score(row: Mapping[str, Any]) -> dict[str, Any]:\n    {statements}\n",
         ]
     )
+
+
+def _deriving(rules: Rules) -> list[str]:
+    """The source of `derive(row)` and of all that it calls, or nothing if no feature is derived."""
+    derived = derivations(rules.features)
+    if not derived:
+        return []
+    raw = {one: f"input_{number}" for number, one in enumerate(expression_inputs(derived.values()), 1)}
+
+    def leaf(part: Any) -> str:
+        if isinstance(part, Input):
+            return raw.get(part) or f"derived[{part.name!r}]"
+        return repr(part.value).removeprefix("datetime.")
+
+    def call(function: str, *arguments: str) -> str:
+        return f"_sql({function!r}, {', '.join(arguments)})"
+
+    statements = [
+        *(f"{variable} = {_input_reader(one)}" for one, variable in raw.items()),
+        "derived = {}",
+        *(f"derived[{name!r}] = {one.expression.written(leaf, call)}" for name, one in derived.items()),
+        "return derived",
+    ]
+    body = "\n".join(statements).replace("\n", "\n    ")
+    runtime = re.sub(r"\A.*\n|from \.python_runtime .*\n", "", inspect.getsource(python_derived))
+    return [runtime, f"\ndef derive(row: Mapping[str, Any]) -> dict[str, Any]:\n    {body}"]
+
+
+def _input_reader(column: Input) -> str:
+    kind = column.feature_type
+    reading = column.reading
+    options = {
+        "blanks": reading.blanks,
+        "gaps": (*reading.missing, *column.words, *missing_numbers(kind, reading)),
+        "decimal": reading.decimal or "",
+        "zoned": reading.zoned if kind in TIME_TYPES else None,
+    }
+    named = [f"{key}={_literal(value)}" for key, value in options.items()]
+    return "_input" + _collection("()", ["row", repr(column.name), repr(kind), *named])
 
 
 def _input_type(bins: Bins) -> str:
@@ -185,7 +232,7 @@ class RowScorer:
         except (ValueError, TypeError, OverflowError):
             pass
         # As a table of one row, which reads spellings such as 83.7%, and words the errors.
-        wanted = {feature.name for feature in self._rules.features}
+        wanted = {column.name for column in raw_inputs(self._rules.features)}
         columns = {str(name): _column(name, row[name] if name in wanted else None) for name in row}
         return {name: column[0].as_py() for name, column in apply_rules(self._rules, columns).items()}
 

@@ -4,10 +4,13 @@ import math
 import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from woe_spark.binning.bins import Binned, Bins, Rule
+from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.errors import SettingsError
 from woe_spark.scans.feature_types import MICROS_PER_DAY, int_if_whole
+from woe_spark.values.expressions import Derivation, Input
 
 from . import inputs
 from .rules import Banding, Lookup, NthReason, Rules, Value, ValueType
@@ -23,6 +26,22 @@ _TYPES = {
     "boolean": "numeric, 1 or 0",
     "text": "character",
 }
+# Those of a derived column. A missing value sorts below every number, so it fails each test here.
+_FUNCTIONS = {
+    **{operator: f"({{0}} {operator} {{1}})" for operator in "+-*"},
+    "/": "({0} / ifn({1} = 0, ., {1}))",
+    "negative": "(-{0})",
+    "nan as null": "{0}",
+    "abs": "abs({0})",
+    # FLOOR would take a number that is nearly whole for a whole one.
+    "floor": "floorz({0})",
+    "ln": "log(ifn({0} > 0, {0}, .))",
+    "log10": "log10(ifn({0} > 0, {0}, .))",
+    "sqrt": "sqrt(ifn({0} >= 0, {0}, .))",
+    "coalesce": "coalesce({all})",
+    "least": "min({all})",
+    "greatest": "max({all})",
+}
 _NOTES = (
     "Untested on SAS: run it on the exported cases, and verify the result.",
     "Needs a UTF-8 session and, for names in quotes, OPTIONS VALIDVARNAME=ANY.",
@@ -33,6 +52,8 @@ def to_sas(rules: Rules, model_hash: str, table: str) -> str:
     """Reads `table` and writes `scored`."""
     _require_expressible(rules, table)
     step = _DataStep()
+    for name, derivation in derivations(rules.features).items():
+        step.derive(name, derivation)
     added = step.outputs(rules, list(map(step.bin, working_names("_ws_bin", rules.features), rules.features)))
     heading = inputs.heading(rules, model_hash, lambda bins: inputs.input_type(bins, _TYPES), _NOTES)
     lengths = [
@@ -65,7 +86,7 @@ def _column_checks(rules: Rules, table: str) -> Iterator[str]:
 
     yield "if _n_ = 1 then do;"
     yield f"  _ws_table = open('{table}');"
-    for feature in rules.features:
+    for feature in raw_inputs(rules.features):
         name = feature.name
         letter, kind = ("C", "character") if inputs.is_text(feature.bins) else ("N", "numeric")
         yield stop(f"not {position(name)}", f"{table} lacks {name}. Add it.")
@@ -83,6 +104,23 @@ class _DataStep(RulesSql):
 
     def __init__(self) -> None:
         self.statements: list[str] = []
+        # The working variable of each derived column.
+        self._derived: dict[str, str] = {}
+
+    def derive(self, name: str, derivation: Derivation) -> None:
+        def leaf(part: Any) -> str:
+            if isinstance(part, Input):
+                return self._variable(part.name)
+            return "." if part.value is None else f"({_literal(part.value)})"
+
+        def call(function: str, *arguments: str) -> str:
+            return _FUNCTIONS[function].format(*arguments, all=", ".join(arguments))
+
+        self._derived[name] = f"_ws_derived_{len(self._derived) + 1}"
+        self.statements.append(f"{self._derived[name]} = {derivation.expression.written(leaf, call)};")
+
+    def _variable(self, name: str) -> str:
+        return self._derived.get(name) or _name(name)
 
     def literal(self, value: Value) -> str:
         return _literal(value)
@@ -112,7 +150,7 @@ class _DataStep(RulesSql):
 
     def bin(self, result: str, feature: Binned) -> str:
         bins = feature.bins
-        text = value = _name(feature.name)
+        text = value = self._variable(feature.name)
         if inputs.is_trimmed(bins):
             self.statements.append(rf"_ws_text = prxchange('s/^[ \t\r\n]+|[ \t\r\n]+$//', -1, {text});")
             text = value = "_ws_text"
@@ -187,6 +225,7 @@ def _require_expressible(rules: Rules, table: str) -> None:
         raise SettingsError(f"The table {table!r} is not a SAS name of the form name or library.name.")
     inputs.require_listed_levels(rules, "SAS")
     inputs.require_no_failing_bin(rules, "this DATA step")
+    inputs.require_arithmetic(rules, _FUNCTIONS, "this DATA step")
     inputs.require_doubles(rules.features, "SAS")
     inputs.require_empty_is_missing(rules.features, "SAS")
     padded = (f.name for f in rules.features if any(t.endswith(" ") for t in inputs.levels_of(f.bins).texts))
@@ -194,7 +233,7 @@ def _require_expressible(rules: Rules, table: str) -> None:
     inputs.refuse(
         (
             name
-            for name in (*(feature.name for feature in rules.features), *rules.outputs)
+            for name in (*(column.name for column in raw_inputs(rules.features)), *rules.outputs)
             if len(name.encode()) > _MAX_NAME_BYTES
             or not name.isprintable()
             or name.lower().startswith("_ws_")

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from woe_spark.binning.bins import Bins
+from woe_spark.binning.derived import derivations, expression_inputs, raw_inputs
 from woe_spark.errors import SettingsError
 
 from . import inputs
 from .columns import require_free
 from .dialects import NAME_BREAK, SqlSyntax, dialect_key, one_of
+from .expression_sql import ExpressionSql, input_sql
 from .rules import Banding, Lookup, Rules, Value, ValueType
 from .rules_sql import MAX_OPERANDS, RulesSql, in_blocks, working_names
 
@@ -24,7 +26,11 @@ def to_sql(rules: Rules, model_hash: str, dialect: str, table: str, keys: Sequen
     inputs.refuse((name for name in (table, *(keys or ())) if "\0" in name), "holds a NUL, which SQL cannot.")
     require_free(rules.outputs, keys or (), "Leave it out of the keys.")
     query = _Query(syntax, _table_name(table, syntax), rules.ranking.type)
-    values = [syntax.reading(f"{_TABLE}.{syntax.name(one.name)}", one.bins) for one in rules.features]
+    derived = _derived_columns(rules, syntax, query)
+    values = [
+        syntax.reading(derived.get(one.name) or f"{_TABLE}.{syntax.name(one.name)}", one.bins)
+        for one in rules.features
+    ]
     # JSON would not carry every value unchanged, so there each test reads the column again.
     if syntax.dialect.steps != "json":
         named = zip(working_names("value", rules.features), values, strict=True)
@@ -45,6 +51,28 @@ def to_sql(rules: Rules, model_hash: str, dialect: str, table: str, keys: Sequen
     sql = sql.replace(NAME_BREAK, "\n")
     # Spark substitutes ${...} even inside quotes, once. An unset variable is empty, which shields ours.
     return sql.replace("${", "$${woe_spark.unset}{") if syntax.key == "spark" else sql
+
+
+def _derived_columns(rules: Rules, syntax: SqlSyntax, query: "_Query") -> dict[str, str]:
+    """Adds the steps that compute the derived columns, and returns how later steps refer to those."""
+    derived = derivations(rules.features)
+    if not derived:
+        return {}
+
+    def named(step: str, values: Sequence[str]) -> list[str]:
+        if syntax.dialect.steps == "json":
+            return [f"({sql})" for sql in values]
+        return query.step(step, {f"{step}_{number}": (sql, str) for number, sql in enumerate(values, 1)})
+
+    raw = expression_inputs(derived.values())
+    read = [input_sql(syntax, f"{_TABLE}.{syntax.name(one.name)}", one) for one in raw]
+    values = dict(zip(raw, named("raw", read), strict=True))
+    columns: dict[str, str] = {}
+    for number, (name, derivation) in enumerate(derived.items(), 1):
+        values |= {one: columns[one.name] for one in derivation.inputs if one.reading.derivation}
+        sql = ExpressionSql(syntax, name, values).value(derivation.expression)
+        [columns[name]] = named(f"derived{number}", [sql])
+    return columns
 
 
 class _Query(RulesSql):
@@ -189,7 +217,7 @@ def _heading(rules: Rules, model_hash: str, syntax: SqlSyntax) -> list[str]:
     notes = [*dialect.notes]
     if not dialect.tested:
         notes.append(f"Untested on {dialect.title}: run it on the exported cases, and verify the result.")
-    if any(feature.bins.type == "timestamp" for feature in rules.features):
+    if any(feature.bins.type == "timestamp" for feature in raw_inputs(rules.features)):
         notes.append("Timestamps with a zone are binned in UTC, so run this in a UTC session.")
 
     def needs(bins: Bins) -> str:
@@ -211,7 +239,7 @@ def _require_expressible(rules: Rules, syntax: SqlSyntax) -> None:
     inputs.require_listed_levels(rules, "SQL")
     inputs.require_no_failing_bin(rules, "a SELECT")
     inputs.refuse((text for text in inputs.texts_in(rules) if "\0" in text), "holds a NUL, which SQL cannot.")
-    names = [*(feature.name for feature in rules.features), *rules.outputs]
+    names = [*(column.name for column in raw_inputs(rules.features)), *rules.outputs]
     if syntax.key == "oracle":
         inputs.require_empty_is_missing(rules.features, "Oracle")
         inputs.refuse(

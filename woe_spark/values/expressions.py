@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +24,7 @@ from .reading import Reading
 # A value that an expression names with = or IN, after its column.
 Listed = frozenset[tuple[str, Any]]
 
+_Form = TypeVar("_Form")
 _BOOLEAN = pa.bool_()
 # The type in which a derived column's expression holds each kind of value. Times with a zone are in UTC.
 VALUE_TYPES: dict[FeatureType, pa.DataType] = {
@@ -62,6 +63,10 @@ class Expression(ABC):
     def columns(self) -> list[str]:
         """The columns that it reads."""
         return list(dict.fromkeys(part.name for part in self.walk() if isinstance(part, Column)))
+
+    def written(self, leaf: Callable[["Expression"], _Form], call: Callable[..., _Form]) -> _Form:
+        """Builds another form of it: `leaf` of each column and constant, and `call` of each function."""
+        return leaf(self)
 
     def holds(self, batch: Batch) -> Flags:
         """Returns whether a condition is true in each row. Null is not true."""
@@ -248,6 +253,10 @@ class IsIn(Expression):
     def parts(self) -> tuple[Expression, ...]:
         return (self.operand,)
 
+    def written(self, leaf: Callable[[Expression], _Form], call: Callable[..., _Form]) -> _Form:
+        among = (leaf(Constant(value, self.operand.type)) for value in self.among)
+        return call("in", self.operand.written(leaf, call), *among)
+
     def values(self, batch: Batch) -> pa.Array:
         values = self.operand.values(batch)
         among = pa.array(self.among, values.type)
@@ -269,6 +278,9 @@ class Call(Expression):
     @property
     def parts(self) -> tuple[Expression, ...]:
         return self.arguments
+
+    def written(self, leaf: Callable[[Expression], _Form], call: Callable[..., _Form]) -> _Form:
+        return call(self.function, *(argument.written(leaf, call) for argument in self.arguments))
 
     def values(self, batch: Batch) -> pa.Array:
         arguments = [argument.values(batch) for argument in self.arguments]

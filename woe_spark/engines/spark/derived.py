@@ -84,16 +84,14 @@ def _parsed(column: SparkColumn, wanted: Input) -> tuple[str, T.DataType]:
 
 def _value(column: SparkColumn, wanted: Input) -> str:
     """Returns SQL for the twin of `Input.values`."""
-    bins = InputBins.of(wanted).bins
+    binned = InputBins.of(wanted)
+    bins = binned.bins
     null = f"CAST(NULL AS {_TYPES[bins.type].simpleString()})"
     if not isinstance(column.field.dataType, _READABLE[bins.type]):
         # Only a column without any value can be of another type.
         return null
     value = _as_held(column, bins.type)
-    if bins.type == "boolean":
-        return value
-    held = bins.other if bins.type == "text" else 0
-    return column.case(bins, [value if index == held else null for index in range(len(bins))])
+    return value if bins.type == "boolean" else column.case(bins, binned.results(value, null))
 
 
 def _as_held(column: SparkColumn, kind: str) -> str:

@@ -57,7 +57,9 @@ class _Trials:
     probes: dict[str, Probes]
 
     def values(self, picks: Integers) -> dict[str, pa.Array]:
-        return {name: one.values.take(own) for (name, one), own in zip(self.probes.items(), picks.T, strict=True)}
+        return {
+            name: one.values.take(own) for (name, one), own in zip(self.probes.items(), picks.T, strict=True)
+        }
 
     def features(self, picks: Integers) -> dict[str, pa.Array]:
         return with_derived_values(self.rules.features, self.values(picks))
@@ -86,7 +88,9 @@ class _Trials:
 def cases_table(rules: Rules, model_hash: str) -> pa.Table:
     """Each row's number and purpose, its inputs, and the expected answers."""
     inputs.require_listed_levels(rules, "a table of cases")
-    trials = _Trials(rules, {column.name: _column_probes(column, rules) for column in raw_inputs(rules.features)})
+    trials = _Trials(
+        rules, {column.name: _column_probes(column, rules) for column in raw_inputs(rules.features)}
+    )
     purposes, rows = zip(*_single_and_paired(trials), *_derived(trials), *_mixed(trials), strict=True)
     is_scored = trials.are_scored(np.array(rows))
     picks = np.array(rows)[is_scored]
@@ -195,7 +199,9 @@ def _input_probes(bins: Bins, hints: Sequence[Any]) -> Iterator[tuple[Any, str]]
         yield from ((number, "") for number in (*numbers, *sizes))
     else:
         yield from ((_typed(days(day), bins), "the end of a month") for day in _ENDS_OF_MONTHS)
-        spans = [round(number * unit) for number in numbers for unit in _DAYS_IN if abs(number * unit) < 40_000]
+        spans = [
+            round(number * unit) for number in numbers for unit in _DAYS_IN if abs(number * unit) < 40_000
+        ]
         points = [days(_ENDS_OF_MONTHS[0]) - span for span in spans]
         points += [days(hint) for hint in hints if isinstance(hint, dt.date)]
         yield from ((_typed(point, bins, step), "") for point in points for step in (-1, 0, 1))

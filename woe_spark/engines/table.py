@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, cast, get_args
@@ -84,6 +84,10 @@ class Table(ABC):
     def local_zone(self, column: str) -> str:
         """The time zone in which the column's user sees its times."""
         return "UTC"
+
+    def rescanned(self, later_columns: Sequence[str]) -> AbstractContextManager[None]:
+        """Announces several scans, of the first one's columns and of these, so that an engine can prepare."""
+        return nullcontext()
 
     def aggregate(self, aggregations: Sequence[Aggregation[Any, Any]]) -> list[Any]:
         """The result of each aggregation, from one scan."""
@@ -277,6 +281,9 @@ class SteppedTable(Table):
 
     def local_zone(self, column: str) -> str:
         return "UTC" if column in self.derivations else self.base.local_zone(column)
+
+    def rescanned(self, later_columns: Sequence[str]) -> AbstractContextManager[None]:
+        return self.base.rescanned(later_columns)
 
     def run(self, scan: Scan) -> dict[str | None, list[Any]]:
         return self.base.run(self._with_steps(scan))

@@ -147,7 +147,7 @@ _PATTERNS = {
 
 
 def input_sql(syntax: SqlSyntax, column: str, wanted: Input) -> str:
-    """Returns SQL for the twin of `Input.values`. It tells gaps and unreadable text as a feature's bins do."""
+    """Returns SQL for the twin of `Input.values`. Gaps and unreadable text are found as bins find them."""
     binned = InputBins.of(wanted)
     bins = binned.bins
     value = syntax.reading(column, bins)

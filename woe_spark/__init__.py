@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from woe_spark.api.run import run
     from woe_spark.api.run_result import RunResult
 
+    from .api.building import build
     from .api.counting import Counts
     from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
     from .api.fitting import count, fit, out_of_fold, rebin, refresh, woe
@@ -32,6 +33,7 @@ __all__ = [
     "Scorecard",
     "SettingsError",
     "WoeSparkError",
+    "build",
     "count",
     "evaluate",
     "evaluate_matrix",
@@ -51,6 +53,7 @@ __all__ = [
 
 # Imported on first use: executors import this package with only numpy and pyarrow, and --help must be quick.
 _HOMES = {
+    "building": ("build",),
     "counting": ("Counts",),
     "evaluation": ("Evaluation", "evaluate", "evaluate_matrix", "sum_evaluations"),
     "fitting": ("count", "fit", "out_of_fold", "rebin", "refresh", "woe"),

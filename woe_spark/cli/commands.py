@@ -121,6 +121,13 @@ _MEASURE = (*_INPUT, *_TARGET, *_FILES)
 
 COMMANDS = (
     Command(
+        "build",
+        "Write the modelling table, with a report of its outcomes.",
+        job="building.build_job",
+        writes="table",
+        flags=(*_INPUT, *_TABLE, _REPORT),
+    ),
+    Command(
         "fit",
         "Bin the features and learn their WOE.",
         job="fitting.fit_job",

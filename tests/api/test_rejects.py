@@ -13,6 +13,7 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.api.loans import loans
+from tests.report.reading import page_of
 from woe_spark.api.job import Job
 from woe_spark.api.run import run_job
 from woe_spark.binning.target import RowCounts
@@ -104,6 +105,39 @@ def test_only_the_coefficients_see_the_rejects(engine, applicants):
     )
 
 
+@pytest.mark.parametrize("method", ["joint", "woe"])
+def test_free_points_are_stretched_for_the_rejects(engine, applicants, method):
+    scorecard = {"method": method, "pairs": [["x0", "x1"]], "whole_points": False}
+    exact = {"split": {"keys": "id"}, "exclude": "w", "scorecard": scorecard}
+    accepts = ws.run(applicants[applicants.decision == "booked"], "y", **exact).card
+    train = ws.split(applicants, keys="id")[0]
+    declined = train.decision == "declined"
+    before = accepts.score(train, points=True, prefix="_")
+
+    unchanged = ws.run(applicants, "y", rejects=DECLINED | {"odds_factor": 1}, **exact).card
+    assert unchanged.score(train, prefix="_")._probability.tolist() == approx(before._probability.tolist())
+
+    # The penalty keeps the accepts where the card has them, so their fitted values stand for their outcomes.
+    result = ws.run(engine(applicants), "y", rejects=DECLINED, **exact)
+    chance = before._probability
+    y = chance.where(~declined, 2 * chance / (1 + chance))
+    truth = sm.GLM(y, sm.add_constant(before.filter(like="_points")), sm.families.Binomial()).fit()
+    assert result.card.score(train, prefix="_")._probability.tolist() == approx(truth.mu.tolist(), abs=1e-6)
+    assert "x0 x x1" in {row["feature"] for row in result.metrics["rejects"]["points"]}
+    assert "Reject inference" in page_of(result).text
+
+
+@pytest.mark.parametrize("method", ["parcelling", "reweighting"])
+def test_a_joint_card_takes_every_method_and_is_stored(applicants, method, tmp_path):
+    joint = {"method": "joint", "pairs": [["x0", "x1"]]}
+    card = ws.run(
+        applicants, "y", split={"keys": "id"}, scorecard=joint, rejects=DECLINED | {"method": method}
+    ).card
+    card.save(tmp_path / "card.json")
+    assert ws.load(tmp_path / "card.json").points().equals(card.points())
+    assert card.coefficients().p_value.isna().all()
+
+
 def test_rejects_below_every_accept_are_warned_of():
     rows = loans().drop(columns="on")
     rows = rows.assign(low=rows[["x0", "x1", "x2"]].min(axis=1) > 0)
@@ -158,7 +192,7 @@ def test_a_filter_means_what_it_does_in_sql(condition):
         ({"rejects": {"filter": "x0 = ("}}, "is not a condition"),
         ({"rejects": DECLINED | {"method": "reweighting", "odds_factor": 2}}, "does not apply"),
         ({"rejects": DECLINED, "scorecard": {"population_event_rate": 0.1}}, "both set"),
-        ({"rejects": DECLINED, "scorecard": {"method": "joint"}}, "cannot keep"),
+        ({"rejects": DECLINED, "overrides": {"x0": {"points": {"missing": 90}}}}, "cannot keep"),
     ],
 )
 def test_mistakes_are_named(applicants, sections, message):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
+from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
@@ -17,7 +19,7 @@ from woe_spark.scans.aggregation import Scannable
 from .card import ByEntry, Card, Estimate, FreeLogOdds, Scaling, logit
 from .passes import PREDICTION, CardScores
 from .ranges import exact_auc
-from .terms import Axis, Pair
+from .terms import Axis, Pair, Term
 
 if TYPE_CHECKING:
     from woe_spark.binning.counts import Counts
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
     from .selection import Selection
     from .slices import Slices
+
+# A scale that rounding takes out of its range is narrowed at both ends by this share of it, until it fits.
+_MARGIN_STEP = 0.0005
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Shortlist:
     bin_settings: FitSettings
     # None if every feature is to be used.
     selection: Selection | None
+    # The rows and columns to keep for the pairs that the settings name. Without them they are searched for.
+    pairs: Sequence[Term] = ()
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,14 @@ class Fitter(ABC):
 
 
 def scaling_of(settings: ScorecardSettings) -> Scaling:
-    return Scaling(settings.base_score, settings.base_odds, settings.points_to_double, settings.whole_points)
+    """Returns the scale that the settings give. With a range it is provisional, until `on_one_scale`."""
+    return Scaling(
+        settings.base_score,
+        settings.base_odds,
+        settings.points_to_double,
+        settings.whole_points,
+        settings.range,
+    )
 
 
 def correction_for(settings: ScorecardSettings, sample_rate: float) -> float:
@@ -119,6 +133,15 @@ def scaled_card(
     return with_points(card)
 
 
+def stretched(free: FreeLogOdds, factor: float) -> FreeLogOdds:
+    """Multiplies a term's log-odds, and so their errors."""
+    return free._replace(values=times(free.values, factor), errors=times(free.errors, abs(factor)))
+
+
+def times(values: ByEntry, factor: float) -> ByEntry:
+    return tuple(None if value is None else round(factor * value, 10) + 0.0 for value in values)
+
+
 def with_points(card: Card) -> Card:
     """Scales the card's log-odds to points. What training never saw gets the lowest well-filled ones."""
     card = replace(card, unseen_log_odds=())
@@ -126,8 +149,51 @@ def with_points(card: Card) -> Card:
     unseen = tuple(log_odds[entry] or 0.0 for log_odds, entry in zip(card.effects, riskiest, strict=True))
     of_pairs = zip(card.pairs, riskiest[len(card.model.features) :], strict=True)
     pairs = tuple(_regrouped(card, pair, entry) for pair, entry in of_pairs)
-    card = replace(card, unseen_log_odds=unseen, pairs=pairs)
-    return replace(card, points=card.scale.points(card.intercept.coefficient, card.effects))
+    [card] = on_one_scale([replace(card, unseen_log_odds=unseen, pairs=pairs)])
+    return card
+
+
+def on_one_scale(cards: Sequence[Card]) -> list[Card]:
+    """Gives the cards the points of their log-odds. If they have a range, they fill it between them."""
+    scaling = cards[0].scale
+    if scaling.range is not None:
+        if any(feature.hand_set.points for card in cards for feature in card.model.features):
+            raise SettingsError(
+                "scorecard.range derives the scale from the fit, so points cannot be set by hand. "
+                "Set base_score and points_to_double instead."
+            )
+        scaling = _filling_range(cards, *scaling.range)
+    return [
+        replace(card, scaling=scaling, points=scaling.points(card.intercept.coefficient, card.effects))
+        for card in cards
+    ]
+
+
+def _filling_range(cards: Sequence[Card], low: float, high: float) -> Scaling:
+    """Returns the widest scale on which no choice of one entry from each term scores outside the range."""
+    given = cards[0].scale
+    ends = [card.intercept.coefficient + end for card in cards for end in _extremes(card.effects)]
+    doublings = (max(ends) - min(ends)) / math.log(2)
+    middle = (max(ends) + min(ends)) / 2
+    digits = 4 - math.floor(math.log10(high - low))
+    for margin in np.arange(0, 0.45, _MARGIN_STEP).tolist():
+        # The scores of a card that tells little or nothing are not stretched beyond one doubling.
+        to_double = round((high - low) * (1 - 2 * margin) / max(doublings, 1), digits)
+        base_score = (low + high) / 2 + to_double * (middle + math.log(given.base_odds)) / math.log(2)
+        scaling = replace(given, base_score=round(base_score, digits), points_to_double=to_double)
+        points = [scaling.points(card.intercept.coefficient, card.effects) for card in cards]
+        if all(low <= score <= high for own in points for score in _extremes(own)):
+            return scaling
+    raise SettingsError(
+        f"scorecard.range = [{low:g}, {high:g}] is too narrow for this card's whole points. "
+        "Widen it, or set scorecard.whole_points = false."
+    )
+
+
+def _extremes(values: Sequence[ByEntry]) -> tuple[float, float]:
+    """Returns the lowest and the highest sum of one entry from each term."""
+    by_term = [[value for value in by_entry if value is not None] for by_entry in values]
+    return sum(map(min, by_term)), sum(map(max, by_term))
 
 
 def _riskiest(table: Feature | Pair, log_odds: ByEntry) -> int:

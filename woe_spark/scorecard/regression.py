@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.bins import bin_column
+from woe_spark.binning.bins import PROBABILITY, bin_column
 from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
 from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, numbers
 
 from .card import Estimate, logistic
 from .caution import TOLERANCE, overreach, supported_slope, woe_of
@@ -190,8 +190,8 @@ class LikelihoodSums(Aggregation[Likelihood, Likelihood]):
             block = slice(start, start + step)
             x = np.empty((len(self.coefficients), len(y[block])))
             x[0] = 1
-            for row, values, numbers in zip(x[1:], self.values.values(), bins, strict=True):
-                values.take(numbers[block], out=row, mode="clip")
+            for row, values, packed in zip(x[1:], self.values.values(), bins, strict=True):
+                values.take(packed[block], out=row, mode="clip")
             total += self.likelihood(x, y[block], RowWeights.of(outcomes.only(block)))
         return total
 
@@ -224,6 +224,21 @@ class LinearSums(LikelihoodSums):
         return Likelihood(
             rows, float(each.sum()), value, gradient, x @ x.T, float(squares.sum()), parts @ parts.T
         )
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationSums(LikelihoodSums):
+    """One pass of the regression on the log-odds of a card's own probability. It takes no `values`."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, PROBABILITY]
+
+    def summarise(self, batch: Batch) -> Likelihood:
+        rows, outcomes, y = self.observations(batch)
+        chances = numbers(rows[PROBABILITY]).clip(1e-300, 1 - 1e-16)
+        x = np.array([np.ones(rows.size), np.log(chances) - np.log1p(-chances)])
+        return self.likelihood(x, y, RowWeights.of(outcomes))
 
 
 def packed_woe(model: BinnedModel, names: Sequence[str]) -> dict[str, Floats]:
@@ -274,14 +289,14 @@ class _ClassSums(Sum[Floats]):
         rows, outcomes, y = self.fit.observations(batch)
         bins = [(rows[name].to_numpy(), values) for name, values in self.fit.values.items()]
         log_odds = np.full(rows.size, self.fit.coefficients[0])
-        for slope, (numbers, values) in zip(self.fit.coefficients[1:], bins, strict=True):
-            log_odds += slope * values[numbers]
+        for slope, (packed, values) in zip(self.fit.coefficients[1:], bins, strict=True):
+            log_odds += slope * values[packed]
         weights = 1 if outcomes.weights is None else outcomes.weights
         repeats = 1 if outcomes.repeats is None else outcomes.repeats
         parts = [weights * share for share in (1 - y, y, logistic(-log_odds), logistic(log_odds))]
         parts += [repeats * (1 - y), repeats * y]
         return np.hstack(
-            [[np.bincount(numbers, one, len(values)) for one in parts] for numbers, values in bins]
+            [[np.bincount(packed, one, len(values)) for one in parts] for packed, values in bins]
         )
 
 

@@ -1,4 +1,7 @@
-"""Reject inference refits a card's coefficients for all applicants. Its bins, WOE and features stay."""
+"""Reject inference refits a card's coefficients for all applicants. Its bins, WOE and features stay.
+
+A pair or a jointly fitted feature has no coefficient, so its log-odds are multiplied by one that starts at 1.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
-from woe_spark.binning.bins import PROBABILITY, SCORE
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_column, bin_columns, packed_bins
 from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.target import Labelled, UsedRows
 from woe_spark.binning.woe import gini_and_ks
@@ -21,10 +25,11 @@ from woe_spark.scans.batch import Batch, numbers
 from .card import Card, Estimate
 from .caution import credible_slopes, untested_bins
 from .distribution import ScoreCounter, ScoreDistribution
-from .fitter import with_points
+from .fitter import stretched, with_points
 from .passes import CardScores, EntryWeights
 from .regression import Likelihood, LikelihoodSums, Regression, packed_woe, regress, supported_slopes
 from .tables import coefficient_rows
+from .terms import Pair
 
 if TYPE_CHECKING:
     from woe_spark.settings import RejectSettings, Settings
@@ -32,21 +37,16 @@ if TYPE_CHECKING:
 _MANY_REJECTS = 0.01
 # Scores are counted to a tenth of a point, with this allowance.
 _ROUNDING = 1e-7
+# Log-odds that span less give a regression nothing to multiply.
+_FLAT = 1e-4
 
 
 def check_inference(settings: Settings) -> None:
     """Refuses the settings that reject inference cannot be combined with."""
     if settings.rejects is None:
         return
-    conflicts = {
-        'scorecard.method = "joint"': settings.scorecard.method == "joint",
-        "scorecard.pairs": settings.scorecard.pairs,
-        "hand-set points": any(one.points for one in settings.overrides.values()),
-    }
-    if given := [name for name, is_set in conflicts.items() if is_set]:
-        raise SettingsError(
-            f"[rejects] refits one coefficient per feature, and cannot keep {given[0]}. Remove one."
-        )
+    if any(one.points for one in settings.overrides.values()):
+        raise SettingsError("[rejects] refits whole features, and cannot keep hand-set points. Remove one.")
     if settings.scorecard.population_event_rate:
         raise SettingsError(
             "[rejects] and scorecard.population_event_rate both set the card's event rate. "
@@ -97,6 +97,26 @@ class _Bands:
     @property
     def inverse_acceptance(self) -> Floats:
         return 1 + self.rejects / self.accepts
+
+
+@dataclass(frozen=True)
+class _PairEntries:
+    """The step that packs each pair's entry as if it were the bin of one more feature."""
+
+    card: Card
+
+    @property
+    def columns(self) -> list[str]:
+        return bin_columns(self.card.model.features)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return {bin_column(pair.name): "number" for pair in self.card.pairs}
+
+    def __call__(self, batch: Batch) -> Batch:
+        bins = packed_bins(batch, self.card.model.features)
+        pairs = self.card.pairs
+        return batch.with_columns({bin_column(one.name): pa.array(one.term.entries(bins)) for one in pairs})
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,8 +302,8 @@ def infer(card: Card, accepts: Scannable, rejects: Scannable, settings: RejectSe
         raise SettingsError("[rejects] cannot keep the hand-set points of the given bins. Remove one.")
     target = card.model.target
     scores = CardScores(card, fails_on_refusal=True)
-    scored_accepts = accepts.derive(UsedRows(target), scores)
-    scored_rejects = rejects.derive(scores)
+    scored_accepts = accepts.derive(UsedRows(target), scores, _PairEntries(card))
+    scored_rejects = rejects.derive(scores, _PairEntries(card))
     of_rejects, reject_weights = scored_rejects.aggregate([ScoreCounter(target), EntryWeights(card)])
     if not of_rejects.sums.weights.any():
         raise DataError(
@@ -294,11 +314,28 @@ def infer(card: Card, accepts: Scannable, rejects: Scannable, settings: RejectSe
     refitted = _with_coefficients(card, fit, settings)
     findings = (
         *card.findings,
-        *_findings(refitted, card, bands, of_rejects, settings),
+        *_findings(card, fit, bands, of_rejects, settings),
         *_unlike_accepts(card, reject_weights),
     )
     refitted = replace(refitted, findings=findings)
     return RejectInference(refitted, card, settings, rejects, reject_weights, round(inferred_rate, 10), bands)
+
+
+def _regressors(card: Card) -> tuple[dict[str, float], dict[str, Floats]]:
+    """Returns by term the coefficient to start from, and by packed column the values that it multiplies."""
+    estimates = [*card.estimates, *(None for _ in card.pairs)]
+    start = {}
+    values = {}
+    for table, estimate, effects in zip(card.tables, estimates, card.effects, strict=True):
+        log_odds = np.nan_to_num(np.array(effects, float))
+        if estimate and (estimate.standard_error or estimate.coefficient):
+            start[table.name] = estimate.coefficient
+            values |= packed_woe(card.model, [table.name])
+        elif not estimate and np.ptp(log_odds[table.counts > 0]) > _FLAT:
+            entries = slice(None) if isinstance(table, Pair) else table.bins.bin_of_part
+            start[table.name] = 1.0
+            values[bin_column(table.name)] = log_odds[entries]
+    return start, values
 
 
 def _refit(
@@ -306,12 +343,15 @@ def _refit(
 ) -> tuple[Regression, float]:
     """Returns the fit, and the event rate that it takes the rejects to have."""
     model = card.model
-    estimates = zip(model.names, card.estimates, strict=True)
-    fitted = {name: one for name, one in estimates if one and one.standard_error}
-    start = np.array([one.coefficient for one in (card.intercept, *fitted.values())])
-    values = packed_woe(model, list(fitted))
+    fitted, values = _regressors(card)
+    start = np.array([card.intercept.coefficient, *fitted.values()])
     by_band = None if settings.method == "fuzzy" else bands
     inferred = _RejectSums(model.target, values, start, factor=settings.odds_factor, bands=by_band)
+    # A penalised card is not at the accepts' own optimum. The penalty balances their gradient and goes on
+    # doing so, or else the refit would undo it even where the rejects change nothing.
+    penalty = np.zeros(len(start))
+    if card.free:
+        penalty = accepts.result_of(_AcceptSums(model.target, values, start)).gradient
 
     def parts(coefficients: Floats) -> list[tuple[Scannable, LikelihoodSums]]:
         if settings.method == "reweighting":
@@ -321,10 +361,13 @@ def _refit(
 
     def one_pass(_: Sequence[str], coefficients: Floats) -> Likelihood:
         first, *others = (rows.result_of(sums) for rows, sums in parts(coefficients))
-        return sum(others, first).with_mean_weight_one()
+        total = sum(others, first)
+        penalised = total.log_likelihood - float(penalty @ (coefficients - start))
+        total = replace(total, log_likelihood=penalised, gradient=total.gradient - penalty)
+        return total.with_mean_weight_one()
 
     def support(names: Sequence[str], coefficients: Floats) -> dict[int, float]:
-        held = credible_slopes(list(map(model.feature, names)), coefficients)
+        held = credible_slopes(model.only(names).features, coefficients)
         return held or supported_slopes(*parts(coefficients))
 
     if settings.method == "reweighting":
@@ -338,28 +381,35 @@ def _refit(
 
 
 def _with_coefficients(card: Card, fit: Regression, settings: RejectSettings) -> Card:
-    """Keeps the accepts' standard errors, as inferred outcomes are no evidence. Re-weighting infers none."""
-    is_reweighted = settings.method == "reweighting"
+    """Keeps the accepts' standard errors, as inferred outcomes are no evidence.
+
+    Re-weighting infers none, so it has errors of its own, unless a penalty would make them wrong.
+    """
+    has_own_errors = settings.method == "reweighting" and not card.free
 
     def updated(before: Estimate, after: Estimate) -> Estimate:
-        return after if is_reweighted else before._replace(coefficient=after.coefficient)
+        return after if has_own_errors else before._replace(coefficient=after.coefficient)
 
     intercept, *slopes = fit.estimates()
     by_name = dict(zip(fit.names, slopes, strict=True))
     estimates = zip(card.model.names, card.estimates, strict=True)
+    free = {
+        name: stretched(own, by_name[name].coefficient) for name, own in card.free.items() if name in by_name
+    }
     note = f"The points include reject inference, which assumes that {_assumption(settings)}."
     card = replace(
         card,
         intercept=updated(card.intercept, intercept),
         estimates=tuple(one and updated(one, by_name.get(name, one)) for name, one in estimates),
+        free={**card.free, **free},
         notes=(*card.notes, note),
-        standard_errors="robust" if is_reweighted else card.standard_errors,
+        standard_errors="robust" if has_own_errors else card.standard_errors,
     )
     return with_points(card)
 
 
 def _findings(
-    card: Card, before: Card, bands: _Bands, rejects: ScoreDistribution, settings: RejectSettings
+    card: Card, fit: Regression, bands: _Bands, rejects: ScoreDistribution, settings: RejectSettings
 ) -> Iterator[Finding]:
     share = bands.rejects_below / rejects.sums.weights.sum()
     if share > _MANY_REJECTS:
@@ -374,8 +424,9 @@ def _findings(
     if rejects.sums.events.any():
         text = "Some rejects are labelled as events. A reject's label is not used."
         yield Finding("rejects_labelled", Severity.WARNING, text, action="Check rejects.filter.")
-    for name, now, then in zip(card.model.names, card.estimates, before.estimates, strict=True):
-        if now and then and now.coefficient * then.coefficient < 0:
+    before, _ = _regressors(card)
+    for name, now in zip(fit.names, fit.coefficients[1:], strict=True):
+        if now * before[name] < 0:
             text = f"Reject inference reverses the coefficient of {name!r}."
             action = "Leave it out, or assume less of the rejects."
             yield Finding("rejects_reverse_coefficient", Severity.WARNING, text, action=action)
@@ -383,7 +434,7 @@ def _findings(
 
 def _unlike_accepts(card: Card, rejects_by_bin: Sequence[Floats]) -> Iterator[Finding]:
     """Reports the bins that a policy rule leaves to the rejects, as no coefficient can move a WOE of 0."""
-    for feature, labels, rejects in zip(card.model.features, card.labels, rejects_by_bin, strict=True):
+    for feature, labels, rejects in zip(card.model.features, card.labels, rejects_by_bin, strict=False):
         unknown = np.flatnonzero(((feature.counts == 0) | untested_bins(feature)) & (rejects > 0))
         share = rejects[unknown].sum() / rejects.sum()
         if share > _MANY_REJECTS:

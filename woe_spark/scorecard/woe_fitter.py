@@ -65,7 +65,7 @@ class WoeFitter(Fitter):
 
         slices = [Slices.given(one, shortlist.bin_settings.rules(one.name).trend) for one in features]
         curves = Curves.around(card, regression.held, slices, rows, settings)
-        curves.add_pairs(settings, selection)
+        curves.add_pairs(settings, shortlist)
         tables = Tables(curves, settings)
         if not curves.pairs and not any(one.hand_set.points for one in features):
             return tables.costed(card)

@@ -11,6 +11,7 @@ _DISPLACES = {
     "output": {"path": "table"},
     "split": {"input": "keys date holdout_from", "keys": "input", "date": "input"},
     "evaluate": {"matrix": "prediction score", "prediction": "matrix", "score": "matrix"},
+    "scorecard": {"range": "base_score points_to_double", "base_score": "range", "points_to_double": "range"},
     "overrides.*": {
         "cuts": "groups order keep_cuts",
         "groups": "cuts outside order keep_cuts",

@@ -70,9 +70,15 @@ class ScorecardSettings(Section):
     pairs: Annotated[int | tuple[tuple[Text, Text], ...], BeforeValidator(_pairs)] = setting(
         0, 'The most two-feature tables to find, or a list of them: `[["age", "income"]]`'
     )
+    ratios: Annotated[int, Field(ge=0, le=20)] = setting(
+        0, "The most ratios and differences of numeric features that `run` finds and adds as derived features"
+    )
     base_score: float = setting(600, "The score at `base_odds`")
     base_odds: Positive = setting(50, "Non-events per event at `base_score`")
     points_to_double: Positive = setting(20, "The points that double the odds")
+    range: tuple[float, float] | None = setting(
+        None, "The lowest and the highest score: `[300, 850]`. It sets `base_score` and `points_to_double`"
+    )
     whole_points: bool = setting(True, "Round each bin's points")
     population_event_rate: Annotated[float, Field(gt=0, lt=1)] | None = setting(
         None, "The true rate, when events were oversampled. It shifts the intercept"
@@ -96,11 +102,16 @@ class ScorecardSettings(Section):
         given = self.reasons.get(term)
         return given if isinstance(given, Reason) else Reason(text=given)
 
-    @property
-    def band(self) -> float | None:
-        if self.reason_baseline != "cutoff":
-            return None
-        return self.points_to_double / 2 if self.reason_band is None else self.reason_band
+    @model_validator(mode="after")
+    def _one_scale(self) -> "ScorecardSettings":
+        if self.range is None:
+            return self
+        if self.range[0] >= self.range[1]:
+            raise ValueError(f"range = {list(self.range)} must rise. Give the lowest score first.")
+        for name in ("base_score", "points_to_double"):
+            if name in self.model_fields_set:
+                raise ValueError(f"range and {name} each set the scale. Keep one.")
+        return self
 
     @model_validator(mode="after")
     def _band_applies(self) -> "ScorecardSettings":

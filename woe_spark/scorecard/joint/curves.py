@@ -16,6 +16,7 @@ from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scorecard.card import Card, Dropped
 from woe_spark.scorecard.caution import cautious_log_odds, woe_of
+from woe_spark.scorecard.fitter import Shortlist
 from woe_spark.scorecard.passes import containing_bins
 from woe_spark.scorecard.selection import Selection
 from woe_spark.scorecard.slices import Slices
@@ -278,19 +279,21 @@ class Curves:
 
     # Pairs
 
-    def add_pairs(self, settings: ScorecardSettings, selection: Selection | None) -> None:
+    def add_pairs(self, settings: ScorecardSettings, shortlist: Shortlist) -> None:
         """Adds the pairs that the settings name, or as many of the best as they allow."""
         names = [one.name for one in self.features]
         named = [(names.index(first), names.index(second)) for first, second in named_pairs(settings, names)]
         most = settings.pairs if isinstance(settings.pairs, int) else len(named)
         if not most:
             return
-        wanted = named or list(combinations(self._pairable(selection), 2))
+        wanted = named or list(combinations(self._pairable(shortlist.selection), 2))
         if not wanted:
             return
         sides = {table: self._side(table) for table in {table for pair in wanted for table in pair}}
         tables = self._pair_tables(wanted, sides)
-        if named:
+        if shortlist.pairs:
+            pairs = list(map(PairTable.grouped_as, tables, shortlist.pairs))
+        elif named:
             pairs = [table.grouped_as_named() for table in tables]
         else:
             # More than are wanted, since some will turn out to tell the same story.

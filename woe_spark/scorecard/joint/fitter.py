@@ -74,14 +74,14 @@ class JointFitter(Fitter):
         if selection:
             curves.select(keep, selection.limits.max_features, selection.tried)
         curves.converge()
-        curves = _with_bins_and_pairs(curves, keep, settings, selection)
+        curves = _with_bins_and_pairs(curves, keep, settings, shortlist)
         findings = list(_close_selection(curves, selection)) if selection else []
         tables = Tables(curves, settings)
         return tables.costed(tables.card(findings))
 
 
 def _with_bins_and_pairs(
-    curves: Curves, keep: Collection[int], settings: ScorecardSettings, selection: Selection | None
+    curves: Curves, keep: Collection[int], settings: ScorecardSettings, shortlist: Shortlist
 ) -> Curves:
     """If the hand-set bins are those that the fit finds anyway, the card is the same as without them."""
     if any(one.drawn for one in curves.features):
@@ -89,13 +89,13 @@ def _with_bins_and_pairs(
         # The fit's own bins may leave a named pair nothing to work on.
         with suppress(SettingsError):
             undrawn.find_bins(keep)
-            undrawn.add_pairs(settings, selection)
+            undrawn.add_pairs(settings, shortlist)
             if undrawn.are_as_drawn:
                 undrawn.follow_drawn()
                 return undrawn
     curves.follow_drawn()
     curves.find_bins(keep)
-    curves.add_pairs(settings, selection)
+    curves.add_pairs(settings, shortlist)
     return curves
 
 

@@ -133,6 +133,14 @@ class PairTable:
                 )
         return self.grouped()
 
+    def grouped_as(self, term: Term) -> "PairTable":
+        """Gives the table the rows and columns that an earlier card's pair has on the same bins."""
+        first, second = (np.array(axis.groups) for axis in term.axes)
+        rows = np.eye(term.shape[0])[first]
+        columns = np.eye(term.shape[1])[second]
+        residual = rows.T @ self.residual @ columns
+        return PairTable(self.sides, residual, rows.T @ self.curvature @ columns, (first, second))
+
     def _cheapest_join(self, side: int) -> tuple[float, int, int, int]:
         """Returns the join that loses least: its loss per degree of freedom, the side and the two groups."""
         residual, curvature = (part.swapaxes(0, side) for part in (self.residual, self.curvature))

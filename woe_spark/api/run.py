@@ -19,6 +19,7 @@ from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings, given
 from woe_spark.validation.run import feature_drifts, validate
 
+from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output
 from .job import Job, Options
 from .loading import opened
 from .model import Model
@@ -34,6 +35,8 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
         require_extra("mlflow")
     job, kept = _on_bins(job, bins)
     settings = job.settings
+    if settings.output.out_of_fold:
+        out_of_fold_output(settings)
     samples = Samples(job, kept)
     noted: list[Finding] = []
 
@@ -41,24 +44,35 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
         with job.stage("Counting and binning"):
             counted = samples.count()
             noted += counted.findings
-            fit, candidates = samples.bin(counted)
+            fit, candidates = samples.bin(counted.train)
+            fold_candidates = bin_folds(samples, counted, fit)
 
         with job.stage("Packing"):
-            packed = caches.enter_context(samples.pack(candidates, counted))
-            noted += [*packed.uneven_split, *_bins_of_other_rows(kept, fit.model)]
+            packed = caches.enter_context(samples.pack(candidates, counted, fold_candidates.values()))
+            noted += [*packed.uneven_split, *_given_bins_findings(kept, fit.model, settings)]
             rows = packed.rows
 
         with job.stage("Selecting and regressing"):
             drifts = feature_drifts({name: candidates.on_bins(rows[name]) for name in rows}, candidates.model)
             # Selection gets the PSI alone, which no row's class can move. An uneven split would swamp it.
-            psi = {} if packed.uneven_split else {name: one.psi for name, one in drifts[HOLDOUT].items()}
+            psi = (
+                {}
+                if packed.uneven_split
+                else {name: one.psi for name, one in drifts.get(HOLDOUT, {}).items()}
+            )
             rejects = rows.get(rejects_of(TRAIN))
             fitted = fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True)
 
-        with job.stage("Validating"):
-            validation = validate(fitted, rows, drifts, counted.data, settings, noted)
+        folds = None
+        if fold_candidates:
+            with job.stage("Cross-validating"):
+                folds = fit_folds(fold_candidates, packed, fitted.card, settings, psi)
 
-    return RunResult(replace(fit, model=fitted.model, holdout_counts=counted.holdout), validation, settings)
+        with job.stage("Validating"):
+            validation = validate(fitted, rows, drifts, counted.data, settings, noted, folds)
+
+    fit = replace(fit, model=fitted.model, holdout_counts=counted.holdout)
+    return RunResult(fit, validation, settings, OutOfFold.of(samples, validation))
 
 
 def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, BinnedModel | None]:
@@ -70,15 +84,22 @@ def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, 
     return job.with_settings(carried_over(card_settings_in(earlier), job.settings, model)), model
 
 
-def _bins_of_other_rows(kept: BinnedModel | None, model: BinnedModel) -> list[Finding]:
-    if kept is None or kept.totals == model.totals:
-        return []
-    text = (
-        "The given bins were not found on these training rows. "
-        "If they saw the holdout, its figures are optimistic."
-    )
-    action = "Hold out rows that the bins have never seen, such as those after a date."
-    return [Finding("bins_of_other_rows", Severity.WARNING, text, action=action)]
+def _given_bins_findings(
+    kept: BinnedModel | None, model: BinnedModel, settings: Settings
+) -> Iterator[Finding]:
+    if kept is None:
+        return
+    if kept.totals != model.totals and settings.split.has_holdout:
+        text = (
+            "The given bins were not found on these training rows. "
+            "If they saw the holdout, its figures are optimistic."
+        )
+        action = "Hold out rows that the bins have never seen, such as those after a date."
+        yield Finding("bins_of_other_rows", Severity.WARNING, text, action=action)
+    if settings.split.folds:
+        text = "Every fold keeps the given bins. If those saw these rows, the folds' figures are optimistic."
+        action = "Leave out the given bins, so that each fold finds its own."
+        yield Finding("folds_share_bins", Severity.WARNING, text, action=action)
 
 
 @contextmanager
@@ -96,7 +117,7 @@ def _added_to_errors(noted: Sequence[Finding]) -> Iterator[None]:
 @redacting
 def run(
     df: Any,
-    target: str,
+    target: str | None = None,
     *,
     event: Any = None,
     non_event: Any = None,
@@ -108,14 +129,14 @@ def run(
     exclude: Names = None,
     bins: Model | Scorecard | PathLike | None = None,
     input: Options = None,
-    **sections: Options,
+    **sections: Any,
 ) -> RunResult:
     """Splits, bins, selects, builds a scorecard and validates it, in two scans of a table.
 
     Args:
         df: A Spark DataFrame, a path, or a pandas, Polars, DuckDB or Arrow table.
-        target: The column that holds the outcome.
-        event: The label, or labels, of the outcome to predict. By default it is 1 or true.
+        target: The column that holds the outcome, unless `outcome=` makes it.
+        event: The label, or labels, of the outcome to predict. By default it is 1, true or Yes.
         non_event: The other outcome's labels. If they are given, rows that are neither are left out.
         weight: A column of weights.
         weight_kind: "sampling", or "frequency" if a weight of 3 stands for three rows.
@@ -126,8 +147,9 @@ def run(
         bins: A model, a card or the path of either, whose bins are used in place of a search. A card also
             brings its settings, unless they are replaced.
         input: The `[input]` settings, which say how to read a path or a table's text.
-        **sections: Other sections of the settings, each as a dict: binning, overrides, split, selection,
-            scorecard, rejects, evaluate, strategy, grades, checks and so on.
+        **sections: Other sections of the settings, each as a dict: history, outcome, cases, derive,
+            binning, overrides, split, selection, scorecard, rejects, evaluate, strategy, grades, checks and
+            so on.
 
     Returns:
         The card with its bins and its validation. Nothing is written until you call its `save`.

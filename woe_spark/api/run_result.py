@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.fit import Fit
 from woe_spark.deploy.columns import rules_of
 from woe_spark.deploy.formats import as_bytes, require_extra
+from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import Redaction, redacting
-from woe_spark.results import plain_data
-from woe_spark.scans.samples import HOLDOUT
+from woe_spark.results import known, plain_data
 from woe_spark.scorecard.tables import point_rows
-from woe_spark.settings import Settings, given
+from woe_spark.settings import ScoreSettings, Settings, given
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.csv_file import as_csv
 from woe_spark.storage.files import as_json, read_bytes
@@ -21,7 +21,9 @@ from woe_spark.storage.publish import Staging
 from woe_spark.validation.checks import check_gini
 from woe_spark.validation.results import Validation
 
+from .folds import OutOfFold
 from .model import Model, stated
+from .needs import Names
 from .result import Notes, Result, publish
 from .scorecard import Scorecard
 
@@ -36,6 +38,7 @@ class RunResult(Result):
     _fit: Fit
     _validation: Validation
     _settings: Settings
+    _out_of_fold: OutOfFold | None = None
 
     @property
     def card(self) -> Scorecard:
@@ -51,6 +54,31 @@ class RunResult(Result):
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json. What a validator should be told is under "findings"."""
         return self._validation.metrics()
+
+    @redacting
+    def out_of_fold(self, *, reasons: int = 4, prefix: str = "", keys: Names = None) -> Any:
+        """Scores each row of the run's input by a card that never saw it. It needs `split.folds`.
+
+        A training row gets the card that was fitted without its fold, and a held-out row the final card.
+
+        Args:
+            reasons: How many reasons to add.
+            prefix: What goes before the name of every added column.
+            keys: The only input columns to keep. By default all are kept.
+
+        Returns:
+            A table of the kind that was given, with the columns of `Scorecard.score` and `fold`. That is
+            "1", "2" and so on, or the name of the held-out sample.
+
+        Example:
+            >>> result = run(loans, target="bad", split={"folds": 3, "holdout_share": 0})
+            >>> sorted(set(result.out_of_fold()["fold"]))
+            ['1', '2', '3']
+        """
+        if self._out_of_fold is None:
+            raise SettingsError('This run has no folds. Run it with split={"folds": 5}.')
+        asked = {"reasons": reasons, "prefix": prefix, "keys": keys}
+        return self._out_of_fold.frame(ScoreSettings.parse(asked, "score"))
 
     @redacting
     def save(self, path: PathLike) -> None:
@@ -103,6 +131,8 @@ class RunResult(Result):
             files["tables.xlsx"] = as_workbook(self.document())
         for name, content in files.items():
             folder.write(name, content)
+        if self._out_of_fold and self._settings.output.out_of_fold:
+            self._out_of_fold.write(self._settings)
 
     def notes(self) -> Notes:
         return Notes(self._validation.rows, hash_of(self._validation.card), self._validation.findings)
@@ -120,9 +150,10 @@ class RunResult(Result):
         folder = staging.folder
         has_card = folder.fs.isfile(f"{folder.path}/scorecard.json")
         replaces_card = has_card and read_bytes(f"{folder.uri}/scorecard.json") != card_file
-        check_gini(self._validation.samples[HOLDOUT].metrics, self._settings.checks, replaces_card)
+        check_gini(self._validation.ranking, self._settings.checks, replaces_card)
 
     def __repr__(self) -> str:
-        gini = self.metrics["holdout"]["gini"]
+        gini = known(self._validation.ranking.gini)
+        name = "holdout_gini" if self._settings.split.has_holdout else "cross_validated_gini"
         features = len(self._validation.card.model.features)
-        return f"RunResult(features={features}, holdout_gini={gini and round(gini, 4)})"
+        return f"RunResult(features={features}, {name}={gini and round(gini, 4)})"

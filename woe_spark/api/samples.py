@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, NoReturn
 
+from woe_spark.binning.bins import BinNumbers
+from woe_spark.binning.common_bins import common_step
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts, LabelCounts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates, without_features
@@ -22,16 +25,29 @@ from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.decisions import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Aggregation, Grouping, Step, Where
-from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, FrequentHashes
+from woe_spark.scans.samples import (
+    FOLD,
+    HOLDOUT,
+    LARGE_BLOCK,
+    ROW_HASH,
+    SAMPLE,
+    TRAIN,
+    AlsoInFolds,
+    FrequentHashes,
+    Split,
+)
 from woe_spark.scorecard.fitting import Candidates, check_card_settings, settings_for_bins
+from woe_spark.scorecard.passes import as_packed_by
 from woe_spark.scorecard.reject_filter import Listed, RejectFilter, rejects_of
 from woe_spark.validation.data import CountedInput, DataCounter, RowHashSum
+from woe_spark.validation.folds import too_many_folds
 
 from . import needs
 from .counting import CountPlan
 from .evaluation import require_decision_columns
 from .job import Job
-from .splitting import describe_holdout, require_steady, split_rule
+from .outcomes import summarise_outcome
+from .splitting import describe_holdout, fold_rule, require_steady, split_rule
 
 
 @dataclass(frozen=True)
@@ -40,7 +56,8 @@ class Counted:
 
     Attributes:
         train: The fine counts of the training rows.
-        holdout: Those of the holdout, unless it is a separate table.
+        holdout: Those of the holdout, unless there is none or it is a separate table.
+        without_fold: By fold, the counts of all the other folds.
         data: What describes the input, for validation.
         findings: What is amiss with the target's labels or with the columns.
         blocks: Counts the hashes that a large block of rows may share.
@@ -49,6 +66,7 @@ class Counted:
 
     train: Counts
     holdout: Counts | None
+    without_fold: dict[str, Counts]
     data: CountedInput
     findings: list[Finding]
     blocks: FrequentHashes
@@ -60,11 +78,16 @@ class Packed:
     """What the second scan kept.
 
     Attributes:
-        rows: The packed rows of each sample, and of each sample's rejects.
+        rows: The packed rows of each sample, and of each sample's rejects, as the final card's candidates
+            pack them.
+        common: The same rows in bins that are fine enough for the other candidates too.
+        step: The step that packed those.
         uneven_split: Why the samples differ by more than sampling would make them, if they do.
     """
 
     rows: dict[str, Table]
+    common: dict[str, Table]
+    step: BinNumbers
     uneven_split: list[Finding]
 
 
@@ -109,7 +132,9 @@ class Samples:
         check_run(self._target, settings)
 
         others = [split.date, settings.monitor.period, *self._carried, *self._reject_columns]
-        self.table = job.read(needs.to_learn(searching, others, self._kept_bins)).by_class(self._target)
+        self.cases = job.build(needs.to_learn(searching, others, self._kept_bins), reused=True)
+        self.source = self.cases.table
+        self.table = self.source.by_class(self._target)
         self.table.require(settings.selection.keep, "selection.keep")
         self.table.require(settings.selection.drop, "selection.drop")
         check_card_settings(settings, self.table.types)
@@ -123,17 +148,28 @@ class Samples:
         if self._rejects:
             self._reject_step = self._rejects.step(self.table, None if self._rule else TRAIN)
         self._steps: list[Step] = [step for step in (self._rule, self._reject_step) if step]
-        self._members = RowHashSum(self._target, [ROW_HASH] if self._hashed else split_by)
+        deciding = [ROW_HASH] if self._hashed else split_by
+        self.folds = fold_rule(self.table, split, self._target.columns)
+        if self.folds:
+            self._steps = [*(self._steps or [self.split]), replace(self.folds, column=FOLD)]
+            deciding = [*deciding, FOLD]
+        self._members = RowHashSum(self._target, deciding)
+
+    @property
+    def split(self) -> Split:
+        """The rule that divides the input. With a separate holdout, all its rows are trained on."""
+        return self._rule or Split()
 
     def count(self) -> Counted:
         """The first scan: each sample's fine counts, and what describes the data."""
         table = self.table
         settings = self._job.settings
-        plan = CountPlan.of(table, self._bin_settings, self._kept_bins)
+        plan = CountPlan.of(table, self._bin_settings, self._kept_bins, self.cases.history)
         features = [name for name in chosen_columns(table.types, plan.settings) if table.feature_type(name)]
         counter = DataCounter.of(table, plan.target, features, settings)
         sums = self._sums_by_sample(plan, counter)
-        names = self._rule.samples if self._rule else (TRAIN,)
+        by_fold = {name: sums.pop(name, None) for name in self.folds.samples} if self.folds else {}
+        names = self.split.samples
         self._require_accepts_and_rejects(sums, names)
 
         # The labels are those of every sample, because the split must not hide one.
@@ -141,49 +177,70 @@ class Samples:
         train, warnings = plan.learn([replace(sums[TRAIN].labels, labels=labels), *sums[TRAIN].counts[1:]])
         hashes = sum((sums[name].hashes for name in names), Counter[int]())
         rows = sum(sums[name].labels.rows.read for name in names)
+        data = CountedInput(
+            counter,
+            counts={name: one.data for name, one in sums.items()},
+            columns=list(table.types),
+            split=describe_holdout(settings.split),
+            reject_columns=self._reject_columns,
+            outcome=summarise_outcome(self._job, self.cases),
+        )
+        unused = [Finding("labels_or_columns_unused", Severity.WARNING, text) for text in warnings]
         return Counted(
             train=train,
-            holdout=plan.holdout(sums[HOLDOUT].counts, train) if self._rule else None,
-            data=CountedInput(
-                counter,
-                counts={name: one.data for name, one in sums.items()},
-                columns=list(table.types),
-                split=describe_holdout(settings.split),
-                reject_columns=self._reject_columns,
-            ),
-            findings=[Finding("labels_or_columns_unused", Severity.WARNING, text) for text in warnings],
+            holdout=plan.holdout(sums[HOLDOUT].counts, train) if HOLDOUT in names else None,
+            without_fold=_without_each(by_fold, plan, labels),
+            data=data,
+            findings=[*self.cases.findings, *data.twin_findings(train), *unused],
             blocks=FrequentHashes.of_large_blocks(hashes, rows),
             members={name: one.members for name, one in sums.items()},
         )
 
-    def bin(self, counted: Counted) -> tuple[Fit, Candidates]:
-        """Bins the training counts. Returns their model, and the features that a card may take from it."""
+    def bin(self, counts: Counts, part_of: Fit | None = None) -> tuple[Fit, Candidates]:
+        """Bins training counts. Returns their model, and the features that a card may take from it.
+
+        Counts of only some training rows are `part_of` the fit of them all, and never cause a scan.
+        """
         settings = self._job.settings
         train = self.table.derive(*self._steps, Where(SAMPLE, (TRAIN,))) if self._steps else self.table
         bin_settings = settings_for_bins(self._bin_settings, settings.scorecard)
-        fit = bin_counts(train, counted.train, bin_settings, self._given_bins)
+        fit = bin_counts(None if part_of else train, counts, bin_settings, self._given_bins)
+        if part_of:
+            stored = [one.name for one in part_of.model.features if one.stored]
+            fit = replace(fit, model=fit.model.only(set(fit.model.names).difference(stored)))
         fit = without_dates(fit, {*settings.features.include, *settings.selection.keep})
-        return fit, Candidates.of(fit.model, settings.scorecard, self._bin_settings, counted.train)
+        return fit, Candidates.of(fit.model, settings.scorecard, self._bin_settings, counts)
 
     @contextmanager
-    def pack(self, candidates: Candidates, counted: Counted) -> Iterator[Packed]:
-        """The second scan. It keeps the target, the bin numbers and what validation needs, until the exit."""
+    def pack(
+        self, candidates: Candidates, counted: Counted, others: Collection[Candidates] = ()
+    ) -> Iterator[Packed]:
+        """The second scan. It keeps the target, the bin numbers and what validation needs, until the exit.
+
+        `others` are further candidates, such as those of the folds, whose bins the rows must tell apart.
+        """
         model = candidates.model
-        kept = [*model.target.columns, *candidates.columns, *self._carried, *self._members.features]
+        step = common_step(one.step for one in (candidates, *others))
+        own = as_packed_by(step, candidates.step)
         with ExitStack() as caches:
-            rows: dict[str, Table] = {}
-            for table, steps, only_sample in self._tables(model):
+            common: dict[str, Table] = {}
+            for table, steps, only_sample in self.tables(model):
                 table.require_target(model.target)
                 table.require_features(model.features)
-                numbered = table.derive(*steps, candidates.step)
+                numbered = table.derive(*steps, step)
+                # A separate holdout is read only by the final card.
+                is_input = only_sample == TRAIN
+                packed = [*step.adds, *self._members.features] if is_input else candidates.columns
+                kept = [*model.target.columns, *packed, *self._carried]
                 cached = caches.enter_context(numbered.cached(kept, Grouping(SAMPLE) if steps else None))
-                rows |= {name or only_sample: sample for name, sample in cached.items()}
+                common |= {name or only_sample: sample for name, sample in cached.items()}
+            rows = {name: one.derive(own) if own.bins else one for name, one in common.items()}
             names = self._rule.samples if self._rule else (TRAIN, HOLDOUT)
             self._require_rows(rows, names)
             samples = {name: rows[name] for name in names}
             self._require_same_rows(samples, counted, MovedFeatures(model.target, candidates.counted))
             # Validation reports the samples in this order.
-            yield Packed(samples | rows, self._uneven_split(samples, counted.blocks))
+            yield Packed(samples | rows, common, step, self._uneven_split(samples, counted.blocks))
 
     def _sums_by_sample(self, plan: CountPlan, counter: DataCounter) -> dict[str, _Sums]:
         beside: dict[str, Aggregation[Any, Any]] = {"data": counter, "members": self._members}
@@ -199,10 +256,11 @@ class Samples:
 
         if not self._steps:
             return {TRAIN: named(self.table.aggregate(aggregations))}
-        by_sample = self.table.derive(*self._steps).aggregate_by(Grouping(SAMPLE), aggregations)
+        steps = [*self._steps, AlsoInFolds()] if self.folds else self._steps
+        by_sample = self.table.derive(*steps).aggregate_by(Grouping(SAMPLE), aggregations)
         return {str(name): named(results) for name, results in by_sample.items()}
 
-    def _tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
+    def tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
         """Each table to pack, the steps that divide its rows, and the sample that it is if there are none."""
         yield self.table, self._steps, TRAIN
         settings = self._job.settings
@@ -247,7 +305,7 @@ class Samples:
             self._refuse_changed(f"the values of {listing(moved)}")
 
     def _refuse_changed(self, what: str) -> NoReturn:
-        require_steady(self.table, self._hashed, "split.keys")
+        require_steady(self.table, self.folds.hashed if self.folds else self._hashed, "split.keys")
         raise DataError(
             f"The input changed between the two scans: {what} are not the same. It was written to meanwhile, "
             "or is computed differently each time it is read. Save a copy of it, and run on that."
@@ -274,3 +332,22 @@ class Samples:
             "selection passes over PSI. Set split.keys to columns that identify a row."
         )
         return [Finding("split_in_blocks", Severity.WARNING, text)]
+
+
+def _without_each(
+    by_fold: Mapping[str, _Sums | None], plan: CountPlan, labels: list[str]
+) -> dict[str, Counts]:
+    """Adds up, for each fold, the counts of all the others."""
+    results = {}
+    for fold, sums in by_fold.items():
+        if sums is None or not sums.labels.rows.used or sums.labels.totals.sameness():
+            raise too_many_folds(fold)
+        results[fold] = sums.counts
+    without = {}
+    for fold in results:
+        others = zip(*(counts for name, counts in results.items() if name != fold), strict=True)
+        target, *features = (
+            reduce(one.add, parts) for one, parts in zip(plan.aggregations, others, strict=True)
+        )
+        without[fold], _ = plan.learn([replace(target, labels=labels), *features])
+    return without

@@ -8,7 +8,7 @@ from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.redaction import redacting
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
-from woe_spark.scans.samples import BUCKETS, Split
+from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.settings import SplitSettings
 from woe_spark.values.text_types import ColumnUses
 
@@ -60,6 +60,8 @@ def split(
         raise SettingsError(
             "Pass keys= that identify a row, date= with holdout_from=, or the target= to leave out."
         )
+    if how.folds:
+        raise SettingsError("split makes no folds. Pass folds to run, and call out_of_fold on its result.")
     # A text file's values are hashed as they are typed, and a table's as they are stored.
     if job.settings.input.path and not (how.keys or how.date):
         table = job.read(needs.to_learn(job.settings))
@@ -74,25 +76,42 @@ def split(
 
 def split_rule(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> Split:
     """Turns `[split]` into a rule. With neither keys nor a date, it hashes all but the target's columns."""
+    hashed = _hashed(table, settings, target_columns) if settings.hashes_holdout or not settings.date else ()
+    start = 0.0 if settings.date is None else _start(table, settings.date, settings.holdout_from)
+    buckets = max(round(settings.holdout_share * BUCKETS), 1) if settings.holdout_share else 0
+    return Split(hashed, buckets, settings.date, start, settings.seed)
+
+
+def fold_rule(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> Folds | None:
+    """Turns `split.folds` into a rule. Rows with the same keys share a fold."""
+    if settings.folds is None:
+        return None
+    return Folds(_hashed(table, settings, target_columns), settings.folds, settings.seed)
+
+
+def _hashed(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> tuple[str, ...]:
     keys = settings.keys
-    if not keys and settings.date is None:
+    if not keys:
         keys = tuple(name for name in table.types if name not in target_columns and table.can_hash(name))
         if not keys:
             raise DataError("The table has no column besides the target. Check the input.")
-    hashed = hashed_columns(table, keys, target_columns[:1], "split.keys")
-    start = 0.0 if settings.date is None else _start(table, settings.date, settings.holdout_from)
-    return Split(hashed, round(settings.holdout_share * BUCKETS), settings.date, start)
+    return hashed_columns(table, keys, target_columns[:1], "split.keys")
 
 
 def describe_holdout(settings: SplitSettings) -> str:
     """Says which rows are held out, for messages and reports."""
     if settings.input is not None:
         return "a separate table"
-    by_hash = f"{settings.holdout_share:.0%} by a hash of {', '.join(settings.keys) or 'all other columns'}"
+    hashed = f"a hash of {', '.join(settings.keys) or 'all other columns'}"
+    if settings.seed is not None:
+        hashed += f" with seed {settings.seed}"
+    if not settings.has_holdout:
+        return f"each of {settings.folds} folds in turn, by {hashed}"
+    by_hash = f"{settings.holdout_share:.0%} by {hashed}"
     by_date = f"rows with {settings.date} from {settings.holdout_from}"
     if settings.date is None:
         return by_hash
-    return f"{by_hash}; out of time: {by_date}" if settings.keys else by_date
+    return f"{by_hash}; out of time: {by_date}" if settings.hashes_holdout else by_date
 
 
 def hashed_columns(

@@ -26,6 +26,16 @@ ZERO_WEIGHT = "zero weight"
 MAX_WEIGHT = 1e50
 
 _OTHER_KINDS = 'To keep all its values, set target.kind = "continuous" or "multiclass", or target.trials.'
+# The keys of the labels that are the event unless another is named.
+_DEFAULT_EVENTS = frozenset({"1", "Yes", "yes", "YES"})
+_YES_FOR_NO = {"No": "Yes", "no": "yes", "NO": "YES"}
+
+
+def default_event(labels: Collection[str]) -> str | None:
+    """Returns the event among labels that speak for themselves: 1 and 0, true and false, or Yes and No."""
+    if _keys(labels) <= {"0", "1"}:
+        return "1"
+    return next((yes for no, yes in _YES_FOR_NO.items() if set(labels) <= {no, yes}), None)
 
 
 def label_key(label: str) -> str:
@@ -74,10 +84,10 @@ class Target:
         both = _keys(target.event) & _keys(target.non_event)
         if both:
             raise SettingsError(f"{listing(sorted(both))} is in target.event and target.non_event. Keep one.")
-        if not target.event and "1" in _keys(target.non_event):
+        if not target.event and _DEFAULT_EVENTS & _keys(target.non_event):
             raise SettingsError(
-                f"target.non_event lists {listing(target.non_event)}, but 1 or true is the event by default. "
-                "Say which label is the event with --event or target.event."
+                f"target.non_event lists {listing(target.non_event)}, but 1, true or Yes is the event by "
+                "default. Say which label is the event with --event or target.event."
             )
         return target
 
@@ -145,7 +155,7 @@ class Target:
         if label is None:
             return UNLABELLED
         key = label_key(label)
-        if key in _keys(self.event or ("1",)):
+        if key in (_keys(self.event) or _DEFAULT_EVENTS):
             return EVENT
         return NON_EVENT if not self.non_event or key in _keys(self.non_event) else UNLABELLED
 
@@ -156,7 +166,8 @@ class Target:
         labels = sorted(seen)
         found = f"Target {self.column!r} has the labels {listing(labels)}."
         kinds = f" {_OTHER_KINDS}" if len(_keys(labels)) > 2 else ""
-        if not self.event and not self.non_event and not _keys(labels) <= {"0", "1"}:
+        unnamed = [] if self.event else sorted(_DEFAULT_EVENTS & _keys(labels))
+        if len(unnamed) > 1 or not (self.event or self.non_event or default_event(labels)):
             raise DataError(f"{found} Say which is the event with --event or target.event.{kinds}")
         self._refuse_other_spellings(labels, found)
         others = [label for label in labels if self.classify(label) == NON_EVENT]
@@ -165,7 +176,8 @@ class Target:
                 raise DataError(f"{found} {self.absent_event(labels)}")
             remedy = "List the non-events in target.non_event; rows that are neither are then left out."
             raise DataError(" ".join([found, *self.absent_labels(labels), remedy]) + kinds)
-        return replace(self, event=self.event or ("1",), non_event=self.non_event or tuple(others[:1]))
+        event = self.event or tuple(unnamed) or (default_event(labels) or "1",)
+        return replace(self, event=event, non_event=self.non_event or tuple(others[:1]))
 
     def absent_labels(self, seen: Collection[str]) -> list[str]:
         """Warns of each listed label that is not `seen`. Only training rows should have them all."""
@@ -180,9 +192,9 @@ class Target:
             if label_key(label) not in occurring
         ]
 
-    def absent_event(self, labels: Iterable[str]) -> str:
+    def absent_event(self, labels: Collection[str]) -> str:
         """Says what to do when no row is an event."""
-        event = self.event or ("1",)
+        event = self.event or (default_event(labels) or "1",)
         return f"None is the event {listing(event)}. Correct target.event.{suggestion(event[0], labels)}"
 
     def _refuse_other_spellings(self, labels: list[str], found: str) -> None:

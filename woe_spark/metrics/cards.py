@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from woe_spark.scorecard.card import Card, Scaling, logistic
 from woe_spark.scorecard.distribution import (
     CARD_PROBABILITY,
     CARD_SCORE,
+    ScoreCounter,
     ScoreSample,
     ScoreSampler,
     card_columns,
@@ -33,7 +35,7 @@ from .groups import TermPoints
 from .ranking import ClassWeights
 from .result import Metrics
 from .significance import PdError
-from .strategy import CutoffRow, no_cutoff
+from .strategy import CutoffRow, capacity_cutoff, no_cutoff
 
 _NORMAL = NormalDist()
 
@@ -55,6 +57,8 @@ def evaluate_card(
     totals: tuple[float, float] | None = None,
     beside: Sequence[Aggregation[Any, Any]] = (),
     against_woe: bool = False,
+    is_scored: bool = False,
+    held_out: Sequence[Scannable] = (),
 ) -> CardEvaluation:
     """Measures a card on one sample. One pass gives all that no further setting asks for.
 
@@ -68,8 +72,11 @@ def evaluate_card(
         totals: The weights of the sample's non-events and events. Knowing them spares a pass.
         beside: Aggregations for the first pass, which see the card's score and probability.
         against_woe: Whether the rows also have the scores of a WOE card, to test this one against.
+        is_scored: Whether the rows have scores already, from other cards on this one's scale. A
+            capacity is then filled from those scores, and the card that comes back has that cut-off.
+        held_out: The other samples, whose rows take their places in a capacity too.
     """
-    scored = rows.derive(CardScores(card, fails_on_refusal=True))
+    scored = rows if is_scored else rows.derive(CardScores(card, fails_on_refusal=True))
     plan = _plan(card, settings)
     threshold = settings.evaluate.threshold if train is None else train.threshold
     evaluate = settings.evaluate.model_copy(
@@ -81,7 +88,15 @@ def evaluate_card(
     if train is None:
         card = _with_policy(card, scored, plan, sample)
     else:
+        metrics = metrics.with_chosen_threshold() if train.heading.threshold_criterion else metrics
         plan = _later_plan(plan, card, train, against_woe)
+    capacity = settings.strategy.capacity if settings.strategy else None
+    if capacity and (train is None or is_scored):
+        card = _with_capacity(card, [scored, *(one.derive(CardScores(card)) for one in held_out)], capacity)
+    if plan.evaluate.reference and not is_scored:
+        points = TermPoints(card)
+        scored = scored.derive(points)
+        plan = replace(plan, points=points.by_term)
     decisions = _decide(scored, card, plan, sample, metrics)
     if train is None:
         card = _with_shares(card, decisions)
@@ -169,16 +184,21 @@ def _with_policy(card: Card, train: Scannable, plan: DecisionPlan, sample: Score
     scale = policy.scale
     if scale and plan.grades and plan.grades.count:
         scale = replace(scale, cuts=tuple(map(card.edge_below, scale.cuts)))
-    return replace(card, cutoff=cutoff, grades=scale)
+    labels = plan.strategy.decision_labels if plan.strategy else None
+    return replace(card, cutoff=cutoff, grades=scale, decision_labels=labels)
+
+
+def _with_capacity(card: Card, samples: Sequence[Scannable], capacity: float) -> Card:
+    """Fills the capacity from all the rows, with or without an outcome. It asks nothing of their outcomes."""
+    counter = ScoreCounter(card.model.target)
+    scores = reduce(add, (rows.result_of(counter) for rows in samples)).scored()
+    cutoff = known(capacity_cutoff(scores, capacity, math.exp(card.correction)))
+    return replace(card, cutoff=None if cutoff is None else card.edge_below(int_if_whole(cutoff)))
 
 
 def _decide(
     scored: Scannable, card: Card, plan: DecisionPlan, sample: ScoreSample, metrics: Metrics
 ) -> Decisions:
-    if plan.evaluate.reference:
-        points = TermPoints(card)
-        scored = scored.derive(points)
-        plan = replace(plan, points=points.by_term)
     cutoff = no_cutoff(plan.strategy or StrategySettings()) if card.cutoff is None else float(card.cutoff)
     assert metrics.scores is not None
     policy = Policy(cutoff, card.grades)

@@ -217,6 +217,8 @@ class Confusion:
     confidence: float = field(metadata=HIDDEN)
     # Only a matrix at a threshold has them.
     costs: Costs | None = field(default=None, metadata=HIDDEN)
+    # Whether a criterion chose the threshold. None of them aims at accuracy.
+    is_chosen: bool = field(default=False, metadata=HIDDEN)
 
     @cached_property
     def total(self) -> float:
@@ -380,13 +382,25 @@ class Confusion:
     def verdict(self) -> str:
         """One sentence on whether the accuracy, or else the cost of the mistakes, is any good."""
         if self.cost is None or not (self.costs and self.event):
-            return self._accuracy_verdict()
+            return self._reach_verdict() or self._accuracy_verdict()
         hits = self.event.hits
         for_none = self.costs.false_negative * self.event.actual
         for_all = self.costs.false_positive * (hits.false_positives + hits.true_negatives)
         return (
             f"Its mistakes cost {money(self.cost)}, against {money(for_none)} for flagging none "
             f"and {money(for_all)} for flagging all."
+        )
+
+    def _reach_verdict(self) -> str | None:
+        """A chosen threshold gives up accuracy to find events, so it is judged by those that it finds."""
+        event = self.event
+        if not (self.is_chosen and event and 0 < event.share < 1):
+            return None
+        found = percent(event.hits.true_positives / event.actual)
+        flagged = percent(event.predicted_share)
+        return (
+            f'At the threshold, the model flags {flagged} of the rows and finds {found} of "{event.label}", '
+            f"where chance would find {flagged}."
         )
 
     def _accuracy_verdict(self) -> str:

@@ -5,12 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from woe_spark.binning.target import Target
+from woe_spark.constants import INDETERMINATE
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import HIDDEN, OPTIONAL, Figure, Undefined, known
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scorecard.card import GradeScale, Scaling
-from woe_spark.scorecard.distribution import ScoreColumn, ScoredColumns, ScoreDistribution, ScoreSample
+from woe_spark.scorecard.distribution import (
+    ScoreColumn,
+    ScoredColumns,
+    ScoreDistribution,
+    ScoreSample,
+    ScoreSampler,
+)
 from woe_spark.settings import EvaluateSettings, GradeSettings, Settings, StrategySettings
 
 from .backtests import AucTest, GradeTests, Grading, backtest_grades, recalibrated, with_bounds
@@ -176,7 +183,23 @@ def settle(rows: Scannable, plan: DecisionPlan, sample: ScoreSample) -> tuple[Po
     strategy = plan.strategy or StrategySettings()
     sign = plan.scored.score.sign
     scores = cutoff_distribution(rows, plan.scored, sample, strategy, given_cutoff(strategy, sign))
-    return Policy(choose_cutoff(scores, strategy, sign), _grade_scale(plan, scores)), scores
+    decided, _ = _with_indeterminates(rows, plan, sample, scores, given_cutoff(strategy, sign))
+    return Policy(choose_cutoff(decided, strategy, sign), _grade_scale(plan, scores)), scores
+
+
+def _with_indeterminates(
+    rows: Scannable, plan: DecisionPlan, sample: ScoreSample, scores: ScoreDistribution, chosen: Figure
+) -> tuple[ScoreDistribution, bool]:
+    """Returns the distribution that cut-offs go by, and whether it has every score.
+
+    Indeterminates are approved or declined like any applicant, so here they count, as non-events.
+    """
+    target = plan.scored.target
+    if plan.strategy is None or target.non_event != ("non_event",):
+        return scores, sample.is_complete
+    scored = replace(plan.scored, target=replace(target, non_event=("non_event", INDETERMINATE)))
+    sample = rows.result_of(ScoreSampler(scored))
+    return cutoff_distribution(rows, scored, sample, plan.strategy, chosen), sample.is_complete
 
 
 def _grade_scale(plan: DecisionPlan, scores: ScoreDistribution) -> GradeScale | None:
@@ -218,8 +241,9 @@ def assess_decisions(
         return paired_test(rows, plan.scored, champion, challenger, cutoffs, used, plan.evaluate.confidence)
 
     grades, groups = _grades_and_groups(rows, plan, policy, sample, segments)
+    decided, has_every_score = _with_indeterminates(rows, plan, sample, scores, policy.cutoff)
     found = Decisions(
-        strategy=_strategy(plan, scores, sample.is_complete, policy.cutoff),
+        strategy=_strategy(plan, decided, has_every_score, policy.cutoff),
         grades=grades,
         challenger=compare(plan.champion, plan.challenger),
         against_woe=compare(plan.woe_card, replace(plan.champion, name="the joint card")),
@@ -331,7 +355,7 @@ def _cutoff_findings(strategy: StrategyTable) -> Iterator[Finding]:
     elif strategy.rule == "cutoff" and strategy.chosen.approval_rate in (0, 1):
         ends = sorted(row.cutoff for row in strategy.table if isinstance(row.marginal_event_rate, float))
         text = (
-            "strategy.cutoff approves every row or none. Check that it is on the scale of the score, "
+            "strategy.cutoff has every row on one side. Check that it is on the scale of the score, "
             f"whose cut-offs run from {ends[0]:.6g} to {ends[-1]:.6g}."
         )
         yield Finding("cutoff_out_of_range", Severity.WARNING, text)

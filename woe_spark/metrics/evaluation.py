@@ -107,7 +107,8 @@ def evaluate_classes(
     segments = {key: performance(number) for number, key in enumerate(counts.segments) if columns.by}
     heading = Heading.of(settings, counts.naming.event, target)
     findings = [*counts.findings, *_score_findings(overall, settings)]
-    return Metrics.of(heading, overall, segments, findings), results
+    metrics = Metrics.of(heading, overall, segments, findings)
+    return (metrics.with_chosen_threshold() if heading.threshold_criterion else metrics), results
 
 
 def _predicted_classes(counts: TableCounts, settings: EvaluateSettings) -> Classes:

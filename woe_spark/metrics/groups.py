@@ -94,9 +94,9 @@ class TermPoints:
 
     def __call__(self, batch: Batch) -> Batch:
         bins = packed_bins(batch, self.card.model.features)
-        terms = zip(self.adds, self.card.terms, self.card.points, strict=True)
+        terms = zip(self.adds, self.card.terms, self.card.own_points, strict=True)
         return batch.with_columns(
-            {name: pa.array(np.array(points, float)[term.entries(bins)]) for name, term, points in terms}
+            {name: pa.array(points[term.entries(bins)]) for name, term, points in terms}
         )
 
 
@@ -162,7 +162,9 @@ class GroupComparison:
         if ratios:
             name = max(ratios, key=lambda name: abs(math.log(ratios[name] or 1e-300)))
             size = f"{ratios[name]:.2f} times the rate"
-            return f"Against {reference}, approvals differ most for {name}, at {size}."
+            return (
+                f"Against {reference}, the share that passes the cut-off differs most for {name}, at {size}."
+            )
         gaps = {row.name: row.standardised_difference for row in others}
         sizes = {name: abs(gap) for name, gap in gaps.items() if isinstance(gap, float)}
         if sizes:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from woe_spark.binning.target import Target, label_key
+from woe_spark.binning.target import Target, default_event, label_key
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.scans.feature_types import natural, parse_number, value_text
 
@@ -35,7 +35,8 @@ class Naming:
         """Names each class by its first spelling. A resolved `target` pools its labels into two classes."""
         names = {label_key(label): label for label in reversed(labels)}
         if target is None:
-            return cls(names, names.get("1", "1") if names.keys() <= {"0", "1"} else None)
+            event = default_event(labels)
+            return cls(names, event and names.get(event, event))
         pooled = []
         for group in (target.event, target.non_event):
             name = " or ".join(dict.fromkeys(names.get(label_key(label), label) for label in group))
@@ -60,7 +61,7 @@ class Naming:
     def two_classes(self) -> Classes:
         """Returns the classes between which a threshold decides."""
         event = str(self.event)
-        non_event = self.non_event or {"1": "0", "true": "false"}.get(event, f"not {event}")
+        non_event = self.non_event or {"1": "0", "true": "false", "Yes": "No"}.get(event, f"not {event}")
         return Classes(tuple(sorted((event, non_event), key=natural)), event)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.findings import Finding, findings_json
-from woe_spark.results import OPTIONAL, Document, Figure, Interval, plain_data
+from woe_spark.results import OPTIONAL, Document, Figure, Interval, known, plain_data
 from woe_spark.settings import EvaluateSettings
 
 from .confusion import Confusion
@@ -95,6 +95,14 @@ class Performance:
         return ranked.gini if ranked else None
 
     @property
+    def gini_se(self) -> float | None:
+        """The standard error of the Gini, if it has one."""
+        if self.errors:
+            return known(self.errors.gini_se)
+        auc_error = known(self.scores.auc_se) if self.scores else None
+        return None if auc_error is None else 2 * auc_error
+
+    @property
     def gini_interval(self) -> Interval:
         return self.scores.gini_interval if self.scores else None
 
@@ -167,6 +175,15 @@ class Metrics(Performance):
 
     def with_decisions(self, decisions: Decisions) -> "Metrics":
         return replace(self.with_findings(decisions.findings), decisions=decisions)
+
+    def with_chosen_threshold(self) -> "Metrics":
+        """Notes that a criterion chose the threshold, here or on other rows, and not the user."""
+
+        def chosen(one: Performance) -> Confusion | None:
+            return one.at_threshold and replace(one.at_threshold, is_chosen=True)
+
+        segments = tuple(replace(one, at_threshold=chosen(one)) for one in self.segments)
+        return replace(self, at_threshold=chosen(self), segments=segments)
 
     def with_findings(self, findings: Iterable[Finding]) -> "Metrics":
         return replace(self, findings=(*self.findings, *findings))

@@ -103,11 +103,9 @@ class PdError:
         gini = gini_and_ks(*bands.classes)[0] if card.training_gini is None else card.training_gini
         if gini <= 0:
             return cls(bands, gini, 0.0)
-        freedom = sum(map(_freedom, card.model.features))
-        freedom += sum(int(np.count_nonzero(pair.rows)) - 1 for pair in card.pairs)
         rows = class_rows(np.sum(bands.classes, axis=1), bands.class_squares.sum(axis=1))
         null_variance = float((1 / rows).sum() / 3)
-        return cls(bands, gini, min(freedom * null_variance / gini, gini))
+        return cls(bands, gini, min(_card_freedom(card) * null_variance / gini, gini))
 
     @property
     def slope(self) -> float:
@@ -139,6 +137,16 @@ class PdError:
         of_training = trained_rows * pd * (1 - pd)
         of_sample = sample.rows * sample.as_sampled(pd) * (1 - sample.as_sampled(pd))
         return sample.times(of_training / (of_training + of_sample)), pd
+
+
+def _card_freedom(card: Card) -> int:
+    """Returns the free parameters that were fitted to a card's rows. An update searches for no bins."""
+    if card.recounted:
+        return 1
+    if card.parent:
+        return sum(int(np.count_nonzero(table.rows)) - 1 for table in card.tables)
+    of_pairs = sum(int(np.count_nonzero(pair.rows)) - 1 for pair in card.pairs)
+    return sum(map(_freedom, card.model.features)) + of_pairs
 
 
 def _freedom(feature: Feature) -> int:

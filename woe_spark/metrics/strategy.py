@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.results import OPTIONAL, Figure, Undefined, quotient
+from woe_spark.errors import listing
+from woe_spark.results import INLINE, OPTIONAL, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
@@ -25,6 +26,7 @@ from .significance import ROUNDING
 from .wording import money, percent, short_threshold
 
 if TYPE_CHECKING:
+    from woe_spark.binning.target import Target
     from woe_spark.settings import StrategySettings
 
 MAX_LISTED_CUTOFFS = 1_000
@@ -32,6 +34,42 @@ MAX_LISTED_CUTOFFS = 1_000
 _PERCENTILES = tuple(step / 100 for step in range(1, 101))
 _NO_COSTS = Undefined("strategy.gain and strategy.loss are not set")
 _NO_PROFIT = Undefined("none makes a profit")
+_NO_LIST = Undefined("strategy.capacity covers every row, or fewer rows than share the riskiest score")
+
+
+@dataclass(frozen=True)
+class Flagged:
+    """The rows that fall short of a cut-off, as a list to act on.
+
+    Attributes:
+        flagged: The rows on the list.
+        flagged_share: Their share of all the rows.
+        events_reached: The events among them.
+        events_by_chance: The events that a random list of that length would hold.
+        share_reached: The share of all the events that are on the list.
+        flagged_event_rate: The share of the list that are events.
+    """
+
+    flagged: float
+    flagged_share: float
+    events_reached: float
+    events_by_chance: float
+    share_reached: Figure
+    flagged_event_rate: Figure
+
+    @classmethod
+    def of(cls, approved: ScoreSums, everyone: ScoreSums) -> Flagged:
+        rows = max(float(everyone.weights - approved.weights), 0.0)
+        events = max(float(everyone.events - approved.events), 0.0)
+        share = rows / float(everyone.weights)
+        return cls(
+            flagged=int_if_whole(rows),
+            flagged_share=share,
+            events_reached=int_if_whole(events),
+            events_by_chance=share * float(everyone.events),
+            share_reached=quotient(events, float(everyone.events), "there are no events"),
+            flagged_event_rate=quotient(events, rows, "it flags no row"),
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +90,8 @@ class CutoffRow:
     approval_rate_by_amount: Figure | None = field(default=None, metadata=OPTIONAL)
     event_rate_by_amount: Figure | None = field(default=None, metadata=OPTIONAL)
     marginal_event_rate_by_amount: Figure | None = field(default=None, metadata=OPTIONAL)
+    # Only with `strategy.capacity` or `strategy.labels`.
+    listed: Flagged | None = field(default=None, metadata=INLINE)
 
 
 @dataclass(frozen=True)
@@ -66,6 +106,7 @@ class StrategyTable:
         lists_every_score: Whether each distinct score is listed, and not only one for each 1% of the rows.
         break_even_event_rate: The event rate at which a row neither gains nor loses.
         break_even_score: The score at which a card expects that rate.
+        labels: The safe decision and the risky one, if rows are flagged and not approved.
         verdict: The decision in a sentence or two, where the settings ask for one.
     """
 
@@ -80,6 +121,7 @@ class StrategyTable:
     amount: str | None
     break_even_event_rate: float | None
     break_even_score: float | None = field(default=None, metadata=OPTIONAL)
+    labels: tuple[str, str] | None = field(default=None, metadata=OPTIONAL)
     verdict: str | None = None
 
 
@@ -96,6 +138,23 @@ def percentile_cutoffs(scores: ScoreDistribution) -> Floats:
 def _within_event_rate(events: Floats, approved: Floats, limit: float) -> Integers:
     """Returns the most lenient cut-off whose approved rows keep to the limit, if there is one."""
     return np.flatnonzero(events <= limit * approved * (1 + ROUNDING))[-1:]
+
+
+def _capacity_share(capacity: float, weight: float) -> float:
+    """Returns `strategy.capacity` as a share of rows that have this weight in all."""
+    return capacity if capacity < 1 else capacity / weight
+
+
+def capacity_cutoff(scores: ScoreDistribution, capacity: float, event_weight: float = 1) -> Figure:
+    """Returns the safety that flags the most rows within the capacity. Tied rows stay together.
+
+    `event_weight` undoes an oversampling, so that the share is one of the population.
+    """
+    sums = scores.sums
+    weights = sums.weights + (event_weight - 1) * sums.events
+    share = _capacity_share(capacity, float(sums.weights.sum()))
+    flagged = np.searchsorted(np.cumsum(weights) / weights.sum(), share + ROUNDING, "right")
+    return float(scores.scores[flagged]) if 0 < flagged < len(weights) else _NO_LIST
 
 
 def _most_profitable(profits: Floats, stakes: float) -> int:
@@ -118,6 +177,7 @@ class CutoffSearch(OverRanges[Floats, Floats]):
     max_event_rate: float | None = None
     gain: float = 0
     loss: float = 0
+    capacity: float | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -137,7 +197,8 @@ class CutoffSearch(OverRanges[Floats, Floats]):
         approved, events, profits, _ = part.safer + np.cumsum(part.entries.sums[:, ::-1], axis=1)
         weight, _, _, stakes = part.totals[:, 0]
         rates = approved / weight
-        reaching = first_reaching(rates, self.approval_rates)
+        unflagged = () if self.capacity is None else (1 - _capacity_share(self.capacity, weight),)
+        reaching = first_reaching(rates, (*self.approval_rates, *unflagged))
         kept = [*reaching, *(reaching - 1).clip(min=0), len(rates) - 1, _most_profitable(profits, stakes)]
         if self.max_event_rate is not None:
             kept.extend(_within_event_rate(events, approved, self.max_event_rate))
@@ -160,7 +221,7 @@ def cutoff_distribution(
     if sample.is_complete:
         return sample.distribution
     rates = (*_PERCENTILES, settings.approval_rate or 1)
-    limits = settings.max_event_rate, settings.gain or 0, settings.loss or 0
+    limits = settings.max_event_rate, settings.gain or 0, settings.loss or 0, settings.capacity
     cutoffs, _ = rows.result_of(CutoffSearch(scored, sample_edges(sample), rates, *limits))
     if not isinstance(chosen, Undefined):
         cutoffs = np.append(cutoffs, chosen)
@@ -174,6 +235,8 @@ def given_cutoff(settings: StrategySettings, sign: int) -> Figure:
 
 def choose_cutoff(scores: ScoreDistribution, settings: StrategySettings, sign: int) -> Figure:
     """Returns the safety at which the settings cut."""
+    if settings.capacity is not None:
+        return capacity_cutoff(scores, settings.capacity)
     if settings.approval_rate is not None:
         return float(scores.cutoffs[first_reaching(scores.approval_rates, (settings.approval_rate,))[0]])
     if settings.max_event_rate is not None:
@@ -185,7 +248,11 @@ def choose_cutoff(scores: ScoreDistribution, settings: StrategySettings, sign: i
 def no_cutoff(settings: StrategySettings) -> Undefined:
     """Says why these settings chose none, given that they did not."""
     if settings.rule is None:
-        return Undefined("[strategy] has no cutoff, approval_rate, max_event_rate, or gain and loss")
+        return Undefined(
+            "[strategy] has no cutoff, approval_rate, max_event_rate, capacity, or gain and loss"
+        )
+    if settings.capacity is not None:
+        return _NO_LIST
     if settings.max_event_rate is not None:
         return Undefined(f"none keeps the event rate within {100 * settings.max_event_rate:g}%")
     return _NO_PROFIT
@@ -233,8 +300,9 @@ def strategy_table(
         break_even_event_rate=(
             settings.gain / (settings.gain + settings.loss) if settings.gain and settings.loss else None
         ),
+        labels=settings.decision_labels,
     )
-    return replace(table, verdict=_verdict(table)) if settings.rule else table
+    return replace(table, verdict=_verdict(table, scored.target)) if settings.rule else table
 
 
 def _cutoff_row(
@@ -257,6 +325,7 @@ def _cutoff_row(
         events=int_if_whole(float(approved.events)),
         event_rate=share(approved.events, approved.weights, "it approves no row"),
         marginal_event_rate=share(margin.events, margin.weights, "it approves no further row"),
+        listed=Flagged.of(approved, everyone) if settings.decision_labels else None,
     )
     if settings.gain and settings.loss:
         profit = settings.gain * approved.non_event_amount - settings.loss * approved.event_amount
@@ -277,11 +346,13 @@ def _cutoff_row(
     )
 
 
-def _verdict(strategy: StrategyTable) -> str:
+def _verdict(strategy: StrategyTable, target: Target) -> str:
     row = strategy.chosen
     if isinstance(row, Undefined):
         return f"No cut-off is chosen: {row.reason}."
     everyone = strategy.table[-1]
+    if row.listed:
+        return _list_verdict(row.listed, everyone, target)
     side = "at least" if strategy.higher_is_safer else "at most"
     cutoff = short_threshold(row.cutoff, strategy.higher_is_safer)
     text = f"Approving scores of {side} {cutoff} approves {percent(row.approval_rate)} of the rows"
@@ -291,3 +362,14 @@ def _verdict(strategy: StrategyTable) -> str:
     if isinstance(row.profit, Undefined) or isinstance(everyone.profit, Undefined):
         return text
     return f"{text} The profit is {money(row.profit)}, against {money(everyone.profit)} for approving all."
+
+
+def _list_verdict(listed: Flagged, everyone: CutoffRow, target: Target) -> str:
+    events = "events"
+    if target.event and target.holds_labels:
+        events = f"rows where {target.column} is {listing(target.event)}"
+    return (
+        f"The list of the riskiest {money(listed.flagged)} of {money(everyone.approved)} rows reaches "
+        f"{money(listed.events_reached)} of the {money(everyone.events)} {events}. "
+        f"A list drawn by chance would reach {listed.events_by_chance:,.1f}."
+    )

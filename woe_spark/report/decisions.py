@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from woe_spark.metrics.backtests import AucTest, GradeTests
@@ -37,7 +38,9 @@ def each(samples: Mapping[str, _Sample], part: Callable[[_Sample], _Part | None]
 
 def of_sample(samples: Mapping[str, object], main: str) -> str:
     """Returns the words by which a title names its sample, where there are several."""
-    return f" on the {main.lower()}" if len(samples) > 1 else ""
+    if len(samples) == 1:
+        return ""
+    return " out of fold" if main == "Out of fold" else f" on the {main.lower()}"
 
 
 def on_sheet(tables: Mapping[str, Table], main: str, sheet: str, detail: Detail) -> list[Table]:
@@ -72,6 +75,8 @@ def decision_sections(samples: Mapping[str, Metrics], main: str) -> list[Section
     strategies = each(decisions, lambda one: one.strategy)
     if main in strategies:
         sections.append(Section("Where to cut", list(_strategy_blocks(strategies, main, of)), "strategy"))
+    # The title of the share that reaches a cut-off.
+    passing = "Pass" if main in strategies and strategies[main].labels else "Approval"
     grades = each(decisions, lambda one: one.grades)
     if main in grades:
         higher_is_safer = samples[main].heading.higher_is_safer or len(samples) > 1
@@ -80,15 +85,15 @@ def decision_sections(samples: Mapping[str, Metrics], main: str) -> list[Section
         )
     challengers = each(decisions, lambda one: one.challenger)
     if main in challengers:
-        blocks = _comparison_blocks(challengers, main, of, "Challenger")
+        blocks = comparison_blocks(challengers, main, of, "Challenger", passing)
         sections.append(Section("Champion and challenger", list(blocks), "challenger"))
     against_woe = each(decisions, lambda one: one.against_woe)
     if main in against_woe:
-        blocks = _comparison_blocks(against_woe, main, of, "Against WOE")
+        blocks = comparison_blocks(against_woe, main, of, "Against WOE", passing)
         sections.append(Section("Against the WOE card", list(blocks), "against_woe"))
     groups = each(decisions, lambda one: one.groups)
     if main in groups:
-        sections.append(Section(f"Groups{of}", list(_group_blocks(groups, main, of)), "groups"))
+        sections.append(Section(f"Groups{of}", list(_group_blocks(groups, main, of, passing)), "groups"))
     return sections
 
 
@@ -106,8 +111,9 @@ def _edge_columns(
 
 def _strategy_blocks(samples: Mapping[str, StrategyTable], main: str, of: str) -> Iterator[Block]:
     strategy = samples[main]
-    columns = _cutoff_columns(strategy)
-    yield Text(list(_strategy_words(strategy, is_run=bool(of))))
+    columns = _list_columns(strategy) if strategy.labels else _cutoff_columns(strategy)
+    # The cut-off was settled on the first sample.
+    yield Text(list(_strategy_words(next(iter(samples.values())), is_run=bool(of))))
     chosen = {name: one.chosen for name, one in samples.items() if isinstance(one.chosen, CutoffRow)}
     if chosen and of:
         whole = [column for column in columns if not column.title.startswith("Marginal")]
@@ -123,7 +129,7 @@ def _strategy_blocks(samples: Mapping[str, StrategyTable], main: str, of: str) -
         rows = _chief_cutoffs(strategy.table, steps, list(marks.values()))
         yield Table(
             [*columns, note],
-            rows,
+            rows[-2::-1] if strategy.labels else rows,
             detail,
             title=f"Cut-offs{of}",
             notes=[_margin_note(strategy, len(rows), of)],
@@ -134,9 +140,14 @@ def _strategy_blocks(samples: Mapping[str, StrategyTable], main: str, of: str) -
 
 
 def _strategy_words(strategy: StrategyTable, is_run: bool) -> Iterator[Words]:
-    yield f"A cut-off approves the scores at or {'above' if strategy.higher_is_safer else 'below'} it. "
+    safer, riskier = ("above", "below") if strategy.higher_is_safer else ("below", "above")
+    if strategy.labels:
+        yield f"A cut-off flags the scores {riskier} it, and passes the others. "
+    else:
+        yield f"A cut-off approves the scores at or {safer} it. "
     if strategy.gain:
-        yield f"An approved non-event gains {strategy.gain:g} and an approved event loses {strategy.loss:g}"
+        one = "unflagged" if strategy.labels else "approved"
+        yield f"An {one} non-event gains {strategy.gain:g} and an {one} event loses {strategy.loss:g}"
         if strategy.amount:
             yield [", per unit of ", Strong(strategy.amount)]
         yield f", so a row breaks even at an event rate of {strategy.break_even_event_rate:.2%}"
@@ -150,7 +161,8 @@ def _strategy_words(strategy: StrategyTable, is_run: bool) -> Iterator[Words]:
     where = on_train or " on these rows, which flatters its figures"
     why = {
         "cutoff": "was given",
-        "approval_rate": f"is the strictest that reaches the wanted approval rate{on_train}",
+        "approval_rate": f"is the strictest that passes the wanted share{on_train}",
+        "capacity": "flags as many of all the rows as fit the capacity. Rows with one score stay together",
         "max_event_rate": f"is the most lenient that keeps to the limit on the event rate{where}",
         "profit": f"earns the most{where}",
     }
@@ -180,6 +192,19 @@ def _cutoff_columns(strategy: StrategyTable) -> list[Column]:
     return columns
 
 
+def _list_columns(strategy: StrategyTable) -> list[Column]:
+    return [
+        *_edge_columns("Cut-off", "cutoff", strategy.higher_is_safer),
+        Column("Flagged", attrgetter("listed.flagged")),
+        Column("Share flagged", attrgetter("listed.flagged_share"), ".1%"),
+        Column("Events reached", attrgetter("listed.events_reached")),
+        Column("By chance", attrgetter("listed.events_by_chance"), ",.1f"),
+        Column("Share of events", attrgetter("listed.share_reached"), ".1%", _WIDE),
+        Column("Event rate of the list", attrgetter("listed.flagged_event_rate"), ".1%", _WIDE),
+        *([Column("Profit", "profit")] if strategy.gain else []),
+    ]
+
+
 def _chief_cutoffs(table: Sequence[CutoffRow], steps: int, marked: Sequence[float]) -> list[CutoffRow]:
     """Picks about `steps` cut-offs and the marked ones, with the marginal rates between those picked."""
     picked: list[CutoffRow] = []
@@ -207,7 +232,9 @@ def _with_margins(row: CutoffRow, before: CutoffRow | None) -> CutoffRow:
 
 def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
     text = "The marginal event rate is that of the rows which a cut-off approves beyond the one above it."
-    if strategy.gain:
+    if strategy.labels:
+        text = '"By chance" is the events that a random list of the same length would reach.'
+    elif strategy.gain:
         rate = "this rate, by amount," if strategy.amount else "this rate"
         text += (
             f' Relaxing the cut-off pays while {rate} is below break-even. "Best" has the most profit{of}.'
@@ -302,7 +329,9 @@ def _scale_table(samples: Mapping[str, GradeTests]) -> Table:
     return _sample_table(samples, columns, title="The grades as a whole", sheet="Grade tests")
 
 
-def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sheet: str) -> Iterator[Block]:
+def comparison_blocks(
+    samples: Mapping[str, PairedTest], main: str, of: str, sheet: str, passing: str = "Approval"
+) -> Iterator[Block]:
     test = samples[main]
     roles: Words = [
         "The champion is ",
@@ -323,10 +352,10 @@ def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sh
     yield _sample_table(samples, aucs, sheet=sheet)
     swaps = [
         *_edge_columns("Champion's cut-off", "cutoff", test.directions[0], _WIDE),
-        Column("Approval rate", "approval_rate", ".1%"),
+        Column(f"{passing} rate", "approval_rate", ".1%"),
         Column("Event rate", "event_rate", ".2%", _WIDE),
         *_edge_columns("Challenger's cut-off", "challenger_cutoff", test.directions[1], _WIDE),
-        Column("Challenger's approval rate", "challenger_approval_rate", ".1%", _WIDE),
+        Column(f"Challenger's {passing.lower()} rate", "challenger_approval_rate", ".1%", _WIDE),
         Column("Challenger's event rate", "challenger_event_rate", ".2%", _WIDE),
         Column("Swapped in", "swapped_in"),
         Column("Swap-in event rate", "swapped_in_event_rate", ".2%"),
@@ -334,9 +363,8 @@ def _comparison_blocks(samples: Mapping[str, PairedTest], main: str, of: str, sh
         Column("Swap-out event rate", "swapped_out_event_rate", ".2%"),
     ]
     note = (
-        "Both approve as nearly the same share as tied scores allow. Only the challenger approves the rows "
-        "swapped in, and only the champion those swapped out. Applicants who were declined have no outcome, "
-        "so they are in neither."
+        "Both pass as nearly the same share as tied scores allow. Only the challenger passes the rows "
+        "swapped in, and only the champion those swapped out. Rows without an outcome are in neither."
     )
     tables = {
         name: Table(swaps, one.swaps, title=f"Swap sets{of}", notes=[note]) for name, one in samples.items()
@@ -348,7 +376,9 @@ def _group_name(row: GroupRow) -> str:
     return f"{row.name} (reference)" if row.is_reference else row.name
 
 
-def _group_blocks(samples: Mapping[str, GroupComparison], main: str, of: str) -> Iterator[Block]:
+def _group_blocks(
+    samples: Mapping[str, GroupComparison], main: str, of: str, passing: str
+) -> Iterator[Block]:
     def with_interval(title: str, key: str, spec: str) -> list[Column]:
         return [
             Column(title, key, spec),
@@ -358,8 +388,8 @@ def _group_blocks(samples: Mapping[str, GroupComparison], main: str, of: str) ->
     name = Column("Group", _group_name, "text")
     against = [
         Column("Rows", "rows"),
-        Column("Approval rate", "approval_rate", ".1%", _WIDE),
-        *with_interval("Approval ratio", "approval_ratio", ".2f"),
+        Column(f"{passing} rate", "approval_rate", ".1%", _WIDE),
+        *with_interval(f"{passing} ratio", "approval_ratio", ".2f"),
         Column("Mean score", "mean_score", ".4g", _WIDE),
         *with_interval("Standardised difference", "standardised_difference", ".2f"),
     ]
@@ -468,10 +498,11 @@ def decision_terms(decisions: Decisions | None) -> dict[str, Words]:
     terms: dict[str, Words] = {}
     if decisions is None:
         return terms
+    passing = "pass" if decisions.strategy and decisions.strategy.labels else "approval"
     if decisions.strategy and decisions.strategy.gain:
         terms["Profit"] = (
-            "Gain × approved non-events − loss × approved events. Expected profit has the probabilities in "
-            "place of the events."
+            "Gain × non-events − loss × events, among the rows that reach the cut-off. Expected profit has "
+            "the probabilities in place of the events."
         )
     if decisions.grades:
         terms |= _grade_terms(decisions.grades)
@@ -486,8 +517,8 @@ def decision_terms(decisions: Decisions | None) -> dict[str, Words]:
         )
     if decisions.groups:
         terms["Groups"] = (
-            "The approval ratio is a group's approval rate over the reference's, with Katz's interval. The "
-            "standardised difference is the gap in mean scores over their pooled standard deviation. "
+            f"The {passing} ratio is a group's {passing} rate over the reference's, with Katz's interval. "
+            "The standardised difference is the gap in mean scores over their pooled standard deviation. "
             "Observed / expected is events over the sum of probabilities, with Wilson's interval. AUC also "
             "depends on how widely risk varies within a group."
         )

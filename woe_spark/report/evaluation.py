@@ -110,7 +110,8 @@ def conclusion(metrics: Metrics) -> list[str]:
         ]
     verdict = metrics.verdict
     recall = known(metrics.confusion.recall) if metrics.confusion else None
-    if recall is not None and not metrics.decision_verdict:
+    says_recall = metrics.decision_verdict or (metrics.confusion and metrics.confusion.is_chosen)
+    if recall is not None and not says_recall:
         verdict = f'{verdict} It has {percent(recall)} recall of "{metrics.heading.event}".'
     ranking = _ranking_verdict(metrics.scores) if metrics.scores else None
     verdict_leads = metrics.heading.prediction or metrics.decision_verdict

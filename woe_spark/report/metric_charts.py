@@ -188,6 +188,22 @@ def strategy_charts(samples: Mapping[str, StrategyTable], main: str) -> Iterator
         profit = known(row.profit)
         return profit and profit / strategy.table[-1].approved
 
+    def flagged(row: CutoffRow) -> float:
+        return 1 - row.approval_rate
+
+    if samples[main].labels:
+        reached = lines(flagged, lambda row, _: row.listed and known(row.listed.share_reached))
+        caption = "The grey guide is a list drawn by chance."
+        yield Plot(
+            "Reach",
+            _shares(_FLAGGED),
+            _shares("Share of events reached"),
+            [_DIAGONAL, *reached],
+            caption=caption,
+        )
+        by_cutoff = lines(lambda row: row.cutoff, lambda row, _: flagged(row))
+        yield Plot("Length of the list", Axis("Cut-off"), _shares(_FLAGGED), by_cutoff, caption="by cut-off")
+        return
     approvals = _shares("Approval rate")
     by_cutoff = lines(lambda row: row.cutoff, lambda row, _: row.approval_rate)
     yield Plot("Approvals", Axis("Cut-off"), approvals, by_cutoff, caption="by cut-off")

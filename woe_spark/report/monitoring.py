@@ -144,7 +144,7 @@ def _level_sentences(overall: Stability, subject: Subject) -> Iterator[str]:
     now, before = (show(mean, _units(overall)) for mean in (score.mean, score.shift.baseline_mean))
     yield f"The mean {name} is {now}, against {before} in training."
     if approvals := score.shift.approvals:
-        yield f"The approval rate is {approvals.approval_rate:.1%}, against {approvals.baseline_text}."
+        yield f"{approvals.statement}, against {approvals.baseline_text}."
 
 
 def _performance_sentence(history: History) -> str:
@@ -235,8 +235,8 @@ def _period_row(period: str | None, rows: Stability) -> Document:
     if score is None:
         return row
     row |= {"score_psi": score.psi, "score_mean": score.mean}
-    if score.shift and score.shift.approvals:
-        row["approval_rate"] = score.shift.approvals.approval_rate
+    if score.shift and (approvals := score.shift.approvals):
+        row[approvals.title] = approvals.shown(approvals.approval_rate)
     if score.performance:
         row |= vars(score.performance)
         if not rows.enough_outcomes:
@@ -255,7 +255,8 @@ def _development_row(history: History) -> Document:
     if overall.score and overall.score.shift:
         row["score_mean"] = overall.score.shift.baseline_mean
         if approvals := overall.score.shift.approvals:
-            row["approval_rate"] = approvals.baseline_approval_rate or approvals.baseline_text
+            rate = approvals.baseline_approval_rate
+            row[approvals.title] = approvals.baseline_text if rate is None else approvals.shown(rate)
     return row
 
 
@@ -270,7 +271,8 @@ def _period_section(history: History) -> Section | None:
         Column("Period", "period", "text"),
         Column("Rows", "used"),
         Column("Labelled", "labelled_rows", detail=Detail.FULL),
-        Column("Approved", "approval_rate", ".1%"),
+        Column("Approved", "Approval rate", ".1%"),
+        Column("Flagged", "Share flagged", ".1%"),
         Column(f"Mean {_score_name(overall)}", "score_mean", units),
         Column("Event rate", "event_rate", ".2%"),
         Column("Predicted", "expected_event_rate", ".2%", Detail.OVERVIEW),
@@ -302,7 +304,8 @@ def _period_section(history: History) -> Section | None:
 def _period_charts(periods: Sequence[Document], before: Document, score_name: str) -> Iterator[Chart]:
     """Draw those figures that the periods have. A dashed line marks the first series in development."""
     charts = (
-        ("Approval rate", {"approval_rate": "Approved"}, True),
+        ("Approval rate", {"Approval rate": "Approved"}, True),
+        ("Share flagged", {"Share flagged": "Flagged"}, True),
         (f"Mean {score_name}", {"score_mean": f"Mean {score_name}"}, False),
         ("Gini and KS" if "ks" in periods[0] else "Gini", {"gini": "Gini", "ks": "KS"}, False),
         ("Event rate", {"event_rate": "Observed", "expected_event_rate": "Predicted"}, True),
@@ -426,8 +429,11 @@ def _terms(history: History) -> dict[str, Words]:
         "Shifted": "PSI is 0.1 or more and beyond sampling, over all rows or in any period.",
         "was": "The figure to its left, in training. Other holds rare levels and those unseen in training.",
     }
-    if overall.score and overall.score.shift and overall.score.shift.approvals:
+    approvals = overall.score.shift.approvals if overall.score and overall.score.shift else None
+    if approvals and approvals.flagged_share is None:
         terms["Approved"] = "The share of the rows that reach the cut-off, with or without an outcome."
+    elif approvals:
+        terms["Flagged"] = "The share of the rows below the cut-off, with or without an outcome."
     if not overall.labelled_rows:
         return terms
     terms["Outcomes"] = "They are worked out afresh on the new labelled rows, with the model's bins and sign."

@@ -10,6 +10,7 @@ from woe_spark.results import Undefined, known, measurements, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.tables import point_rows
+from woe_spark.validation.folds import CrossValidation
 from woe_spark.validation.results import Validation
 
 from .card import card_terms, coefficients_section, leak_paragraphs, points_section, reasons_section
@@ -22,9 +23,23 @@ from .development import (
     sample_title,
     selection_section,
 )
-from .document import Block, Column, Detail, Link, Number, Report, Section, Table, Text, Tiles, Words
+from .document import (
+    Block,
+    Column,
+    Detail,
+    Link,
+    Number,
+    Report,
+    Section,
+    Table,
+    Text,
+    Tiles,
+    Words,
+    feature_link,
+)
 from .formats import counted, interval, rows_used, show
 from .model import Record, binning_terms, feature_sections, ranking_section, target_words, units
+from .outcomes import history_section, outcome_sections
 from .parts import PSI_TERMS, records_table
 from .shown_settings import RUN_SECTIONS, Given, settings_table
 
@@ -33,6 +48,14 @@ _HOLDOUT_TERMS: dict[str, Words] = {
     "holdout's PSI, and none of its outcomes. Baselines are those of the last sample shown. Figures are "
     "those of the prediction, before points are rounded."
 }
+_FOLD_TERMS: dict[str, Words] = {
+    "Cross-validation": "The training rows are divided into folds. For each, bins, selection and points are "
+    "found again from the others alone, and tested on it. The interval is for the final card's Gini on new "
+    "rows, and allows for the folds' cards sharing rows.",
+    "Out of fold": "The training rows, each scored by the card that never saw it. Their Gini compares rows "
+    "across folds, so it differs a little from the mean of the folds. Their intervals take the cards as "
+    "given, and so are narrower than that of cross-validation.",
+}
 
 
 def run_report(
@@ -40,7 +63,8 @@ def run_report(
 ) -> Report:
     """The report of a card and its validation. `model` has every feature that was binned."""
     samples = {sample_title(name): sample.metrics for name, sample in validation.samples.items()}
-    holdout = validation.samples[HOLDOUT].metrics
+    tested = validation.tested.metrics
+    main = sample_title(validation.tested_name)
     columns = plain_data(validation.columns)
     return Report(
         title="Scorecard report" if card.has_score else "Additive table report",
@@ -53,12 +77,15 @@ def run_report(
             Text(f"{rows_used(validation.rows)} Holdout: {validation.split}.", Detail.TERMINAL),
             _tiles(model, card, validation),
             _figures_by_sample(card, samples),
-            *decision_sections(samples, "Holdout"),
-            *evaluation.performance_sections(samples, "Holdout"),
+            _folds_section(card, validation.cross_validation),
+            *decision_sections(samples, main),
+            *evaluation.performance_sections(samples, main),
             Section("Stability of the score", list(_score_bands(card, validation)), "stability"),
             points_section(card, validation.rejects, validation.comparison.overrides),
+            history_section(card.model.used_history),
             reasons_section(card, validation.rejects is not None),
             rejects_section(card, validation.rejects),
+            *outcome_sections(validation.data.outcome),
             data_section(validation.data, card),
             selection_section(card, validation.columns),
             records_table(columns, "Columns"),
@@ -68,11 +95,12 @@ def run_report(
             Section("Features", partial(_features, model, card, validation), "features"),
         ],
         terms={
-            **_HOLDOUT_TERMS,
+            **(_HOLDOUT_TERMS if HOLDOUT in validation.samples else {}),
+            **(_FOLD_TERMS if validation.cross_validation else {}),
             **binning_terms(model),
             **card_terms(card, validation.rejects),
-            **decision_terms(holdout.decisions),
-            **evaluation.terms(holdout),
+            **decision_terms(tested.decisions),
+            **evaluation.terms(tested),
             **PSI_TERMS,
         },
         settings=settings_table(settings, *RUN_SECTIONS),
@@ -83,29 +111,40 @@ def run_report(
 
 def _subject(card: Card, validation: Validation) -> Words:
     words = [target_words(card.model)]
-    if card.has_score:
+    if card.decision_labels:
+        words.append(" The lower a row's score, the likelier the event.")
+    elif card.has_score:
         words.append(
             " In credit terms, an event is a bad, a non-event a good and a row an account or applicant. "
             "Higher scores are safer."
         )
     train = validation.samples[TRAIN].rows.used
-    holdout = validation.samples[HOLDOUT].rows.used
-    words.append(
-        f" The card was built on {train:,} rows and tested on a holdout of {holdout:,} ({validation.split})."
-    )
+    if HOLDOUT in validation.samples:
+        holdout = f"a holdout of {validation.tested.rows.used:,} ({validation.split})"
+        words.append(f" The card was built on {train:,} rows and tested on {holdout}.")
+    else:
+        words.append(
+            f" The card was built on all {train:,} rows. Its method was tested on {validation.split}."
+        )
     if left_out := validation.rows.read - validation.rows.used:
         words += [f" Another {left_out:,} were ", Link("left out", "rows"), "."]
     return words
 
 
 def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
-    holdout = validation.samples[HOLDOUT].metrics
+    holdout = validation.tested.metrics
+    train = validation.samples[TRAIN].metrics
+    has_holdout = HOLDOUT in validation.samples
     decisions = holdout.decisions
     if decisions and decisions.strategy and decisions.strategy.verdict:
-        whose = " These are the holdout's figures." if decisions.strategy.chosen else ""
-        yield decisions.strategy.verdict + whose
-    yield _performance(card, holdout, validation.samples[TRAIN].metrics)
-    yield _stability(card, validation)
+        whose = "These are the holdout's figures." if has_holdout else "Each row is scored out of fold."
+        yield f"{decisions.strategy.verdict} {whose}"
+    if has_holdout:
+        yield _performance(card, holdout, train)
+    if validation.cross_validation:
+        yield _cross_validated(card, validation.cross_validation, train)
+    if has_holdout:
+        yield _stability(card, validation)
     if card.method == "joint":
         yield (
             "This is a joint card: the cuts and points of all features were fitted together. A classic WOE "
@@ -130,11 +169,52 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
         ]
 
 
-def _gini(metrics: Metrics) -> str:
+def _cross_validated(card: Card, found: CrossValidation, train: Metrics) -> str:
+    ginis = sorted(one.gini for one in found.folds)
+    features = counted(len(card.model.features), "feature")
+    text = (
+        f"Cross-validation in {len(ginis)} folds gives the card of {features} "
+        f"a Gini of {_gini(found, train.heading.confidence)}, against {show(train.gini, '.3f')} in training. "
+        f"The folds range from {interval([ginis[0], ginis[-1]], '.3f')}."
+    )
+    if not found.gini_interval or found.gini_interval[0] <= 0:
+        text += " That is not clearly better than chance."
+    return text
+
+
+def _folds_section(card: Card, found: CrossValidation | None) -> Section | None:
+    if found is None:
+        return None
+    by_fold = [
+        Column("Fold", "fold", "word"),
+        Column("Rows", "rows"),
+        Column("Gini", "gini", ".3f"),
+        Column("Features", lambda fold: len(fold.features)),
+    ]
+    by_feature = [
+        Column("Feature", feature_link, "text"),
+        Column(f"Folds, of {len(found.folds)}", found.chosen.get),
+        Column("On the card", lambda name: "yes" if name in card.model.names else "no", "word"),
+    ]
+    note = "A feature that few folds choose may owe its place to luck, or stand in for a similar one."
+    blocks = [
+        Table(by_fold, found.folds, Detail.SUMMARY, title="Each fold", sheet="Folds"),
+        Table(
+            by_feature,
+            list(found.chosen),
+            title="How often each feature was chosen",
+            notes=[note],
+            sheet="Chosen in folds",
+        ),
+    ]
+    return Section("Cross-validation", blocks, "folds")
+
+
+def _gini(metrics: Metrics | CrossValidation, confidence: float) -> str:
     gini = show(metrics.gini, ".3f")
     if not metrics.gini_interval:
         return gini
-    level = show(100 * metrics.heading.confidence, "g")
+    level = show(100 * confidence, "g")
     return f"{gini} ({level}% interval {interval(metrics.gini_interval, '.3f')})"
 
 
@@ -148,7 +228,8 @@ def _performance(card: Card, holdout: Metrics, train: Metrics) -> str:
     if isinstance(holdout.gini, Undefined):
         return f"{name} is not validated: on the holdout, {holdout.gini.reason}."
     in_training = show(train.gini, ".3f")
-    text = f"{name} has a Gini of {_gini(holdout)} on the holdout, against {in_training} in training."
+    gini = _gini(holdout, holdout.heading.confidence)
+    text = f"{name} has a Gini of {gini} on the holdout, against {in_training} in training."
     if not holdout.gini_interval or holdout.gini_interval[0] <= 0:
         text += " That is not clearly better than chance."
     return text
@@ -180,10 +261,10 @@ def _stability(card: Card, validation: Validation) -> str:
 
 def _out_of_time(card: Card, validation: Validation) -> str:
     sample = validation.samples[OUT_OF_TIME]
+    gini = _gini(sample.metrics, sample.metrics.heading.confidence)
     psi = show(sample.score and sample.score.psi, ".3f")
     sentences: list[str | None] = [
-        f"On {sample.rows.used:,} later rows, out of time, its Gini is {_gini(sample.metrics)} and the "
-        f"score's PSI {psi}."
+        f"On {sample.rows.used:,} later rows, out of time, its Gini is {gini} and the score's PSI {psi}."
     ]
     decisions = sample.metrics.decisions
     if decisions and decisions.strategy and card.cutoff is not None:
@@ -194,16 +275,21 @@ def _out_of_time(card: Card, validation: Validation) -> str:
 
 
 def _tiles(model: BinnedModel, card: Card, validation: Validation) -> Tiles:
-    sample = validation.samples[HOLDOUT]
+    sample = validation.tested
+    name = "Holdout" if HOLDOUT in validation.samples else "Out-of-fold"
     figures = {} if card.cutoff is None else {"Cut-off": show(card.cutoff, "exact")}
-    figures["Holdout Gini"] = show(sample.metrics.gini, ".3f")
+    if validation.cross_validation:
+        figures["Cross-validated Gini"] = show(validation.cross_validation.gini, ".3f")
+    if HOLDOUT in validation.samples:
+        figures["Holdout Gini"] = show(sample.metrics.gini, ".3f")
     if scores := sample.metrics.scores:
-        figures["Holdout AUC"] = show(scores.auc, ".3f")
-        figures["Holdout KS"] = show(scores.ks, ".3f")
+        figures[f"{name} AUC"] = show(scores.auc, ".3f")
+        figures[f"{name} KS"] = show(scores.ks, ".3f")
     if errors := sample.metrics.errors:
-        figures["Holdout R²"] = show(errors.r2, ".3f")
-        figures["Holdout RMSE"] = show(errors.rmse, units(model))
-    figures["Score PSI"] = show(sample.score and sample.score.psi, ".3f")
+        figures[f"{name} R²"] = show(errors.r2, ".3f")
+        figures[f"{name} RMSE"] = show(errors.rmse, units(model))
+    if sample.score:
+        figures["Score PSI"] = show(sample.score.psi, ".3f")
     figures["Features in the card"] = f"{len(card.model.features):,} of {len(model.features):,}"
     return Tiles(figures)
 
@@ -217,6 +303,7 @@ def _figures_by_sample(card: Card, samples: Mapping[str, Metrics]) -> Table:
             spec = units(card.model) if one.spec == "amount" else one.spec
             row = rows.setdefault(one.title, {"figure": one.title})
             row[name] = Number(known(one.value), spec)
+            # Out of fold, only the interval of cross-validation allows for the cards sharing rows.
             if name == "Holdout":
                 row["interval"] = Number(one.interval, spec)
     columns = [
@@ -255,7 +342,8 @@ def _features(model: BinnedModel, card: Card, validation: Validation) -> Iterato
     ranked = sorted(model.feature_records(), key=lambda row: row["feature"] in card.dropped)
     left_out = {name: left_out_words(why) for name, why in card.dropped.items()}
     bins = {feature.name: _bins(model, validation, feature) for feature in model.features}
-    yield Text("Counts are those of the training rows. The holdout should follow the same pattern.")
+    pattern = " The holdout should follow the same pattern." if HOLDOUT in validation.samples else ""
+    yield Text(f"Counts are those of the training rows.{pattern}")
     yield from feature_sections(model, ranked, left_out, bins)
     yield records_table([row for rows in bins.values() for row in rows], "Bins")
 
@@ -276,6 +364,7 @@ def _bins(model: BinnedModel, validation: Validation, feature: Feature) -> Seque
 
 def _summary_sheet(card: Card, validation: Validation, model_hash: str) -> Table:
     target = card.model.target
+    holdout = validation.samples.get(HOLDOUT)
     later = validation.samples.get(OUT_OF_TIME)
     items = [
         *(("Conclusion", words) for words in _conclusion(card, validation)),
@@ -283,7 +372,8 @@ def _summary_sheet(card: Card, validation: Validation, model_hash: str) -> Table
         ("Event", " or ".join(target.event)),
         ("Weight", target.weight),
         ("Holdout", validation.split),
-        ("Holdout Gini", known(validation.samples[HOLDOUT].metrics.gini)),
+        ("Holdout Gini", holdout and known(holdout.metrics.gini)),
+        ("Cross-validated Gini", validation.cross_validation and validation.cross_validation.gini),
         ("Out-of-time Gini", later and known(later.metrics.gini)),
         ("Method", card.method),
         ("Base score", card.scaling and card.scaling.base_score),

@@ -84,6 +84,18 @@ class StrategySettings(Section):
         None, "Cut where at least this share is approved"
     )
     max_event_rate: Share | None = setting(None, "Approve all that this event rate allows")
+    capacity: Positive | None = setting(
+        None, "Flag the riskiest rows, up to this many or, if it is below 1, up to this share"
+    )
+    labels: Texts = setting((), 'The two decisions, in place of `["approve", "decline"]`')
+
+    @property
+    def decision_labels(self) -> tuple[str, str] | None:
+        """The safe decision and the risky one, if rows are flagged and not approved."""
+        if self.capacity is None and not self.labels:
+            return None
+        safe, risky = self.labels or ("approve", "decline")
+        return safe, risky
 
     @property
     def rule(self) -> str | None:
@@ -92,9 +104,8 @@ class StrategySettings(Section):
 
     @property
     def _rules(self) -> list[str]:
-        return [
-            name for name in ("cutoff", "approval_rate", "max_event_rate") if getattr(self, name) is not None
-        ]
+        rules = ("cutoff", "approval_rate", "max_event_rate", "capacity")
+        return [name for name in rules if getattr(self, name) is not None]
 
     @model_validator(mode="after")
     def _coherent(self) -> "StrategySettings":
@@ -102,6 +113,14 @@ class StrategySettings(Section):
             raise ValueError("a profit needs gain and loss. Set both.")
         if len(self._rules) > 1:
             raise ValueError(f"{' and '.join(self._rules)} each choose the cut-off. Keep one.")
+        if self.capacity is not None and self.capacity > 1 and self.capacity % 1:
+            raise ValueError(
+                f"capacity = {self.capacity:g}. Give a whole number of rows, or a share below 1."
+            )
+        if self.labels and (len(self.labels) != 2 or len(set(self.labels) - {""}) != 2):
+            raise ValueError('labels takes two different texts, the safe one first: ["keep", "call"].')
+        if self.labels and self.rule is None:
+            raise ValueError("labels name the two sides of a cut-off. Set capacity or cutoff as well.")
         return self
 
 

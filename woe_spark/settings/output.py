@@ -49,8 +49,8 @@ class CheckSettings(Section):
     )
     min_gini: Annotated[float, Field(ge=-1, le=1)] | Literal[False] | None = setting(
         None,
-        "The lowest holdout Gini that `run` publishes. Unless this is `false`, or 0 or less, a card that is "
-        "no better than chance replaces no earlier card",
+        "The lowest Gini, on the holdout or else in the folds, that `run` publishes. Unless this is "
+        "`false`, or 0 or less, a card that is no better than chance replaces no earlier card",
     )
 
     @field_validator("*", mode="wrap")
@@ -77,6 +77,9 @@ class OutputSettings(Section):
         (),
         "Partition columns; by default those of `input.partition`. "
         "A run replaces the partition that it names, or else those that get rows",
+    )
+    out_of_fold: Text | None = setting(
+        None, "With `split.folds`, a further folder for the rows of `run`, each scored out of fold"
     )
     record: Text | None = setting(None, "A further file that always gets the run record")
     mode: Literal["overwrite", "error"] = setting("overwrite", "What to do about an earlier output")

@@ -121,9 +121,9 @@ def _approvals(rows: Stability, period: str | None) -> Finding | None:
     return Finding(
         "approval_rate_moved",
         Severity.WARNING,
-        f"The approval rate is {shift.approvals.approval_rate:.1%} {_places([period])}, against "
+        f"{shift.approvals.statement} {_places([period])}, against "
         f"{shift.approvals.baseline_text} in training. {points_moved(shift)}",
-        action="Check the feeds of those features. If the applicants have changed, review the cut-off.",
+        action="Check the feeds of those features. If the population has changed, review the cut-off.",
     )
 
 

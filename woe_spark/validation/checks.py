@@ -5,19 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from woe_spark.errors import DataError
+from woe_spark.errors import FailedCheck
 from woe_spark.results import known
 
 if TYPE_CHECKING:
     from woe_spark.metrics.result import Metrics
     from woe_spark.settings import CheckSettings
 
-
-class FailedCheck(DataError):
-    """A result broke one of the `[checks]`."""
-
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause}\nNothing was published. {remedy}")
+    from .folds import CrossValidation
 
 
 def check_rows(rows: int, checks: CheckSettings) -> None:
@@ -31,28 +26,29 @@ def check_rows(rows: int, checks: CheckSettings) -> None:
         )
 
 
-def check_gini(holdout: Metrics, checks: CheckSettings, replaces_card: bool) -> None:
+def check_gini(holdout: Metrics | CrossValidation, checks: CheckSettings, replaces_card: bool) -> None:
     """Fail if a new card ranks rows that it never saw too poorly to be published."""
     limit = checks.min_gini
     if limit is False:
         return
     gini = known(holdout.gini)
+    name = "cross-validated Gini" if hasattr(holdout, "folds") else "holdout Gini"
     found = "undefined" if gini is None else f"{gini:.3f}"
     if limit is not None and (gini is None or gini < limit):
         raise FailedCheck(
-            f"The card's holdout Gini is {found}, and checks.min_gini is {limit:g}.",
+            f"The card's {name} is {found}, and checks.min_gini is {limit:g}.",
             "Check the input and its target, or lower checks.min_gini.",
         )
     if replaces_card and (limit is None or limit > 0) and not _beats_chance(holdout):
         raise FailedCheck(
-            f"The card's holdout Gini is {found} on {holdout.rows.used:,} rows, which is no better "
+            f"The card's {name} is {found} on {holdout.rows.used:,} rows, which is no better "
             "than chance, and the output holds an earlier card.",
             "Check the input and its target. To keep this card, choose another output, "
             "or set checks.min_gini = false.",
         )
 
 
-def _beats_chance(holdout: Metrics) -> bool:
+def _beats_chance(holdout: Metrics | CrossValidation) -> bool:
     gini = known(holdout.gini)
     if gini is None:
         return False

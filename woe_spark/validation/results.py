@@ -10,7 +10,7 @@ from woe_spark.binning.target import RowCounts
 from woe_spark.findings import Finding, findings_json
 from woe_spark.metrics.result import Metrics
 from woe_spark.results import INLINE, Document, known, plain_data
-from woe_spark.scans.samples import HOLDOUT, TRAIN
+from woe_spark.scans.samples import HOLDOUT, OUT_OF_FOLD, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitting import Comparison
 from woe_spark.scorecard.rejects import RejectSummary
@@ -18,6 +18,7 @@ from woe_spark.scorecard.tables import CoefficientRow, Contribution
 
 from .data import DataRecord
 from .drift import Drift, OutcomeFigures
+from .folds import CrossValidation
 from .leaks import Correlations, Leaks
 from .scores import ScoreDrift
 
@@ -62,7 +63,8 @@ class Validation:
     Attributes:
         card: The card, with the cut-off, the grades and the holdout's Gini that validation gave it.
         split: The holdout, in words.
-        samples: The results by sample: train, holdout and perhaps out_of_time.
+        samples: The results by sample: train, holdout and perhaps out_of_time. Without a holdout,
+            out_of_fold stands in for it.
         columns: The features, strongest first, and then the columns that were not binned.
         findings: The one list behind the terminal, metrics.json, the run record and the report.
         data: What the input held, and which rows were left out.
@@ -70,6 +72,8 @@ class Validation:
         correlations: Those of a scorecard's terms on the training rows.
         rejects: What reject inference changed, if it was asked for.
         comparison: The card beside simpler ones, on the holdout.
+        cross_validation: What the folds found, if there were any.
+        fold_cards: By fold, the card that never saw it, with the final card's cut-off and grades.
     """
 
     card: Card
@@ -82,6 +86,25 @@ class Validation:
     correlations: Correlations | None
     rejects: RejectSummary | None = None
     comparison: Comparison = field(default_factory=Comparison)
+    cross_validation: CrossValidation | None = None
+    fold_cards: Mapping[str, Card] = field(default_factory=dict)
+
+    @property
+    def tested_name(self) -> str:
+        """The name of the sample that the card is judged on."""
+        return HOLDOUT if HOLDOUT in self.samples else OUT_OF_FOLD
+
+    @property
+    def tested(self) -> SampleResult:
+        """The holdout or, without one, the training rows as they are scored out of fold."""
+        return self.samples[self.tested_name]
+
+    @property
+    def ranking(self) -> Metrics | CrossValidation:
+        """What gives the Gini that the card is judged by: the holdout or, without one, the folds."""
+        if self.cross_validation and HOLDOUT not in self.samples:
+            return self.cross_validation
+        return self.tested.metrics
 
     @property
     def rows(self) -> RowCounts:
@@ -89,7 +112,7 @@ class Validation:
 
     def with_comparison(self, comparison: Comparison) -> "Validation":
         """Add the comparison. Where there was a paired test, that has measured the WOE card."""
-        decisions = self.samples[HOLDOUT].metrics.decisions
+        decisions = self.tested.metrics.decisions
         auc = known(decisions.against_woe.champion_auc) if decisions and decisions.against_woe else None
         if auc is not None:
             comparison = replace(comparison, woe_holdout_gini=2 * auc - 1)
@@ -97,16 +120,18 @@ class Validation:
 
     def metrics(self) -> Document:
         """Return the content of metrics.json."""
-        score = self.samples[HOLDOUT].score
+        score = self.tested.score
         content: Document = {"split": self.split, "rows": self.rows, **findings_json(self.findings)}
         content["score_psi"] = score.psi if score else None
         if self.leaks:
             content["suspected_leaks"] = self.leaks
         content |= {name: sample.metrics for name, sample in self.samples.items()}
         for name, sample in self.samples.items():
-            if name != TRAIN:
+            if name not in (TRAIN, OUT_OF_FOLD):
                 content |= {f"{name}_score": sample.score, f"{name}_features": sample.features}
         content |= {"data": self.data, **plain_data(self.comparison)}
+        if self.cross_validation:
+            content["cross_validation"] = self.cross_validation
         if self.correlations:
             content["correlations"] = self.correlations
         if self.rejects:

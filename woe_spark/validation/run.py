@@ -20,7 +20,7 @@ from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
+from woe_spark.scans.samples import HOLDOUT, OUT_OF_FOLD, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import ScoreCounter
 from woe_spark.scorecard.fitting import CardFit
@@ -32,12 +32,15 @@ from woe_spark.settings import Settings
 
 from .data import CountedInput
 from .drift import Drift, FeatureCounter
+from .folds import CrossValidation, FittedFolds, cross_validate
 from .leaks import Correlations, TermCorrelations, suspected_leaks
 from .results import ColumnResult, SampleResult, Validation
 from .scores import LEAST_KEPT, MATERIAL_ERROR, Development, PredictionCounter, compare_scores
 
 # The samples that are compared with the training rows, and how a finding names each.
-_WHERE = {HOLDOUT: "on the holdout", OUT_OF_TIME: "out of time"}
+_WHERE = {HOLDOUT: "on the holdout", OUT_OF_TIME: "out of time", OUT_OF_FOLD: "out of fold"}
+# With fewer rows of either class, or twice as many amounts, a Gini's interval is wider than about ±0.1.
+_ENOUGH_TO_JUDGE = 100
 _CHECK_SPLIT = "Check [split], or hold out more rows."
 _SIMPLIFY = "Try fewer features or bins, and check whether the later rows differ from the training rows."
 
@@ -66,6 +69,7 @@ def validate(
     data: CountedInput,
     settings: Settings,
     noted: Sequence[Finding] = (),
+    folds: FittedFolds | None = None,
 ) -> Validation:
     """Measure a card on each sample, and gather the findings.
 
@@ -76,6 +80,7 @@ def validate(
         data: What the first scan learned of the input.
         settings: The settings of the run.
         noted: What the earlier steps found.
+        folds: The cards of cross-validation, if it was asked for.
     """
     card = fitted.card
     model = fitted.model
@@ -93,22 +98,37 @@ def validate(
     card = settle_reasons(card, [samples[name] for name in (TRAIN, rejects_of(TRAIN)) if name in samples])
 
     record = data.record({name: result.rows for name, result in results.items()}, samples)
-    holdout_gini = known(results[HOLDOUT].metrics.gini)
-    leaks = suspected_leaks(card, model, samples[TRAIN], holdout_gini, settings.features.exclude)
+    crossed = cross_validate(folds, card, settings.evaluate.confidence) if folds else None
+    deciding = card
+    ranking: Metrics | CrossValidation
+    if folds and crossed and HOLDOUT not in samples:
+        deciding, results[OUT_OF_FOLD] = _measure_out_of_fold(
+            card, folds.scored, results[TRAIN].metrics, settings
+        )
+        ranking = crossed
+    else:
+        ranking = results[HOLDOUT].metrics
+
+    leaks = suspected_leaks(card, model, samples[TRAIN], known(ranking.gini), settings.features.exclude)
     findings = [leaks.finding] if leaks else []
-    findings += [*noted, *card.findings, *_card_findings(card, results, settings)]
+    findings += [*noted, *card.findings, *_card_findings(card, results, crossed, settings)]
+    findings += crossed.findings() if crossed else _small_holdout(results[HOLDOUT].metrics)
     findings += [*_feature_findings(card, results), *data.findings(record, settings)]
     validation = Validation(
-        _with_holdout_gini(card, results[HOLDOUT].metrics),
+        _with_holdout_gini(card, ranking),
         data.split,
         results,
-        _column_results(card, model, drifts[HOLDOUT], data, settings),
+        _column_results(card, model, drifts.get(HOLDOUT, {}), data, settings),
         findings,
         record,
         leaks,
         correlations,
-        fitted.reject_summary(card, packed[HOLDOUT]),
+        rejects=fitted.reject_summary(card, packed.get(HOLDOUT, packed[TRAIN])),
+        cross_validation=crossed,
+        fold_cards=_finished_folds(folds, deciding) if folds else {},
     )
+    if HOLDOUT not in packed:
+        return validation
     return validation.with_comparison(fitted.comparison(packed[HOLDOUT]))
 
 
@@ -116,7 +136,8 @@ def _measure_scores(
     card: Card, samples: Mapping[str, Scannable], drifts: Drifts, settings: Settings, against_woe: bool
 ) -> tuple[Card, dict[str, SampleResult], Correlations]:
     """Settle the threshold, the cut-off and the grades on the training rows, and apply them to the others."""
-    train = evaluate_card(samples[TRAIN], card, settings, beside=[TermCorrelations(card)])
+    held_out = [samples[name] for name in drifts]
+    train = evaluate_card(samples[TRAIN], card, settings, beside=[TermCorrelations(card)], held_out=held_out)
     results = {TRAIN: SampleResult(train.metrics)}
     for name, features in drifts.items():
         other = evaluate_card(
@@ -147,8 +168,7 @@ def _measure_predictions(
     results = {}
     for name in (TRAIN, *drifts):
         predicted = samples[name].derive(CardScores(card, fails_on_refusal=True))
-        metrics = evaluate_numbers(predicted, target, PREDICTION, settings.evaluate)
-        metrics = replace(metrics, heading=replace(metrics.heading, prediction="prediction"))
+        metrics = _prediction_metrics(card, predicted, settings)
         score = None
         if name != TRAIN and card.score_bands:
             counts = predicted.derive(UsedRows(target)).result_of(counter)
@@ -157,20 +177,41 @@ def _measure_predictions(
     return results
 
 
-def _gini(metrics: Metrics) -> tuple[float | None, float | None]:
-    """Return the Gini and its standard error, for either kind of card."""
-    if metrics.errors:
-        return known(metrics.errors.gini), known(metrics.errors.gini_se)
-    auc_error = known(metrics.scores.auc_se) if metrics.scores else None
-    return known(metrics.gini), None if auc_error is None else 2 * auc_error
+def _prediction_metrics(card: Card, predicted: Scannable, settings: Settings) -> Metrics:
+    metrics = evaluate_numbers(predicted, card.model.target, PREDICTION, settings.evaluate)
+    return replace(metrics, heading=replace(metrics.heading, prediction="prediction"))
 
 
-def _with_holdout_gini(card: Card, holdout: Metrics) -> Card:
+def _measure_out_of_fold(
+    card: Card, rows: Scannable, train: Metrics, settings: Settings
+) -> tuple[Card, SampleResult]:
+    """Measure the folds' scores as one sample. The card that comes back has the cut-off that they take."""
+    if not card.has_score:
+        return card, SampleResult(_prediction_metrics(card, rows, settings))
+    found = evaluate_card(rows, card, settings, train=train, is_scored=True)
+    return found.card, SampleResult(found.metrics)
+
+
+def _finished_folds(folds: FittedFolds, final: Card) -> dict[str, Card]:
+    """Give each fold's card the final one's decisions."""
+    cards = {}
+    for one in folds.cards:
+        card = replace(
+            one.card, cutoff=final.cutoff, grades=final.grades, decision_labels=final.decision_labels
+        )
+        cards[one.fold] = settle_reasons(card, folds.seen[one.fold]) if one.features else card
+    return cards
+
+
+def _with_holdout_gini(card: Card, ranking: Metrics | CrossValidation) -> Card:
     """Give the card the Gini that monitoring holds later rows to."""
-    gini, error = _gini(holdout)
-    if gini is None or error is None:
+    gini = known(ranking.gini)
+    if gini is None or ranking.gini_se is None:
         return card
-    return replace(card, holdout_gini=round(gini, 10), holdout_gini_se=round(error, 10))
+    folds = len(ranking.folds) if isinstance(ranking, CrossValidation) else None
+    return replace(
+        card, holdout_gini=round(gini, 10), holdout_gini_se=round(ranking.gini_se, 10), holdout_folds=folds
+    )
 
 
 def _column_results(
@@ -219,7 +260,9 @@ def _held_out(results: Mapping[str, SampleResult]) -> list[tuple[str, SampleResu
     return [(where, results[name]) for name, where in _WHERE.items() if name in results]
 
 
-def _card_findings(card: Card, results: Mapping[str, SampleResult], settings: Settings) -> Iterator[Finding]:
+def _card_findings(
+    card: Card, results: Mapping[str, SampleResult], crossed: CrossValidation | None, settings: Settings
+) -> Iterator[Finding]:
     train = results[TRAIN].metrics
     trained = PdError.of(card) if card.has_score else None
     # The share of its training Gini, and of the spread of its log-odds, that a sound card keeps later.
@@ -232,11 +275,12 @@ def _card_findings(card: Card, results: Mapping[str, SampleResult], settings: Se
     for where, sample in _held_out(results):
         for finding in sample.metrics.decisions.findings if sample.metrics.decisions else ():
             yield replace(finding, text=f"{where.capitalize()}: {finding.text}")
-        found = [_fall(train, sample.metrics, kept, where)]
+        ranking = crossed if crossed and sample is results.get(OUT_OF_FOLD) else sample.metrics
+        found = [_fall(train, ranking, kept, where)]
         if train.errors and sample.metrics.errors:
             found += _error_findings(train.errors, sample.metrics.errors, where)
         else:
-            found.append(_chance_finding(sample.metrics, where))
+            found.append(_chance_finding(ranking, where))
         if fits_sample and sample.score and sample.score.performance:
             overall = sample.score.performance.miscalibration(where)
             found.append(overall or _band_miscalibration(train, sample.metrics, kept, where))
@@ -248,14 +292,30 @@ def _card_findings(card: Card, results: Mapping[str, SampleResult], settings: Se
             yield Finding("shifted", Severity.WARNING, text, action=action)
 
 
-def _fall(train: Metrics, other: Metrics, kept: float, where: str) -> Finding | None:
-    gini, error = _gini(train)
-    if gini is None or error is None:
+def _fall(train: Metrics, other: Metrics | CrossValidation, kept: float, where: str) -> Finding | None:
+    gini = known(train.gini)
+    if gini is None or train.gini_se is None:
         return None
-    return Development("training", gini, error, (1 - kept) * gini).fall(*_gini(other), SIGNIFICANCE, where)
+    trained = Development("training", gini, train.gini_se, (1 - kept) * gini)
+    return trained.fall(known(other.gini), other.gini_se, SIGNIFICANCE, where)
 
 
-def _chance_finding(metrics: Metrics, where: str) -> Finding | None:
+def _small_holdout(holdout: Metrics) -> Iterator[Finding]:
+    size = f"{holdout.rows.used:,} rows"
+    rarer = holdout.rows.used / 2
+    if holdout.scores:
+        rarer = min(holdout.scores.class_rows)
+        size += f", {rarer:,} of them of the rarer outcome"
+    if rarer < _ENOUGH_TO_JUDGE and holdout.gini_se:
+        text = (
+            f"The holdout is too small to judge the card: it has {size}, so its Gini could be "
+            f"{2 * holdout.gini_se:.2f} higher or lower by luck. Set split.folds = 5 to test on more rows."
+        )
+        action = "Cross-validate. With split.holdout_share = 0 as well, every row is trained on and tested."
+        yield Finding("holdout_too_small", Severity.WARNING, text, action=action)
+
+
+def _chance_finding(metrics: Metrics | CrossValidation, where: str) -> Finding | None:
     if known(metrics.gini) is None:
         text = f"One of the classes is absent {where}, so those rows cannot validate the card."
         return Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
@@ -335,7 +395,9 @@ def _feature_findings(card: Card, results: Mapping[str, SampleResult]) -> Iterat
             action = "Use a number of days or months instead."
             yield Finding("calendar_date", Severity.WARNING, text, feature.name, action)
         for where, sample in _held_out(results):
-            drift = sample.features[feature.name]
+            drift = sample.features.get(feature.name)
+            if drift is None:
+                continue
             if drift.is_reversed:
                 text = f"Its risk runs against training {where}."
                 yield Finding("reversed", Severity.WARNING, text, feature.name, drop)

@@ -20,7 +20,7 @@ from woe_spark.binning.target import Labelled, Target, is_sampled
 from woe_spark.binning.woe import gini_and_ks, ratio
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
-from woe_spark.results import INLINE, known
+from woe_spark.results import INLINE, OPTIONAL, known
 from woe_spark.scans.aggregation import Sum, sum_by_code
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.batch import Batch, numbers
@@ -55,14 +55,19 @@ _OPTIMISM_ERROR = 0.2
 # The approval rate must move by this much or, if that is less, by this share of the rarer decision.
 _MATERIAL_APPROVALS = 0.03
 _MATERIAL_SHARE_OF_RARER = 0.2
-_SOURCES = {"holdout": "on the holdout", "training": "in training", "settings": "in development"}
+_SOURCES = {
+    "holdout": "on the holdout",
+    "folds": "in cross-validation",
+    "training": "in training",
+    "settings": "in development",
+}
 
 
 @dataclass(frozen=True)
 class Development:
     """The Gini that a card showed when it was developed, which later rows are held to."""
 
-    source: Literal["holdout", "training", "settings"]
+    source: Literal["holdout", "folds", "training", "settings"]
     gini: float
     gini_se: float | None
     # The part of a training Gini that is put down to fitted noise.
@@ -70,12 +75,12 @@ class Development:
 
     @classmethod
     def of(cls, card: Card, settings: MonitorSettings) -> Development | None:
-        """The settings come first, then the holdout, then a scorecard's training rows."""
+        """The settings come first, then the holdout or the folds, then a scorecard's training rows."""
         if settings.development_auc is not None:
             error = settings.development_auc_se
             return cls("settings", 2 * settings.development_auc - 1, None if error is None else 2 * error)
         if card.holdout_gini is not None:
-            return cls("holdout", card.holdout_gini, card.holdout_gini_se)
+            return cls("folds" if card.holdout_folds else "holdout", card.holdout_gini, card.holdout_gini_se)
         trained = PdError.of(card) if card.has_score else None
         if trained is None:
             return None
@@ -184,11 +189,26 @@ class Approvals:
     approval_p: float
     # Whether it has moved materially, and by more than sampling explains.
     approval_moved: bool
+    # The share below the cut-off, for a card that flags rows.
+    flagged_share: float | None = field(default=None, metadata=OPTIONAL)
+
+    @property
+    def title(self) -> str:
+        """What people are shown: the approval rate or, for a card that flags rows, the share flagged."""
+        return "Approval rate" if self.flagged_share is None else "Share flagged"
+
+    def shown(self, approval_rate: float) -> float:
+        """Return an approval rate as the share that `title` names."""
+        return approval_rate if self.flagged_share is None else 1 - approval_rate
 
     @property
     def baseline_text(self) -> str:
-        low, high = self.baseline_approval_bounds
+        low, high = sorted(map(self.shown, self.baseline_approval_bounds))
         return f"{low:.1%}" if low == high else f"{low:.1%} to {high:.1%}"
+
+    @property
+    def statement(self) -> str:
+        return f"The {self.title.lower()} is {self.shown(self.approval_rate):.1%}"
 
 
 @dataclass(frozen=True)
@@ -364,11 +384,6 @@ class PointCounter(Sum[PointSums]):
     def columns(self) -> list[str]:
         return [*self.target.columns, SCORE, *bin_columns(self.card.model.features)]
 
-    @cached_property
-    def _points(self) -> list[Floats]:
-        """Each term's points, with 0 for a bin that the card refuses."""
-        return [np.nan_to_num(np.array(points, float)) for points in self.card.points]
-
     def empty(self) -> PointSums:
         return PointSums(np.zeros(len(self.card.terms)), np.zeros(2), np.zeros(2))
 
@@ -383,7 +398,7 @@ class PointCounter(Sum[PointSums]):
         )
         points = [
             np.bincount(term.entries(bins), weights, len(own)) @ own
-            for term, own in zip(card.terms, self._points, strict=True)
+            for term, own in zip(card.terms, self.card.own_points, strict=True)
         ]
         approved = scores >= (-math.inf if card.cutoff is None else card.cutoff)
         return PointSums(
@@ -396,7 +411,7 @@ class PointCounter(Sum[PointSums]):
         bands = card.score_bands
         if bands is None or not sums.decisions.any():
             return None
-        before = self._training_points()
+        before = card.mean_points
         moves = (sums.points / sums.decisions.sum() - before).round(10) + 0.0
         largest_first = np.argsort(-np.abs(moves), kind="stable")
         mean = before.sum() if card.has_score else np.average(bands.means, weights=bands.counts)
@@ -405,17 +420,6 @@ class PointCounter(Sum[PointSums]):
             {card.terms[position].name: float(moves[position]) for position in largest_first},
             None if card.cutoff is None else self._approvals(bands, card.cutoff, sums, level),
         )
-
-    def _training_points(self) -> Floats:
-        """Return each term's mean points in the population that the training rows stand for."""
-        card = self.card
-        means = []
-        for table, points in zip(card.tables, self._points, strict=True):
-            counts = table.counts
-            if card.correction:
-                counts = table.non_events + math.exp(card.correction) * np.array(table.events)
-            means.append(np.average(points, weights=counts))
-        return np.array(means)
 
     def _approvals(self, bands: Feature, cutoff: float, sums: PointSums, level: float) -> Approvals:
         stored = self.card.approval_rate
@@ -426,9 +430,9 @@ class PointCounter(Sum[PointSums]):
         new = np.array([1 - rate, rate]) * share_rows(sums.decisions, sums.decision_squares)
         p_value = shift_p(old, new)
         material = min(_MATERIAL_APPROVALS, _MATERIAL_SHARE_OF_RARER * min(before, 1 - before))
-        return Approvals(
-            rate, stored, (low, high), p_value, abs(rate - before) > material and p_value < level
-        )
+        has_moved = abs(rate - before) > material and p_value < level
+        flagged = 1 - rate if self.card.decision_labels else None
+        return Approvals(rate, stored, (low, high), p_value, has_moved, flagged)
 
 
 def _approval_bounds(bands: Feature, cutoff: float) -> tuple[float, float]:

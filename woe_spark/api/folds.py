@@ -1,0 +1,184 @@
+"""Cross-validation in `run`: a card for each fold, and the rows scored by the cards that never saw them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from woe_spark.binning.fit import Fit
+from woe_spark.binning.target import RowCounts
+from woe_spark.deploy.rules import Lookup
+from woe_spark.engines.scoring import Scoring
+from woe_spark.engines.table import Source
+from woe_spark.errors import DataError, NeedsSpark, NoFeatures, SettingsError, WoeSparkError
+from woe_spark.locations import locate
+from woe_spark.scans.aggregation import Where
+from woe_spark.scans.samples import FOLD, TRAIN, Folds, Split
+from woe_spark.scorecard.card import Card, Estimate, logit
+from woe_spark.scorecard.fitter import scaled_card
+from woe_spark.scorecard.fitting import Candidates, fit_card
+from woe_spark.scorecard.folds import FoldCard, OutOfFoldScores
+from woe_spark.scorecard.passes import as_packed_by
+from woe_spark.scorecard.reasons import with_best_baselines, with_wording
+from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.scorecard.slices import to_bins
+from woe_spark.scorecard.terms import Term
+from woe_spark.settings import ScoreSettings, Settings
+from woe_spark.storage.publish import publishing
+from woe_spark.storage.record import RunRecord
+from woe_spark.storage.table_output import FolderOutput
+from woe_spark.validation.folds import FittedFolds
+from woe_spark.validation.results import Validation
+
+from .samples import Counted, Packed, Samples
+
+
+def bin_folds(samples: Samples, counted: Counted, whole: Fit) -> dict[str, Candidates]:
+    """Bins, for each fold, the counts of all the others. It reads no rows."""
+    candidates = {}
+    for fold, counts in counted.without_fold.items():
+        with _naming(fold):
+            _, candidates[fold] = samples.bin(counts, part_of=whole)
+    return candidates
+
+
+def fit_folds(
+    candidates: Mapping[str, Candidates],
+    packed: Packed,
+    final: Card,
+    settings: Settings,
+    psi: Mapping[str, float],
+) -> FittedFolds:
+    """Selects and regresses once for each fold, on the packed rows of the others."""
+    settings = _fold_settings(settings, final)
+    common = [packed.common[name] for name in (TRAIN, rejects_of(TRAIN)) if name in packed.common]
+    cards = []
+    seen = {}
+    for fold, own in candidates.items():
+        others = Where(FOLD, tuple(name for name in candidates if name != fold))
+        repacked = as_packed_by(packed.step, own.step)
+        train, *rejects = (rows.derive(others, repacked) for rows in common)
+        with _naming(fold):
+            try:
+                card = fit_card(own, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
+                features = card.model.names
+            except NoFeatures:
+                card = _flat_card(own, settings)
+                features = []
+        as_bins = to_bins(own.slices, card.model.features)
+        cards.append(FoldCard(fold, card, (repacked, as_bins), features))
+        seen[fold] = [as_bins.applied_to(rows) for rows in (train, *rejects)]
+    return FittedFolds(cards, seen, packed.common[TRAIN].derive(OutOfFoldScores(cards)))
+
+
+def _fold_settings(settings: Settings, final: Card) -> Settings:
+    """Puts a fold's card on the final card's scale, and leaves out the wording that names that one's bins."""
+    scorecard = settings.scorecard
+    reasons = {name: scorecard.reason_for(name).model_copy(update={"bins": {}}) for name in scorecard.reasons}
+    scale = vars(final.scale) | {"range": None} if final.has_score else {}
+    scorecard = scorecard.model_copy(update={"reasons": reasons, **scale})
+    return settings.model_copy(update={"scorecard": scorecard})
+
+
+def _flat_card(candidates: Candidates, settings: Settings) -> Card:
+    """Returns a card that gives every row the mean outcome. It has a feature only because any card must."""
+    model = candidates.model.only(candidates.model.names[:1])
+    mean = model.totals.mean
+    no_effect = (Estimate(0.0, None, None),)
+    if model.kind.has_events:
+        card = scaled_card(model, Estimate(logit(mean), None, None), no_effect, mean, settings.scorecard, ())
+    else:
+        points = (0.0,) * len(model.features[0].bins)
+        card = Card(model, "identity", None, Estimate(mean, None, None), no_effect, (points,))
+    return with_best_baselines(with_wording(card, settings.scorecard))
+
+
+@contextmanager
+def _naming(fold: str) -> Iterator[None]:
+    """Says in which fold a step failed, since the same step succeeded on all the training rows."""
+    try:
+        yield
+    except NeedsSpark:
+        raise
+    except WoeSparkError as error:
+        kind = SettingsError if isinstance(error, SettingsError) else DataError
+        raise kind(f"In cross-validation, without fold {fold}: {error}") from error
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """The input of a run, and for each of its rows a card that never saw it.
+
+    Attributes:
+        source: The input.
+        split: Sets the training rows apart from those that are held out.
+        folds: Divides the training rows.
+        cards: By fold, and by held-out sample. The card of such a sample is the final one.
+    """
+
+    source: Source
+    split: Split
+    folds: Folds
+    cards: Mapping[str, Card]
+
+    @classmethod
+    def of(cls, samples: Samples, validation: Validation) -> "OutOfFold | None":
+        """Returns None for a run without folds, whose result then keeps no hold on its input."""
+        if samples.folds is None:
+            return None
+        held_out = dict.fromkeys(samples.split.samples[1:], validation.card)
+        return cls(samples.source, samples.split, samples.folds, {**validation.fold_cards, **held_out})
+
+    def frame(self, settings: ScoreSettings) -> Any:
+        """Returns the scored rows as the kind of table that they came as."""
+        frames = [rows.scored(scoring) for rows, scoring in self._parts(settings)]
+        return self.source.concatenate(frames)
+
+    def write(self, settings: Settings) -> None:
+        """Publishes the scored rows as the table `output.out_of_fold`, as `score` would."""
+        output = out_of_fold_output(settings)
+        record = RunRecord(command="run")
+        parts = self._parts(settings.score)
+        with publishing(output, record):
+            written = sum(output.write(rows.underived, scoring, record) for rows, scoring in parts)
+            record.rows = asdict(RowCounts(written, written))
+
+    def _parts(self, settings: ScoreSettings) -> list[tuple[Source, Scoring]]:
+        if settings.points or settings.model_hash:
+            raise SettingsError(
+                "Each fold has a card of its own, so out-of-fold scores have no score.points or "
+                "score.model_hash. Leave those out."
+            )
+        train, *held_out = self.source.samples(self.split)
+        names = (*self.folds.samples, *self.split.samples[1:])
+        scorings = [Scoring.of_card(self.cards[name], settings) for name in names]
+        # Only some cards may have reasons with codes, and every part must have the same columns.
+        shared = [
+            name for name in scorings[0].rules.outputs if all(name in s.rules.outputs for s in scorings)
+        ]
+        scorings = [
+            _with_fold(scoring, shared, f"{settings.prefix}fold", name)
+            for scoring, name in zip(scorings, names, strict=True)
+        ]
+        return list(zip([*train.samples(self.folds), *held_out], scorings, strict=True))
+
+
+def _with_fold(scoring: Scoring, kept: Sequence[str], column: str, fold: str) -> Scoring:
+    rules = scoring.rules
+    term = Term.single(0, rules.features[0])
+    outputs = {name: rules.outputs[name] for name in kept} | {column: Lookup(term, (fold,) * term.size)}
+    return replace(scoring, rules=replace(rules, outputs=outputs))
+
+
+def out_of_fold_output(settings: Settings) -> FolderOutput:
+    """Returns where the out-of-fold scores go. It must lie apart from the input and the model's folder."""
+    if not settings.split.folds:
+        raise SettingsError("output.out_of_fold needs cross-validation. Set split.folds, such as to 5.")
+    changes = {"path": settings.output.out_of_fold, "table": None, "partition_by": ()}
+    own = {
+        "output": settings.output.model_copy(update=changes),
+        "input": settings.input.model_copy(update={"partition": {}}),
+        "checks": settings.checks.model_copy(update={"max_unknown_rise": False, "min_rows": False}),
+    }
+    others = [locate(path) for path in (settings.input.path, settings.output.path) if path]
+    return FolderOutput(settings.model_copy(update=own), others)

@@ -14,10 +14,10 @@ import numpy as np
 
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.errors import FailedCheck
 from woe_spark.metrics.significance import SIGNIFICANCE, wilson
 from woe_spark.scans.arrays import Flags
 from woe_spark.scorecard.terms import Term
-from woe_spark.validation.checks import FailedCheck
 from woe_spark.validation.drift import excess_p, shift_p
 
 from .rules import Lookup, Rules

@@ -42,6 +42,7 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
 
     with _added_to_errors(noted), ExitStack() as caches:
         with job.stage("Counting and binning"):
+            caches.enter_context(samples.rescanned())
             counted = samples.count()
             noted += counted.findings
             fit, candidates = samples.bin(counted.train)

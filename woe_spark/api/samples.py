@@ -5,7 +5,7 @@ Selection, the regression and validation then read the packed copy, and never th
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NoReturn
@@ -159,6 +159,10 @@ class Samples:
     def split(self) -> Split:
         """The rule that divides the input. With a separate holdout, all its rows are trained on."""
         return self._rule or Split()
+
+    def rescanned(self) -> AbstractContextManager[None]:
+        """Announces both scans, so that the engine can prepare the input once for them."""
+        return self.table.rescanned(self._carried)
 
     def count(self) -> Counted:
         """The first scan: each sample's fine counts, and what describes the data."""

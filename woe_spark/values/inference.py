@@ -266,6 +266,10 @@ class Inference:
         return "," if marks == {","} else "."
 
     def _time(self, wanted: str | None) -> Parser:
+        if wanted == "date" and self.kinds - MISSING == {"integer"}:
+            # Only a declared type can tell that 19970131 is a date. Any other number fails when it is read.
+            kinds = self.kinds & MISSING | {"year_first"}
+            return Parser("date", Reading(missing=self.given.missing), kinds, (), dashes_dates=True)
         self._refuse(self.kinds - DATES - MISSING, "stand among its dates")
         traits = self.profile.traits
         order = self.given.date_order or (self.fitted.date_order if self.fitted else None)

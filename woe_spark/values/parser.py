@@ -18,6 +18,7 @@ from .spellings import DATE_TRAITS, MISSING, PLAIN_NUMBERS
 
 # Bins read numbers among special words again, and with a decimal comma they would take 1.234 for 1234.
 MARK_POINT = (r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\1e0")
+DASH_DATE = (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Parser:
     special: Collection[str] = ()
     # Whether numbers that stay text, among those words, need `MARK_POINT`.
     marks_points: bool = False
+    # Whether dates are written as 19970131, and so need `DASH_DATE`.
+    dashes_dates: bool = False
 
     @property
     def has_special_words(self) -> bool:
@@ -99,6 +102,8 @@ class Parser:
             if self.marks_points:
                 numbers = pc.replace_substring_regex(numbers, *MARK_POINT)
             return pc.if_else(is_word, texts, numbers)
+        if self.dashes_dates:
+            texts = pc.replace_substring_regex(texts, *DASH_DATE)
         # Whole numbers must not pass through doubles, which would round the long ones.
         read = respelled if self.whole_numbers else parse
         return read(texts, self.type, self.reading, name).cast(self.arrow_type)
@@ -119,6 +124,8 @@ class Parser:
         if self.whole_numbers and "long" in (self.kinds or ()):
             problem = "holds, as text, whole numbers too long to be read exactly. Cast it to a 64-bit integer"
             raise DataError(f"Column {name!r} {problem}.")
+        if self.dashes_dates:
+            column = pc.replace_substring_regex(pc.ascii_trim(column.cast(pa.string()), BLANKS), *DASH_DATE)
         values, _ = typed(column, self.type, self.reading, (), name)
         if self.type == "date":
             return values.cast(pa.date32())

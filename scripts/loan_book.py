@@ -1,4 +1,4 @@
-"""Writes the demo's seeded loan book: two years of loans, the last quarter of which drifts.
+"""Writes the tutorial's seeded loan book: two years of loans, the last quarter of which drifts.
 
 Usage: python scripts/loan_book.py FILE.parquet [ROWS]
 

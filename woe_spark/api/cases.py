@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from woe_spark.binning.model import needed_history
 from woe_spark.constants import OUTCOME
 from woe_spark.engines.cases import keys_of, time_value, with_time, without_columns
@@ -16,13 +18,14 @@ from woe_spark.engines.derived import with_derived, with_inputs
 from woe_spark.engines.history import with_history
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.features.aggregates import parse_formula
 from woe_spark.features.auto import proposed
 from woe_spark.features.coverage import Coverage
 from woe_spark.features.definitions import History, HistoryFeature, source_uses
 from woe_spark.features.outcomes import outcome_feature
 from woe_spark.findings import Finding
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
-from woe_spark.settings import HistorySettings, Settings
+from woe_spark.settings import HistorySettings, OutcomeSettings, Settings
 from woe_spark.values.text_types import ColumnUses
 
 from .needs import ModelUses
@@ -63,7 +66,7 @@ class Cases:
 def with_defaults(settings: Settings) -> Settings:
     """Returns the settings with the target, the features and the split that history and an outcome imply."""
     linked = {name: one for name, one in settings.history.items() if one.keys and one.as_of}
-    has_outcome = bool(settings.outcome and settings.outcome.event)
+    has_outcome = bool(settings.outcome and (settings.outcome.event or settings.outcome.window))
     if not linked and not has_outcome:
         return settings
     target = settings.target
@@ -195,7 +198,7 @@ class CaseBuilder:
             section = self.settings.history.get(history.name)
             state = self.settings.outcome and self.settings.outcome.state
             if state and OUTCOME in history.names and not self._applies_model:
-                history = history.with_features([HistoryFeature("", state, "all")])
+                history = history.with_features([HistoryFeature("state", state, "all")])
             uses = source_uses(history, auto=bool(section and section.auto) and not self._stored)
             if (source := self.open_source(history.name, uses)) is None:
                 return None
@@ -278,9 +281,25 @@ class CaseBuilder:
             return table, None
         if self._applies_model or _holds_all(table, history):
             table = without_columns(table, history.names)
-        until = self.settings.outcome.until if self.settings.outcome and OUTCOME in history.names else None
+        outcome = self.settings.outcome if OUTCOME in history.names else None
+        if outcome and not self._applies_model:
+            _check_outcome(outcome, source)
+        until = outcome.until if outcome else None
         with self.stage("Building history features"):
             return with_history(table, source, history, reused=self.reused, until=until)
+
+
+def _check_outcome(outcome: OutcomeSettings, source: Source) -> None:
+    """Reads each expression by itself, so that a mistake is reported under its own setting."""
+    for key, sql in (("event", outcome.event), ("indeterminate", outcome.indeterminate)):
+        if sql and parse_formula(sql, f"outcome.{key}", source).type != pa.bool_():
+            raise SettingsError(
+                f'outcome.{key} is no condition. Compare an aggregate, as in "max(dpd) >= 90".'
+            )
+    if outcome.state:
+        worst = parse_formula(f"max({outcome.state})", "outcome.state", source)
+        if worst.type not in (pa.float64(), pa.bool_()):
+            raise SettingsError("outcome.state must be a number, where higher is worse. Make one with CASE.")
 
 
 def _holds_all(table: Source, history: History) -> bool:

@@ -69,7 +69,7 @@ def fit(
     Args:
         df: A path, or a Spark, pandas, Polars, DuckDB or Arrow table.
         target: The column that holds the outcome, unless `outcome` makes it.
-        event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
+        event: The label of an event, or a list of them. 0/1, boolean and Yes/No targets need none.
         non_event: The label of a non-event, or a list. Rows that are neither are left out and counted.
         weight: The column that holds each row's weight.
         weight_kind: "sampling", the default, or "frequency" if a weight of 3 stands for three rows.
@@ -151,7 +151,7 @@ def count(
     Args:
         df: A path, or a Spark, pandas, Polars, DuckDB or Arrow table.
         target: The column that holds the outcome, unless `outcome` makes it.
-        event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
+        event: The label of an event, or a list of them. 0/1, boolean and Yes/No targets need none.
         non_event: The label of a non-event, or a list.
         weight: The column that holds each row's weight.
         weight_kind: "sampling", the default, or "frequency".
@@ -293,7 +293,7 @@ def out_of_fold(
         target: The column that holds the outcome.
         folds: The number of folds, from 2 to 100.
         keys: The columns whose hash puts a row in a fold. By default the features are hashed.
-        event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
+        event: The label of an event, or a list of them. 0/1, boolean and Yes/No targets need none.
         non_event: The label of a non-event, or a list.
         weight: The column that holds each row's weight.
         weight_kind: "sampling", the default, or "frequency".

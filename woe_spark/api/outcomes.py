@@ -8,7 +8,6 @@ from woe_spark.constants import OUTCOME
 from woe_spark.engines.cases import keys_of, time_value, with_time, without_columns
 from woe_spark.engines.history import with_history
 from woe_spark.engines.table import Source
-from woe_spark.errors import SettingsError
 from woe_spark.features.coverage import Coverage
 from woe_spark.features.definitions import History, HistoryFeature
 from woe_spark.features.outcomes import (
@@ -77,9 +76,4 @@ def _roll_rates(source: Source, history: History, state: str, window: str, cover
         HistoryFeature(STATE_AFTER, f"max({state})", window, after=True),
     )
     rolled, _ = with_history(keys, source, replace(history, delay=None, features=worst), reused=False)
-    if rolled.types[STATE_AFTER] not in ("number", "boolean"):
-        raise SettingsError(
-            f"outcome.state is {rolled.types[STATE_AFTER]}, which does not say what is worse. "
-            "Turn it into a number with CASE."
-        )
     return roll_rates(state, number_text(start, time_type), rolled.result_of(RollCounter()))

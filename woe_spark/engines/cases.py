@@ -101,7 +101,8 @@ def _changed(table: Source, dropped: Sequence[str], added: Mapping[str, pa.Scala
 
     selected = [quoted(name) for name in stored.names if name not in dropped]
     selected += [f"{_literal(value)} AS {quoted(name)}" for name, value in added.items()]
-    return replace(stored, frame=stored.frame.selectExpr(*selected), plain_parquet=False, pieces=None)
+    frame = stored.frame.selectExpr(*selected)
+    return replace(stored, frame=frame, plain_parquet=False, pieces=None, filters=(), unfiltered=None)
 
 
 def _literal(time: pa.Scalar) -> str:

@@ -279,8 +279,8 @@ def _matrix(found: Correlations) -> HeatMap:
     )
 
 
-def rejects_section(card: Card, found: RejectSummary | None) -> Section | None:
-    """What was assumed of the rejects, and the card with and without them."""
+def rejects_section(card: Card, found: RejectSummary | None, sample: str = "holdout") -> Section | None:
+    """What was assumed of the rejects, and the card with and without them, as measured on `sample`."""
     if found is None:
         return None
     assumed: list[Words] = [
@@ -302,13 +302,13 @@ def rejects_section(card: Card, found: RejectSummary | None) -> Section | None:
     blocks: list[Block | None] = [
         Text(assumed),
         Text(reach),
-        *_reject_tables(card, found),
+        *_reject_tables(card, found, sample),
         Text(points, look="note"),
     ]
     return Section("Reject inference", blocks, "rejects")
 
 
-def _reject_tables(card: Card, found: RejectSummary) -> Iterator[Table]:
+def _reject_tables(card: Card, found: RejectSummary, sample: str) -> Iterator[Table]:
     def both(spec: str) -> list[Column]:
         return [Column("Accepts only", "accepts_only", spec), Column("With rejects", "with_rejects", spec)]
 
@@ -332,7 +332,7 @@ def _reject_tables(card: Card, found: RejectSummary) -> Iterator[Table]:
         vars(found.with_rejects) | {"card": "With rejects"},
     ]
     yield Table(
-        columns, cards, title="Both cards on the accepts of the holdout", sheet="Reject inference, cards"
+        columns, cards, title=f"Both cards on the accepts of the {sample}", sheet="Reject inference, cards"
     )
     columns = [Column("Term", "feature", "text"), *both(".4f")]
     yield Table(

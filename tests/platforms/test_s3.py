@@ -102,6 +102,23 @@ def test_run_on_a_delta_table_gives_the_card_of_its_live_rows(command, read_json
     assert set(objects(s3, f"{bucket}/card")) == set(manifest) and "scorecard.json" not in manifest
 
 
+@pytest.mark.skipif(bool(os.environ.get("TEST_SPARK_CONNECT")), reason="it takes the general path")
+def test_tasks_write_scored_rows_themselves(command, read_json, s3, bucket, caplog):
+    rows = loans().drop(columns="on").assign(region=np.resize(["north", "south east"], 3000))
+    card = ws.fit_scorecard(rows, ws.fit(rows, "y", include=["x0"]))
+    card.save("card.json")
+    rows.to_parquet("in.parquet")
+    line = f"score --model card.json --input in.parquet --output {bucket}/out --partition-by region"
+    with caplog.at_level(logging.INFO, "woe_spark"):
+        command(f"{line} --filter 'id >= 100'")
+    assert "Writing on the direct path" in caplog.text
+    scored = pd.read_parquet(f"{bucket}/out".removeprefix("s3://"), filesystem=s3).sort_values("id")
+    assert scored.score.tolist() == card.score(rows[rows.id >= 100]).score.tolist()
+    assert set(objects(s3, f"{bucket}/out")) == set(
+        read_json(f"{bucket}/out/_manifest.json")["woe_spark_files"]
+    )
+
+
 def test_parquet_is_read_by_the_tasks_and_a_killed_job_leaves_the_output_whole(
     connector, command, s3, bucket, caplog
 ):

@@ -16,6 +16,11 @@ from woe_spark.values.reading import BLANKS
 from .sql_text import double_literal, quoted, text_literal
 from .text_parsing import TextParser, is_among
 
+# A condition and its result, in SQL.
+_Branch = tuple[str, str]
+
+# Spark splits a long CASE into several methods, but never an IF.
+_MAX_SEARCHED_CUTS = 24
 _TYPES_BY_NAME = {
     "bigint": T.LongType(),
     "double": T.DoubleType(),
@@ -94,10 +99,16 @@ class SparkColumn:
 
     def level(self, bins: Bins) -> str:
         """A text column as it is compared with levels."""
-        # Trimming with given characters is slow, and few values need it.
+        return f"IF({self._may_be_padded}, {self._trimmed(bins)}, {self.text})"
+
+    @property
+    def _may_be_padded(self) -> str:
+        """Trimming with given characters is slow, and few values need it."""
         ends = " OR ".join(f"endswith({self.text}, {text_literal(blank)})" for blank in BLANKS)
-        trimmed = f"btrim({self.text}, {text_literal(bins.reading.blanks)})"
-        return f"IF({self.text} < '!' OR {ends}, {trimmed}, {self.text})"
+        return f"{self.text} < '!' OR {ends}"
+
+    def _trimmed(self, bins: Bins) -> str:
+        return f"btrim({self.text}, {text_literal(bins.reading.blanks)})"
 
     def converted(self, bins: Bins) -> tuple[str, T.DataType] | None:
         """The column as the type of `bins`, with null for special words. None where it serves as it is."""
@@ -148,10 +159,18 @@ class SparkColumn:
         if isinstance(self.field.dataType, T.NullType):
             return results[bins.missing]
         tests, last = bin_branches(bins, lambda rule: self._test(rule, bins))
-        while len(tests) > 1 and results[tests[-1][1]] == results[last]:
-            tests.pop()
-        whens = " ".join(f"WHEN {test} THEN {results[index]}" for test, index in tests)
-        return f"CASE {whens} ELSE {results[last]} END"
+        branches = [(test, results[index]) for test, index in tests]
+        cuts = sum(rule.test in ("<", "<=") for rule in bins.rules())
+        if 0 < cuts <= _MAX_SEARCHED_CUTS:
+            return _case(branches[:-cuts], _binary_search(branches[-cuts:], results[last]))
+        return _case(branches, results[last])
+
+    def untrimmed_case(self, bins: Bins, results: Sequence[str]) -> str:
+        """The same for text that has not been trimmed. Only a value that is no level as it stands is."""
+        tests, last = bin_branches(bins, lambda rule: self._test(rule, bins))
+        trimmed = _Parsed(self.field, sql=self._trimmed(bins)).case(bins, results)
+        unlisted = f"IF({self._may_be_padded}, {trimmed}, {results[last]})"
+        return _case([(test, results[index]) for test, index in tests], unlisted)
 
     def _test(self, rule: Rule, bins: Bins) -> str | None:
         """SQL for one rule of the bins, or None when no value of this column can pass it."""
@@ -163,6 +182,23 @@ class SparkColumn:
             keys = self.keys(bins, rule.values).values()
             return f"{self.key(bins)[0]} IN ({', '.join(map(literal, keys))})" if keys else None
         return f"{self.number} {rule.test} {double_literal(rule.cut)}"
+
+
+def _case(branches: Sequence[_Branch], otherwise: str) -> str:
+    while len(branches) > 1 and branches[-1][1] == otherwise:
+        branches = branches[:-1]
+    whens = " ".join(f"WHEN {test} THEN {result}" for test, result in branches)
+    return f"CASE {whens} ELSE {otherwise} END"
+
+
+def _binary_search(branches: Sequence[_Branch], otherwise: str) -> str:
+    """Gives what `_case` does for tests against rising cuts, with fewer comparisons."""
+    if not branches:
+        return otherwise
+    middle = len(branches) // 2
+    test, result = branches[middle]
+    below = _binary_search(branches[:middle], result)
+    return f"IF({test}, {below}, {_binary_search(branches[middle + 1 :], otherwise)})"
 
 
 @dataclass(frozen=True)

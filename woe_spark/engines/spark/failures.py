@@ -44,7 +44,7 @@ _UNSUPPORTED_PAIRS = {
     ),
     "getSubject is (?:not )?supported": "This Spark is older than its Java: point JAVA_HOME at Java 17.",
     r"INVALID_PARAMETER_VALUE\.CHARSET": (
-        "Spark 4 reads this input.encoding only with spark.sql.legacy.javaCharsets=true. "
+        "Spark 4's own reader takes this input.encoding only with spark.sql.legacy.javaCharsets=true. "
         "Where that cannot be set, convert the file to UTF-8."
     ),
     "No module named 'distutils'": "Spark 3.5 on Python 3.12 or newer needs: pip install setuptools",

@@ -8,13 +8,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from woe_spark.binning.bins import Binned
+from woe_spark.binning.bins import Binned, Bins
 from woe_spark.binning.derived import derivations
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql
 from woe_spark.engines.scoring import Scoring
 from woe_spark.scorecard.terms import empty_bin_message
 from woe_spark.settings import Strategy
+from woe_spark.values.reading import BLANKS
 
 from .derived import with_derived_columns
 from .expressions import SparkColumn, literal
@@ -29,6 +30,7 @@ _MAX_COMPILED_LEVELS = 1_000
 _MAX_BROADCAST_LEVELS = 500_000
 # Beyond this many CASEs, even the calls to them make a whole stage too long for the JVM to compile.
 _MAX_CASES_IN_A_STAGE = 30
+_MAX_REPEATED_KEYS = 100
 _SQL_TYPES = {str: "string", float: "double", int: "int"}
 
 
@@ -107,8 +109,11 @@ class _SparkSteps(RulesSql):
     def largest(self, keys: Sequence[str], count: int) -> list[str]:
         # Spark sorts quickly only upwards, and only what cannot be null.
         numbers = ", ".join([*(f"coalesce({key}, 0)" for key in keys), *["0"] * count])
-        (ranked,) = self.step("keys", {"keys": (_out_of_stage(f"sort_array(array({numbers}))"), int)})
-        return [f"element_at({ranked}, {-1 - rank})" for rank in range(count)]
+        ranked = f"sort_array(array({numbers}))"
+        # A step copies the whole row. Without one Spark still sorts once, but the plan repeats the keys.
+        if len(keys) > _MAX_REPEATED_KEYS:
+            (ranked,) = self.step("keys", {"keys": (_out_of_stage(ranked), int)})
+        return [f"element_at({ranked}, {_out_of_stage(str(-1 - rank))})" for rank in range(count)]
 
 
 def _sql_type(output: Sequence[Any]) -> str:
@@ -138,7 +143,25 @@ class _Lookups:
             self._frame, added = with_derived_columns(frame, columns.__getitem__, derived)
             self._helpers += [column.field.name for column in added.values()]
             self._columns |= added
-        self._read(rules.features)
+        # Out of a stage, a column of trimmed text would be one more to copy.
+        is_out_of_stage = len(rules.features) > self._cases_in_stage
+        self._untrimmed = {one.name for one in rules.features if is_out_of_stage and self._is_short_text(one)}
+        # A feature may come twice, with other bins.
+        self._untrimmed -= {one.name for one in rules.features if not self._is_short_text(one)}
+        self._read([feature for feature in rules.features if feature.name not in self._untrimmed])
+
+    def _is_compiled(self, bins: Bins) -> bool:
+        is_large = len(bins) > _MAX_COMPILED_BINS or len(bins.listed) > _MAX_COMPILED_LEVELS
+        is_small = bins.cuts is not None or not is_large
+        return self._strategy == "expressions" or (self._strategy == "auto" and is_small)
+
+    def _is_short_text(self, feature: Binned) -> bool:
+        """Whether a CASE looks for trimmed levels in a column of text, as it is stored."""
+        bins = feature.bins
+        column = self._columns[feature.name]
+        is_text = bins.type == "text" and column.text == quoted(column.field.name)
+        are_trimmed = all(level == level.strip(BLANKS) for level in bins.matched)
+        return is_text and are_trimmed and self._is_compiled(bins) and not (bins.stored_levels or bins.words)
 
     def _read(self, features: Sequence[Binned]) -> None:
         """Trims or converts each value once, into a column beside the raw one."""
@@ -159,10 +182,9 @@ class _Lookups:
         column = self._columns[feature.name]
         bins = feature.bins.for_float32 if isinstance(column.field.dataType, T.FloatType) else feature.bins
         results = [self._results(feature, output) for output in outputs]
-        large = bins.cuts is None and (
-            len(bins) > _MAX_COMPILED_BINS or len(bins.listed) > _MAX_COMPILED_LEVELS
-        )
-        if self._strategy == "expressions" or (self._strategy == "auto" and not large):
+        if feature.name in self._untrimmed:
+            return [_out_of_stage(column.untrimmed_case(bins, result)) for result in results]
+        if self._is_compiled(bins):
             return [self._compilable(column.case(bins, result)) for result in results]
 
         if bins.cuts is None and not bins.words and not isinstance(column.field.dataType, T.NullType):

@@ -256,8 +256,8 @@ class SparkTable(SparkRows, Source):
         except NotDirect as reason:
             self._say_once(f"Scanning on the general path: {reason}.")
             return self._converted(columns).map(columns, work, schema)
-        if self.pieces is None:
-            self._say_once("Scanning on the direct Parquet path.")
+        is_parquet = self.pieces is None or self.version is not None
+        self._say_once(f"Scanning on the direct {'Parquet path' if is_parquet else 'path'}.")
         return Mapped(self.map_shares(shares, columns, work, schema), len(shares))
 
     def map_shares(

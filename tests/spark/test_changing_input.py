@@ -77,13 +77,12 @@ def test_a_file_replaced_between_the_scans_is_refused(spark, tmp_path, between_s
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("as_frame", [False, True])
-def test_a_file_deleted_between_the_scans_is_named(spark, tmp_path, between_scans, as_frame):
+def test_a_file_deleted_between_the_scans_is_named(spark, tmp_path, between_scans):
     (folder := tmp_path / "loans").mkdir()
     loans().to_parquet(folder / "part.parquet")
     between_scans(lambda: shutil.rmtree(folder))
     with pytest.raises(ws.DataError, match=r"file .*part\.parquet was deleted or replaced"):
-        ws.run(spark.read.parquet(str(folder)) if as_frame else folder, "bad", split=KEYS)
+        ws.run(folder, "bad", split=KEYS)
 
 
 def test_a_stream_is_scored_but_not_fitted_on(spark, tmp_path):

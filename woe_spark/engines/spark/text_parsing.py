@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from woe_spark.scans.feature_types import TIME_TYPES
-from woe_spark.values.parser import MARK_POINT, Parser
+from woe_spark.values.parser import DASH_DATE, MARK_POINT, Parser
 from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
 from woe_spark.values.spellings import MISSING, PATTERNS, PLAIN_NUMBERS, whole_cell
 
@@ -28,6 +28,9 @@ class TextParser(Parser):
 
     def respelled(self, text: str) -> str:
         """SQL for the trimmed `text` as a cast reads it. It is null where the reading refuses it."""
+        if self.dashes_dates:
+            pattern, _ = DASH_DATE
+            return f"IF({text} RLIKE {text_literal(pattern)}, {_rewritten(text, [DASH_DATE])}, NULL)"
         wanted = KINDS_OF_TYPE.get(self.type, frozenset())
         kinds = [kind for kind in PATTERNS if kind in wanted and (self.kinds is None or kind in self.kinds)]
         branches = {

@@ -157,7 +157,7 @@ def is_id(counts: FeatureCounts) -> bool:
     cells = ranged.histogram or Histogram.empty()
     # Zero often stands for a number that is not known, and identifies nobody.
     cells = cells[(cells.low != 0) | (cells.high != 0)]
-    return bool(cells) and _is_number_id(counts.name, cells)
+    return bool(cells) and is_number_id(counts.name, cells)
 
 
 def _is_text_id(counts: FeatureCounts) -> bool:
@@ -180,7 +180,8 @@ def _is_named_id(name: str, distinct: float, rows: float) -> bool:
     return distinct >= min(_MANY_VALUES, max(10, rows / 5)) and names_a_case(name)
 
 
-def _is_number_id(name: str, cells: Histogram) -> bool:
+def is_number_id(name: str, cells: Histogram) -> bool:
+    """Says whether a column of numbers with these values identifies a case or a person."""
     ends = np.concatenate([cells.low, cells.high])
     if not np.isfinite(ends).all() or (ends % 1).any():
         return False

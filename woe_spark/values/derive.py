@@ -74,6 +74,12 @@ def names_in(text: str, setting: str = "derive") -> list[str]:
     return list(dict.fromkeys(column.name for column in columns))
 
 
+def sql_name(column: str) -> str:
+    """Returns a column's name as an expression spells it: in backticks, unless it reads rightly without."""
+    bare = tree_of(column) if column.isidentifier() else None
+    return column if isinstance(bare, exp.Column) else "`" + column.replace("`", "``") + "`"
+
+
 def typed_expression(sql: Any, setting: str, source: Columns | Mapping[str, str]) -> Expression:
     """Reads a text or a tree as an expression on a table, or on columns of these feature types."""
     if isinstance(source, Mapping):

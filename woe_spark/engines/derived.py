@@ -173,8 +173,8 @@ class DerivedSource(SteppedTable, Source):
     def samples(self, rule: Split | Folds) -> list["DerivedSource"]:
         return [replace(self, base=part) for part in self._having(rule.columns).samples(rule)]
 
-    def concatenate(self, frames: Sequence[Any]) -> Any:
-        return self.base.concatenate(frames)
+    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
+        return self._having(divided_by.columns if divided_by else ()).concatenate(frames, divided_by)
 
     def with_stored(self, names: Collection[str]) -> Source:
         """Returns the engine's own table with these derived columns at its end, in place of any so named."""

@@ -219,8 +219,11 @@ class Source(Table):
         """The rows of each of the rule's samples."""
 
     @abstractmethod
-    def concatenate(self, frames: Sequence[Any]) -> Any:
-        """One frame from several of this source's kind."""
+    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
+        """One frame from several of this source's kind.
+
+        If they are of the `samples` that it was `divided_by`, rows in this process get their order back.
+        """
 
     def encode(self, model: BinnedModel, levels: Mapping[str, Any], settings: TransformSettings) -> Any:
         """A frame with each feature encoded. `levels` has the features' stored levels."""

@@ -1,6 +1,7 @@
 """Random expressions have one value: in this process, on Spark, in each export, and as DuckDB computes it."""
 
 import datetime as dt
+import math
 import random
 import re
 from functools import cache
@@ -114,6 +115,7 @@ def expressions():
     return {f"x{number}": pair for number, pair in enumerate(with_columns)}
 
 
+@cache
 def definitions():
     return {name: ours for name, (ours, _) in expressions().items()}
 
@@ -124,16 +126,20 @@ def truth():
     return engines.in_duckdb(rows(), f'SELECT {selected} FROM "{engines.TABLE}" ORDER BY row')
 
 
+def is_same(found, expected):
+    """Some databases have no booleans, and SQLite has no dates."""
+    if isinstance(expected, float) and found is not None:
+        return math.isclose(found, expected, rel_tol=1e-14)
+    return str(found) == str(expected) if isinstance(expected, dt.date) else found == expected
+
+
 def assert_true(found):
-    wrong = []
-    for name, expected in truth().items():
-        # Some databases have no booleans, and SQLite has no dates.
-        values = [str(one) if isinstance(one, dt.date) else one for one in found[name]]
-        expected = [str(one) if isinstance(one, dt.date) else one for one in expected]
-        values = [float(one) if isinstance(one, bool) else one for one in values]
-        expected = [float(one) if isinstance(one, bool) else one for one in expected]
-        if values != pytest.approx(expected, rel=1e-14, abs=0):
-            wrong.append(definitions()[name])
+    wrong = [
+        (definitions()[name], *pair)
+        for name, expected in truth().items()
+        for pair in dict.fromkeys(zip(found[name], expected, strict=True))
+        if not is_same(*pair)
+    ]
     assert not wrong
 
 

@@ -21,6 +21,8 @@ from woe_spark.scans.batch import Batch, levels, numbers
 from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
 from woe_spark.values.expressions import Input
 
+from .joint.pairs import PairTable, Side
+
 # The sample has this many values, but no fewer or more rows than these.
 _VALUES = 3_000_000
 _ROWS = (5_000, 80_000)
@@ -30,11 +32,11 @@ _COMBINED = 40
 _FITTED = 12
 _BINS = 10
 _FINE_BINS = 32
-_PAIR_BINS = (4, 8)
+_GRID = 8
 _LEVELS = 20
 # In units of chi-squared. `benchmarks/ratios.py` has the simulations that these were chosen by.
 _PER_BIN = 2.0
-_BAR = 10.0
+_BAR = 12.0
 _PER_LOG_CANDIDATES = 2.0
 # The least gain as a share of what the model explains. Gini rises by about half as large a share.
 _LEAST_SHARE = 0.01
@@ -165,11 +167,12 @@ def find_ratios(
     while candidates and len(found) < most:
         model = sample.fit(terms, flat.predictor)
         needed = max(bar, _LEAST_SHARE * (flat.deviance - model.deviance) / model.dispersion)
-        promising = sorted(candidates, key=lambda ratio: -model.promise(candidates[ratio]))[:_FITTED]
-        gains = {ratio: _gain(model, ratio, combined, needed) for ratio in promising}
-        best = max(gains, key=gains.__getitem__)
-        if not gains[best]:
+        promises = {ratio: model.promise(bins) for ratio, bins in candidates.items()}
+        promising = sorted((one for one in promises if promises[one] >= needed), key=promises.__getitem__)
+        gains = {ratio: _gain(model, ratio, combined) for ratio in promising[-_FITTED:]}
+        if not any(gains.values()):
             break
+        best = max(gains, key=gains.__getitem__)
         found.append(best)
         # With fine bins it leaves nothing for a near copy of itself to explain.
         terms.append(_ranges(best.values(combined), _FINE_BINS))
@@ -178,8 +181,8 @@ def find_ratios(
     return found
 
 
-def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats], needed: float) -> float:
-    """Returns what the ratio gains beside its two features, or 0 if that is too little or a rival's is more."""
+def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats]) -> float:
+    """Returns what the ratio gains beside its two features, or 0 if another use of those gains more."""
     first = columns[ratio.first]
     second = columns[ratio.second]
     alone = [_ranges(first, _BINS), _ranges(second, _BINS)]
@@ -189,14 +192,39 @@ def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats], needed: fl
         return fit.deviance / model.dispersion + _PER_BIN * fit.freedom
 
     with_ratio = loss(*alone, _ranges(ratio.values(columns), _BINS))
-    gain = loss(*alone) - with_ratio
-    if gain < needed:
-        return 0
-    rivals = [[_ranges(first, _FINE_BINS), alone[1]], [alone[0], _ranges(second, _FINE_BINS)]]
-    rivals += [
-        [*alone, _ranges(first, size) * np.int64(2 * size) + _ranges(second, size)] for size in _PAIR_BINS
+    rivals = [
+        [_ranges(first, _FINE_BINS), alone[1]],
+        [alone[0], _ranges(second, _FINE_BINS)],
+        [*alone, _crossed(_ranges(first, _GRID), _ranges(second, _GRID))],
+        [*alone, _pair(model, first, second)],
     ]
-    return gain if all(with_ratio < loss(*terms) for terms in rivals) else 0
+    if any(loss(*terms) <= with_ratio for terms in rivals):
+        return 0
+    return max(loss(*alone) - with_ratio, 0)
+
+
+def _crossed(first: Integers, second: Integers) -> Integers:
+    return first.astype(np.int64) * (int(second.max()) + 1) + second
+
+
+def _pair(model: "_Fit", *columns: Floats) -> Integers:
+    """Returns each row's entry in the table that `scorecard.pairs` would make of two features."""
+    sides = []
+    slices = []
+    for position, values in enumerate(columns):
+        bins = _ranges(values, _FINE_BINS).astype(np.int64)
+        ordered = int(bins.max())
+        # A pair takes the bins that are in order first.
+        slices.append(np.where(bins == 0, ordered, bins - 1))
+        sides.append(Side("", position, np.arange(ordered + 1), ordered, len(np.unique(bins))))
+    shape = [len(side.bins) for side in sides]
+    cells = np.ravel_multi_index(slices, shape)
+    residual, curvature = (
+        np.bincount(cells, part / model.dispersion, math.prod(shape)).reshape(shape)
+        for part in (model.residuals, model.curvatures)
+    )
+    groups = PairTable.of(sides[0], sides[1], residual, curvature, curvature).grouped().groups
+    return _crossed(groups[0][slices[0]], groups[1][slices[1]])
 
 
 class _Spread(NamedTuple):

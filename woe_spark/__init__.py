@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from woe_spark.api.run_result import RunResult
 
     from .api.building import build
+    from .api.comparison import Comparison, compare
     from .api.counting import Counts
     from .api.evaluation import Evaluation, evaluate, evaluate_matrix, sum_evaluations
     from .api.fitting import count, fit, out_of_fold, rebin, refresh, woe
@@ -21,9 +22,11 @@ if TYPE_CHECKING:
     from .api.monitoring import Monitoring, monitor
     from .api.scorecard import Scorecard, fit_scorecard
     from .api.splitting import split
+    from .api.update import update
     from .api.verification import verify
 
 __all__ = [
+    "Comparison",
     "Counts",
     "DataError",
     "Evaluation",
@@ -34,6 +37,7 @@ __all__ = [
     "SettingsError",
     "WoeSparkError",
     "build",
+    "compare",
     "count",
     "evaluate",
     "evaluate_matrix",
@@ -47,6 +51,7 @@ __all__ = [
     "run",
     "split",
     "sum_evaluations",
+    "update",
     "verify",
     "woe",
 ]
@@ -54,6 +59,7 @@ __all__ = [
 # Imported on first use: executors import this package with only numpy and pyarrow, and --help must be quick.
 _HOMES = {
     "building": ("build",),
+    "comparison": ("Comparison", "compare"),
     "counting": ("Counts",),
     "evaluation": ("Evaluation", "evaluate", "evaluate_matrix", "sum_evaluations"),
     "fitting": ("count", "fit", "out_of_fold", "rebin", "refresh", "woe"),
@@ -63,6 +69,7 @@ _HOMES = {
     "run": ("RunResult", "run"),
     "splitting": ("split",),
     "scorecard": ("Scorecard", "fit_scorecard"),
+    "update": ("update",),
     "verification": ("verify",),
 }
 

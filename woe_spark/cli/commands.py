@@ -46,7 +46,7 @@ _INPUT = (
 )
 _TARGET = (
     Flag("--target COLUMN", "target.column", "The column that holds the outcome."),
-    Flag("--event LABEL...", "target.event", "The outcome to predict; 1 or true by default."),
+    Flag("--event LABEL...", "target.event", "The outcome to predict; 1, true or Yes by default."),
     Flag("--non-event LABEL...", "target.non_event", "Leave out rows that are neither."),
     Flag("--weight COLUMN", "target.weight", "Sampling weights."),
     Flag("--weight-kind NAME", "target.weight_kind", "sampling, or frequency: a weight of 3 is three rows."),
@@ -115,6 +115,14 @@ _VERIFY = (
     Flag("--keys COLUMN...", "verify.keys", "Columns that identify a row in the examples."),
     _OUTPUT,
 )
+_FOLDS = (
+    Flag("--folds N", "split.folds", "Cross-validate in this many folds."),
+    Flag("--out-of-fold FOLDER", "output.out_of_fold", "Also write each row's out-of-fold score."),
+)
+_REFIT = Flag("--refit PART", "refit", "intercept (the default), slope or points.")
+_CHALLENGER = Flag(
+    "--challenger PATH", "challenger", "The other scorecard.json.", required=True, is_input=True
+)
 _MLFLOW = Flag("--mlflow", "mlflow", "Also log the run and its card to MLflow.")
 _FIT = (*_INPUT, *_TARGET, *_BINNING, *_FILES)
 _MEASURE = (*_INPUT, *_TARGET, *_FILES)
@@ -167,7 +175,7 @@ COMMANDS = (
         "Split, fit, select, build a scorecard and validate it.",
         job="run.run_job",
         writes="model",
-        flags=(*_FIT, _BINS, _MLFLOW),
+        flags=(*_FIT, _BINS, *_FOLDS, _MLFLOW),
     ),
     Command(
         "score",
@@ -182,6 +190,20 @@ COMMANDS = (
         job="monitoring.monitor_job",
         writes="files",
         flags=(_MODEL, *_MEASURE, *_MONITOR),
+    ),
+    Command(
+        "update",
+        "Refit a card's intercept, slope or points on newer rows.",
+        job="update.update_job",
+        writes="model",
+        flags=(_SCORECARD, _REFIT, *_MEASURE),
+    ),
+    Command(
+        "compare",
+        "Compare two cards on the same rows.",
+        job="comparison.compare_job",
+        writes="files",
+        flags=(_SCORECARD, _CHALLENGER, *_MEASURE),
     ),
     Command(
         "export",

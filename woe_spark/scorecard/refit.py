@@ -1,0 +1,127 @@
+"""Refits a card on newer rows, which are packed as its bins: its intercept, its slope too, or all points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.binning.target import Target, is_sampled
+from woe_spark.errors import DataError
+from woe_spark.scans.aggregation import Scannable
+from woe_spark.scans.arrays import Floats
+from woe_spark.settings import FitSettings, ScorecardSettings
+
+from .card import ByEntry, Card, Estimate, logistic, logit
+from .carried import handed_on
+from .caution import with_cautious_woe, with_credible_woe
+from .fitter import Shortlist, stretched, times
+from .joint.fitter import JointFitter
+from .passes import CardScores
+from .reasons import with_wording
+from .regression import CalibrationSums, Likelihood, Separation, regress
+from .slices import Slices
+from .woe_fitter import WoeFitter
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The regression of the outcome on a card's log-odds. A card that is right has 0 and 1.
+
+    Attributes:
+        intercept: What is added to every row's log-odds.
+        slope: What multiplies them first. It has no standard error if it was held at 1.
+        segment: The segment whose card it is of, if there are segments.
+    """
+
+    intercept: float
+    intercept_se: float | None
+    slope: float
+    slope_se: float | None
+    segment: str | None = None
+
+
+def calibrate(card: Card, rows: Scannable, target: Target, event_rate: float, has_slope: bool) -> Calibration:
+    """Regresses the outcomes of rows with this event rate on the card's log-odds, or with those as offset."""
+    scored = rows.derive(CardScores(card, fails_on_refusal=True))
+    names = ["score"] if has_slope else []
+    fitted = range(1 + len(names))
+
+    def one_pass(_: Sequence[str], coefficients: Floats) -> Likelihood:
+        both = coefficients if has_slope else np.append(coefficients, 1)
+        return scored.result_of(CalibrationSums(target, {}, both, is_sampled(target))).only(list(fitted))
+
+    shift = logit(event_rate) - logit(card.baseline_model.totals.mean) - card.correction
+    try:
+        intercept, *slopes = regress(names, np.array([shift, 1])[fitted], one_pass).estimates()
+    except Separation:
+        raise DataError(
+            "No slope can be estimated: the scores are all alike, or they separate the classes perfectly. "
+            "Check the target, or refit only the intercept."
+        ) from None
+    [slope] = slopes or [Estimate(1.0, None, None)]
+    if slope.coefficient <= 0:
+        raise DataError(
+            f"The card ranks these rows backwards: its slope is {slope.coefficient:.3f}. "
+            "Check the target and its event, or refit the points."
+        )
+    return Calibration(
+        intercept.coefficient, intercept.standard_error, slope.coefficient, slope.standard_error
+    )
+
+
+def recalibrated(card: Card, calibration: Calibration, correction: float) -> Card:
+    """Moves every entry's log-odds alike, so that no two rows change places. `correction` is added too."""
+    slope = calibration.slope
+    intercept = round(calibration.intercept + slope * card.intercept.coefficient + correction, 10)
+    points = card.scale.points(intercept, [times(effects, slope) for effects in card.effects])
+    features = tuple(map(_with_moved_points, card.model.features, points))
+    return replace(
+        card,
+        model=replace(card.model, features=features),
+        intercept=Estimate(intercept, None, None),
+        estimates=tuple(one and Estimate(*times(one[:2], slope), one.p_value) for one in card.estimates),
+        free={name: stretched(own, slope) for name, own in card.free.items()},
+        unseen_log_odds=times(card.unseen_log_odds, slope),
+        points=points,
+        correction=correction,
+        # Their costs, and what was found of the fit, are those of the parent's rows.
+        overrides=(),
+        findings=(),
+    )
+
+
+def _with_moved_points(feature: Feature, points: ByEntry) -> Feature:
+    """Hand-set points move with the rest, as they were chosen for their place among those."""
+    by_hand = feature.hand_set_points
+    moved = sorted((feature.bins.bins[index].label, float(points[index] or 0)) for index in by_hand)
+    return replace(feature, hand_set=replace(feature.hand_set, points=tuple(moved)))
+
+
+def with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correction: float) -> Card:
+    """Fits every term again by the card's own method. `counted` has its bins, with the WOE of these rows."""
+    settings = ScorecardSettings.parse(handed_on(card).get("scorecard"), "scorecard")
+    pairs = tuple(tuple(card.features_of(pair.term)) for pair in card.pairs)
+    population_rate = float(logistic(logit(counted.totals.mean) + correction)) if correction else None
+    scale = vars(card.scale)
+    settings = settings.model_copy(update={**scale, "pairs": pairs, "population_event_rate": population_rate})
+    model = with_credible_woe(with_cautious_woe(counted))
+    trends = map(_trend, card.model.features, card.effects)
+    slices = list(map(Slices.given, counted.features, trends))
+    shortlist = Shortlist(model, counted, slices, FitSettings(), None, [pair.term for pair in card.pairs])
+    fitter = JointFitter() if card.method == "joint" else WoeFitter()
+    fitted = with_wording(fitter.fit(shortlist, rows, settings).card, settings)
+    return replace(fitted, dropped=card.dropped, settings=card.settings)
+
+
+def _trend(feature: Feature, log_odds: ByEntry) -> str:
+    """Returns the direction that free points keep, as a card does not store whether it was asked for."""
+    regular = feature.bins.regular
+    is_fitted = np.array(feature.rows) > 0
+    is_fitted[list(feature.hand_set_points)] = False
+    steps = np.diff(np.array(log_odds, float)[:regular][is_fitted[:regular]])
+    rises = (steps > 0).any()
+    falls = (steps < 0).any()
+    if not feature.ordered or rises == falls:
+        return "auto"
+    return "ascending" if rises else "descending"

@@ -6,6 +6,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -38,6 +39,7 @@ from .selection import MAX_CANDIDATES, MeanSelection, Selection, Unbinned, WoeSe
 from .slices import Slices, to_bins
 from .woe_fitter import WoeFitter
 
+_Card = TypeVar("_Card", bound=Card)
 _FITTERS: dict[str, Fitter] = {"woe": WoeFitter(), "joint": JointFitter()}
 
 
@@ -216,12 +218,16 @@ class CardFit:
             rows = rows.derive(
                 WoeCardScores(self._woe_card, to_bins(self._slices, self._woe_card.model.features))
             )
+        return self.on_model(rows)
+
+    def on_model(self, rows: Scannable) -> Scannable:
+        """Returns packed rows as the bins of `model`, and adds nothing."""
         return to_bins(self._slices, self.model.features).applied_to(rows)
 
     def comparison(self, holdout: Scannable) -> Comparison:
         """Measures on the packed holdout what the pairs gain and what the hand-set values cost."""
         fitted = self._fitted
-        rows = to_bins(self._slices, self.model.features).applied_to(holdout)
+        rows = self.on_model(holdout)
         woe_gini = None if fitted.before_pairs is None else gini_of(fitted.before_pairs, rows)
         costs = zip(fitted.card.overrides, gini_costs(fitted.card, fitted.without, rows), strict=True)
         overrides = [OverrideCost(**vars(value), holdout_gini_cost=cost) for value, cost in costs]
@@ -327,7 +333,13 @@ def with_training_figures(card: Card, rows: Scannable, inference: RejectInferenc
     return with_mean_baselines(card, added(weights, inference.reject_weights) if inference else weights)
 
 
-def _with_score_bands(card: Card, distribution: ScoreDistribution) -> Card:
+def with_segment_figures(card: _Card, rows: Scannable) -> _Card:
+    """Adds what monitoring compares later scores with, to a card whose segments have their own baselines."""
+    scores = rows.derive(CardScores(card)).result_of(ScoreCounter(card.model.target))
+    return _with_score_bands(card, scores.labelled())
+
+
+def _with_score_bands(card: _Card, distribution: ScoreDistribution) -> _Card:
     gini, _ = gini_and_ks(*distribution.scored().sums.classes)
     auc_error = known(distribution.auc()[1])
     return replace(

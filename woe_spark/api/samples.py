@@ -3,12 +3,12 @@
 Selection, the regression and validation then read the packed copy, and never the input again.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from woe_spark.binning.bins import BinNumbers
 from woe_spark.binning.common_bins import common_step
@@ -25,6 +25,7 @@ from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.decisions import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Aggregation, Grouping, Step, Where
+from woe_spark.scans.evidence import class_rows
 from woe_spark.scans.samples import (
     FOLD,
     HOLDOUT,
@@ -39,11 +40,14 @@ from woe_spark.scans.samples import (
 from woe_spark.scorecard.fitting import Candidates, check_card_settings, settings_for_bins
 from woe_spark.scorecard.passes import as_packed_by
 from woe_spark.scorecard.reject_filter import Listed, RejectFilter, rejects_of
+from woe_spark.scorecard.segments import IN_SEGMENT, MAX_SEGMENTS, AlsoInSegments, too_many_segments
+from woe_spark.settings.segments import REST, WHERE, SegmentSettings
 from woe_spark.validation.data import CountedInput, DataCounter, RowHashSum
 from woe_spark.validation.folds import too_many_folds
 
 from . import needs
 from .counting import CountPlan
+from .dividing import check_segments, divider_of, with_segment_column
 from .evaluation import require_decision_columns
 from .job import Job
 from .outcomes import summarise_outcome
@@ -58,6 +62,8 @@ class Counted:
         train: The fine counts of the training rows.
         holdout: Those of the holdout, unless there is none or it is a separate table.
         without_fold: By fold, the counts of all the other folds.
+        by_segment: For the training rows, and for those outside each fold, the counts of each segment. One
+            that is too small for a card has None.
         data: What describes the input, for validation.
         findings: What is amiss with the target's labels or with the columns.
         blocks: Counts the hashes that a large block of rows may share.
@@ -67,6 +73,7 @@ class Counted:
     train: Counts
     holdout: Counts | None
     without_fold: dict[str, Counts]
+    by_segment: dict[str, dict[str, Counts | None]]
     data: CountedInput
     findings: list[Finding]
     blocks: FrequentHashes
@@ -107,6 +114,13 @@ class _Sums:
         return self.counts[0]
 
 
+class Packing(Protocol):
+    """Anything whose bins the packed rows must tell apart, such as the candidates of a fold."""
+
+    @property
+    def step(self) -> BinNumbers: ...
+
+
 class Samples:
     """The input of `run`, checked against the settings and divided into samples.
 
@@ -114,9 +128,11 @@ class Samples:
     """
 
     def __init__(self, job: Job, bins: BinnedModel | None) -> None:
+        job = with_segment_column(job)
         settings = job.settings
         split = settings.split
         self._job = job
+        self._segment_columns = [settings.segments.column] if settings.segments else []
         self._given_bins = bins
         self._kept_bins = None if bins is None else chosen_bins(bins, settings)
         self._rejects = RejectFilter.of(settings.rejects)
@@ -124,14 +140,23 @@ class Samples:
         self._carried = carried_columns(settings)
 
         split_by = [name for name in (*split.keys, split.date) if name]
+        # The single card is the one that the settings would give without segments.
+        conditions = [WHERE] if WHERE in self._segment_columns else []
         searching = without_features(
-            settings, [*split_by, *compared_columns(settings), *self._reject_columns]
+            settings, [*split_by, *compared_columns(settings), *self._reject_columns, *conditions]
         )
         self._bin_settings = searching if bins is None else keeping_bins(bins, settings)
         self._target = Target.given(self._bin_settings.target)
         check_run(self._target, settings)
+        check_segments(settings, self._target)
 
-        others = [split.date, settings.monitor.period, *self._carried, *self._reject_columns]
+        others = [
+            split.date,
+            settings.monitor.period,
+            *self._carried,
+            *self._reject_columns,
+            *self._segment_columns,
+        ]
         self.cases = job.build(needs.to_learn(searching, others, self._kept_bins), reused=True)
         self.source = self.cases.table
         self.table = self.source.by_class(self._target)
@@ -140,6 +165,7 @@ class Samples:
         check_card_settings(settings, self.table.types)
         require_decision_columns(self.table, self._target, settings)
         self._target.refuse_trials_in(split_by, "[split]")
+        self.divider = divider_of(self.table, settings.segments, self._target) if settings.segments else None
 
         # There is no rule when the holdout is a separate table.
         self._rule = None if split.input else split_rule(self.table, split, self._target.columns)
@@ -148,6 +174,8 @@ class Samples:
         if self._rejects:
             self._reject_step = self._rejects.step(self.table, None if self._rule else TRAIN)
         self._steps: list[Step] = [step for step in (self._rule, self._reject_step) if step]
+        if self.divider and not self._steps:
+            self._steps = [self.split]
         deciding = [ROW_HASH] if self._hashed else split_by
         self.folds = fold_rule(self.table, split, self._target.columns)
         if self.folds:
@@ -173,6 +201,7 @@ class Samples:
         counter = DataCounter.of(table, plan.target, features, settings)
         sums = self._sums_by_sample(plan, counter)
         by_fold = {name: sums.pop(name, None) for name in self.folds.samples} if self.folds else {}
+        in_segments = {name: sums.pop(name).counts for name in list(sums) if IN_SEGMENT in name}
         names = self.split.samples
         self._require_accepts_and_rejects(sums, names)
 
@@ -194,6 +223,7 @@ class Samples:
             train=train,
             holdout=plan.holdout(sums[HOLDOUT].counts, train) if HOLDOUT in names else None,
             without_fold=_without_each(by_fold, plan, labels),
+            by_segment=_by_segment(in_segments, list(by_fold), plan, labels, settings.segments),
             data=data,
             findings=[*self.cases.findings, *data.twin_findings(train), *unused],
             blocks=FrequentHashes.of_large_blocks(hashes, rows),
@@ -217,11 +247,11 @@ class Samples:
 
     @contextmanager
     def pack(
-        self, candidates: Candidates, counted: Counted, others: Collection[Candidates] = ()
+        self, candidates: Candidates, counted: Counted, others: Collection[Packing] = ()
     ) -> Iterator[Packed]:
         """The second scan. It keeps the target, the bin numbers and what validation needs, until the exit.
 
-        `others` are further candidates, such as those of the folds, whose bins the rows must tell apart.
+        `others` have further bins that the rows must tell apart.
         """
         model = candidates.model
         step = common_step(one.step for one in (candidates, *others))
@@ -232,9 +262,7 @@ class Samples:
                 table.require_target(model.target)
                 table.require_features(model.features)
                 numbered = table.derive(*steps, step)
-                # A separate holdout is read only by the final card.
-                is_input = only_sample == TRAIN
-                packed = [*step.adds, *self._members.features] if is_input else candidates.columns
+                packed = [*step.adds, *(self._members.features if only_sample == TRAIN else ())]
                 kept = [*model.target.columns, *packed, *self._carried]
                 cached = caches.enter_context(numbered.cached(kept, Grouping(SAMPLE) if steps else None))
                 common |= {name or only_sample: sample for name, sample in cached.items()}
@@ -261,7 +289,13 @@ class Samples:
         if not self._steps:
             return {TRAIN: named(self.table.aggregate(aggregations))}
         steps = [*self._steps, AlsoInFolds()] if self.folds else self._steps
-        by_sample = self.table.derive(*steps).aggregate_by(Grouping(SAMPLE), aggregations)
+        grouping = Grouping(SAMPLE)
+        if self.divider:
+            samples = (TRAIN, *(self.folds.samples if self.folds else ()))
+            steps = [*steps, AlsoInSegments(self.divider, samples)]
+            limit = grouping.limit + len(samples) * MAX_SEGMENTS
+            grouping = Grouping(SAMPLE, limit, too_many_segments(self.divider.name))
+        by_sample = self.table.derive(*steps).aggregate_by(grouping, aggregations)
         return {str(name): named(results) for name, results in by_sample.items()}
 
     def tables(self, model: BinnedModel) -> Iterator[tuple[Table, Sequence[Step], str]]:
@@ -269,9 +303,12 @@ class Samples:
         yield self.table, self._steps, TRAIN
         settings = self._job.settings
         if settings.split.input is not None:
-            uses = needs.to_apply(model, model.target, [*self._carried, *self._reject_columns])
+            uses = needs.to_apply(
+                model, model.target, [*self._carried, *self._reject_columns, *self._segment_columns]
+            )
             holdout = self._job.read(uses, settings.split.input).by_class(self._target)
             require_decision_columns(holdout, self._target, settings)
+            holdout.require(self._segment_columns, "segments.by")
             steps = [self._rejects.step(holdout, HOLDOUT)] if self._rejects else []
             yield holdout, steps, HOLDOUT
 
@@ -347,11 +384,48 @@ def _without_each(
         if sums is None or not sums.labels.rows.used or sums.labels.totals.sameness():
             raise too_many_folds(fold)
         results[fold] = sums.counts
-    without = {}
-    for fold in results:
-        others = zip(*(counts for name, counts in results.items() if name != fold), strict=True)
-        target, *features = (
-            reduce(one.add, parts) for one, parts in zip(plan.aggregations, others, strict=True)
-        )
-        without[fold], _ = plan.learn([replace(target, labels=labels), *features])
-    return without
+    return {
+        fold: _learned(_added(plan, [one for name, one in results.items() if name != fold]), plan, labels)
+        for fold in results
+    }
+
+
+def _by_segment(
+    results: Mapping[str, list[Any]],
+    folds: Sequence[str],
+    plan: CountPlan,
+    labels: list[str],
+    settings: SegmentSettings | None,
+) -> dict[str, dict[str, Counts | None]]:
+    """Sorts out the results of `AlsoInSegments`, as `Counted.by_segment` has them."""
+    if settings is None:
+        return {}
+    found: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    for group, counts in results.items():
+        sample, _, segment = group.partition(IN_SEGMENT)
+        found[segment][sample] = counts
+    if len(found) > MAX_SEGMENTS:
+        raise DataError(too_many_segments(settings.column))
+
+    def counts_of(segment: str, samples: Collection[str]) -> Counts | None:
+        parts = [counts for sample, counts in sorted(found[segment].items()) if sample in samples]
+        if not parts:
+            return None
+        summed = _added(plan, parts)
+        fewest = class_rows(summed[0].tally[1:], summed[0].squares[1:]).min()
+        return _learned(summed, plan, labels) if fewest >= settings.min_class_rows else None
+
+    names = [name for name in (*settings.where, REST) if name in found] if settings.where else sorted(found)
+    made_of = {TRAIN: {TRAIN}} | {fold: set(folds) - {fold} for fold in folds}
+    return {sample: {name: counts_of(name, parts) for name in names} for sample, parts in made_of.items()}
+
+
+def _added(plan: CountPlan, parts: Sequence[list[Any]]) -> list[Any]:
+    by_aggregation = zip(plan.aggregations, zip(*parts, strict=True), strict=True)
+    return [reduce(aggregation.add, results) for aggregation, results in by_aggregation]
+
+
+def _learned(results: Sequence[Any], plan: CountPlan, labels: list[str]) -> Counts:
+    target, *features = results
+    counts, _ = plan.learn([replace(target, labels=labels), *features])
+    return counts

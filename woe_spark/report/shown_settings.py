@@ -13,7 +13,7 @@ from .formats import shortened
 
 FIT_SECTIONS = ("input", "target", "features", "binning", "overrides")
 EVALUATE_SECTIONS = ("evaluate", "strategy", "grades")
-RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "rejects", *EVALUATE_SECTIONS)
+RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "segments", "rejects", *EVALUATE_SECTIONS)
 # The defaults of these sections shape the result, so a validator needs them too.
 _IN_FULL = ("binning", "selection", "scorecard")
 # A joint card is not held to their defaults.

@@ -248,7 +248,7 @@ class Card:
         """Refuses a card with segments, for a job that needs one set of bins for each feature."""
         if self.segments:
             raise SettingsError(
-                f"This card has segments, each with its own bins, which {job} cannot take. "
+                f"This card has segments, each with its own bins, and {job} needs one set of bins. "
                 "Build it again with run, or use the model.json beside it."
             )
 

@@ -24,12 +24,12 @@ from woe_spark.scans.aggregation import Scannable, added
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings, Settings
 
-from .card import Card, HandSetValue
+from .card import Card, Estimate, HandSetValue, logit
 from .carried import to_store
 from .caution import with_cautious_woe, with_credible_woe
 from .distribution import ScoreCounter, ScoreDistribution
 from .error_sums import ErrorCounter, ErrorSums
-from .fitter import Fitted, Fitter, Shortlist, gini_costs, gini_of
+from .fitter import Fitted, Fitter, Shortlist, gini_costs, gini_of, scaled_card
 from .joint.curves import named_pairs
 from .joint.fitter import JointFitter
 from .passes import PREDICTION, CardScores, EntryWeights, WoeCardScores
@@ -280,6 +280,19 @@ def fit_card(
         if against_woe:
             woe_card = _woe_card(candidates, rows, settings, selects, psi or {})
     return CardFit(card, model, candidates.slices, fitted, woe_card, inference)
+
+
+def flat_card(candidates: Candidates, settings: Settings) -> Card:
+    """Returns a card that gives every row the mean outcome. It has a feature only because any card must."""
+    model = candidates.model.only(candidates.model.names[:1])
+    mean = model.totals.mean
+    no_effect = (Estimate(0.0, None, None),)
+    if model.kind.has_events:
+        card = scaled_card(model, Estimate(logit(mean), None, None), no_effect, mean, settings.scorecard, ())
+    else:
+        points = (0.0,) * len(model.features[0].bins)
+        card = Card(model, "identity", None, Estimate(mean, None, None), no_effect, (points,))
+    return with_best_baselines(with_wording(card, settings.scorecard))
 
 
 def _woe_card(

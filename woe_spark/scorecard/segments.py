@@ -7,14 +7,20 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from woe_spark.binning.bins import BinNumbers, Bins, bin_column
 from woe_spark.binning.common_bins import holding_parts
+from woe_spark.binning.counters import FeaturePlan
 from woe_spark.binning.model import Feature
+from woe_spark.binning.target import Target, is_sampled, used_rows
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.scans.aggregation import Scannable, Step
+from woe_spark.scans.aggregation import Scannable, Step, Sum
 from woe_spark.scans.arrays import Flags, Floats, Integers
 from woe_spark.scans.batch import Batch
+from woe_spark.scans.samples import SAMPLE
+from woe_spark.values.columns import read_levels
 
 from .card import ByEntry, Card, Segment
 from .passes import as_packed_by
@@ -22,6 +28,9 @@ from .terms import Axis, Term, Wording
 
 # The segment of the rows that the card of all rows scores.
 OTHER = "(other)"
+MAX_SEGMENTS = 60
+# What parts a sample from its segment, in the name of a group of the first scan.
+IN_SEGMENT = "/"
 _Value = TypeVar("_Value")
 
 
@@ -56,6 +65,62 @@ class InBins:
 
     def __call__(self, batch: Batch) -> Batch:
         return batch.only(self.flags.take(batch[bin_column(self.feature)].to_numpy()))
+
+
+@dataclass(frozen=True)
+class AlsoInSegments:
+    """Repeats each row of some samples as a row of its segment there, so that one scan counts both."""
+
+    divider: FeaturePlan
+    samples: tuple[str, ...]
+    adds: ClassVar[Mapping[str, str]] = {SAMPLE: "text"}
+
+    @property
+    def columns(self) -> list[str]:
+        return [SAMPLE, self.divider.name]
+
+    def __call__(self, batch: Batch) -> Batch:
+        by = self.divider
+        codes, texts = read_levels(batch[by.name], by.type, by.reading, by.name)
+        samples = batch[SAMPLE].cast(pa.string())
+        values = texts.take(codes)
+        repeated = pc.and_(pc.is_in(samples, pa.array(self.samples)), values.is_valid())
+        rows = np.flatnonzero(repeated.to_numpy(zero_copy_only=False))
+        if len(values.take(rows).unique()) > MAX_SEGMENTS:
+            raise DataError(too_many_segments(by.name))
+        names = pc.binary_join_element_wise(samples.take(rows), values.take(rows), IN_SEGMENT)
+        both = batch.take(np.append(np.arange(batch.size), rows))
+        return both.with_columns({SAMPLE: pa.concat_arrays([samples, names])})
+
+
+def too_many_segments(column: str) -> str:
+    return (
+        f"{column!r} has more than {MAX_SEGMENTS} values, which are too many for segments.by. "
+        "Group them with segments.where."
+    )
+
+
+@dataclass(frozen=True)
+class BinTallies(Sum[dict[str, Floats]]):
+    """Tallies the packed rows of a target with two classes in each bin of each column."""
+
+    target: Target
+    bins: Mapping[str, Bins]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, *map(bin_column, self.bins)]
+
+    def empty(self) -> dict[str, Floats]:
+        return {}
+
+    def summarise(self, batch: Batch) -> dict[str, Floats]:
+        rows, outcomes = used_rows(batch, self.target)
+        outcomes = outcomes.in_layout(outcomes.layout.with_squares(is_sampled(self.target)))
+        return {
+            name: outcomes.tally(rows[bin_column(name)].to_numpy().astype(np.int64), len(bins))
+            for name, bins in self.bins.items()
+        }
 
 
 @dataclass(frozen=True)

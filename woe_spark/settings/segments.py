@@ -8,6 +8,8 @@ from .section import Section, Text, setting
 
 # The segment of the rows that meet none of the conditions.
 REST = "rest"
+# The derived column that holds the name of the first condition that a row meets.
+WHERE = "segments.where"
 
 
 class SegmentSettings(Section):
@@ -18,6 +20,11 @@ class SegmentSettings(Section):
     min_class_rows: Annotated[int, Field(ge=1)] = setting(
         50, "A segment with fewer training events, or non-events, is scored by the card of all rows"
     )
+
+    @property
+    def column(self) -> str:
+        """The column whose values are the segments."""
+        return WHERE if self.by is None else self.by
 
     @model_validator(mode="after")
     def _one_way(self) -> "SegmentSettings":

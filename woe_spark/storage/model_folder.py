@@ -38,7 +38,10 @@ def load_fitted(path: PathLike) -> Fit | Card:
 
 def bins_of(loaded: Fit | Card) -> Fit:
     """Returns a model as it is, or a card's model."""
-    return loaded if isinstance(loaded, Fit) else Fit(loaded.model)
+    if isinstance(loaded, Fit):
+        return loaded
+    loaded.require_whole("a model")
+    return Fit(loaded.model)
 
 
 def stored_value(loaded: Fit | Card) -> BinnedModel | Card:

@@ -209,3 +209,18 @@ def test_twins_are_reported_unless_chance_explains_them(distinct, keys, is_found
     rows = pd.concat([people, people]).assign(id=range(2_000))
     findings = ws.run(rows, "bad", split={"keys": keys}).metrics["findings"]
     assert ("twins_in_holdout" in [finding["code"] for finding in findings]) == is_found
+
+
+def test_spark_builds_the_same_table_and_scores_it_alike(spark, tables, built, result):
+    cases, statements = (spark.createDataFrame(table) for table in tables)
+    order = ["account", "applied", "age"]
+    expected = result.card.score(built).sort_values(order)
+    table = ws.build(cases, history=history(statements), outcome=OUTCOME).toPandas().sort_values(order)
+    assert table.outcome.tolist() == expected.outcome.tolist()
+    scored = result.card.score(cases, history={"statements": statements}).toPandas().sort_values(order)
+    assert scored.score.tolist() == expected.score.tolist()
+
+    first = ws.build(
+        None, cases={"at": "first"}, history={"statements": {"data": statements, **LINK}}, outcome=OUTCOME
+    )
+    assert first.groupBy("applied").count().collect() == [(dt.datetime(2024, 1, 1), 1_500)]

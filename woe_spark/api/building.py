@@ -15,6 +15,7 @@ from woe_spark.errors import SettingsError
 from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.redaction import redacting
 from woe_spark.results import plain_data
+from woe_spark.settings import Settings, given
 from woe_spark.storage.files import as_json, header
 from woe_spark.values.text_types import ColumnUses
 
@@ -33,6 +34,7 @@ class ModellingTable:
     source: Source
     cases: Cases
     outcome: OutcomeSummary | None
+    settings: Settings
 
     @property
     def scoring(self) -> Scoring:
@@ -43,7 +45,7 @@ class ModellingTable:
     def document(self, rows: int) -> "Report":
         from woe_spark.report.outcomes import build_report
 
-        return build_report(rows, self.cases.history, self.outcome, self.cases.findings)
+        return build_report(rows, self.cases.history, self.outcome, self.cases.findings, given(self.settings))
 
     def outcome_file(self) -> bytes:
         """The content of _outcomes.json."""
@@ -52,7 +54,7 @@ class ModellingTable:
 
 def build_job(job: Job) -> ModellingTable:
     source, cases = _built(job)
-    return ModellingTable(source, cases, summarise_outcome(job, cases))
+    return ModellingTable(source, cases, summarise_outcome(job, cases), job.settings)
 
 
 @redacting

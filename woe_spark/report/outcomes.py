@@ -29,6 +29,7 @@ from .document import (
     Words,
 )
 from .formats import counted, show
+from .shown_settings import Given, settings_table
 
 _MOST_CURVES = 6
 _UNITS = {"h": "Hours", "d": "Days", "w": "Weeks", "m": "Months", "": "Time"}
@@ -36,7 +37,11 @@ _TITLES = {"event": "Event", "non_event": "Non-event", INDETERMINATE: "Indetermi
 
 
 def build_report(
-    rows: int, history: Sequence[History], outcome: OutcomeSummary | None, findings: Sequence[Finding]
+    rows: int,
+    history: Sequence[History],
+    outcome: OutcomeSummary | None,
+    findings: Sequence[Finding],
+    settings: Given,
 ) -> Report:
     """The report of a modelling table."""
     features = sum(not feature.after for source in history for feature in source.features)
@@ -45,6 +50,7 @@ def build_report(
         conclusion=[f"Built {counted(rows, 'case')}, with {counted(features, 'feature')} from history."],
         findings=findings,
         blocks=[*outcome_sections(outcome, Detail.SUMMARY), history_section(history)],
+        settings=settings_table(settings, "input", "cases", "derive", "outcome"),
     )
 
 

@@ -46,12 +46,18 @@ class Scorecard(Reported):
     @property
     def model(self) -> Model:
         """The bins and WOE of the card's features."""
+        self._card.require_whole("a model")
         return Model(Fit(self._card.model))
 
     @property
     def dropped(self) -> dict[str, str]:
         """The features that selection left out, with the reason."""
         return {name: why.reason for name, why in self._card.dropped.items()}
+
+    @property
+    def parent(self) -> str | None:
+        """The hash of the card that `update` made this one from, if it did."""
+        return self._card.parent
 
     def points(self) -> "pd.DataFrame":
         """Lists the card as a person could apply it by hand.
@@ -203,7 +209,9 @@ class Scorecard(Reported):
         return card_report(self._card, hash_of(self._card))
 
     def __repr__(self) -> str:
-        return f"Scorecard(target={self._card.model.target.column!r}, features={len(self._card.estimates)})"
+        return (
+            f"Scorecard(target={self._card.model.target.column!r}, features={len(self._card.model.features)})"
+        )
 
 
 def _as_frame(rows: Iterable[object]) -> "pd.DataFrame":

@@ -4,7 +4,6 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from numbers import Number
 from typing import Any
 
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.arrays import Flags
+from woe_spark.scans.arrays import Flags, Integers
 from woe_spark.scans.batch import arrow_feature_type
 from woe_spark.scans.feature_types import value_text
 from woe_spark.values.reading import BLANKS
@@ -56,6 +55,13 @@ class Library(ABC):
     @abstractmethod
     def concatenate(self, frames: Sequence[Any]) -> Any: ...
 
+    @abstractmethod
+    def take(self, frame: Any, positions: Integers) -> Any: ...
+
+    def renumbered(self, frame: Any) -> Any:
+        """Returns the frame with its rows labelled from 0, if the library labels rows."""
+        return frame
+
 
 class _Arrow(Library):
     def names(self, frame: Any) -> list[str]:
@@ -69,7 +75,10 @@ class _Arrow(Library):
         return rows
 
     def only(self, frame: Any, rows: Flags) -> Any:
-        return pa.table([_filtered(column, rows) for column in frame.columns], schema=frame.schema)
+        return self.take(frame, np.flatnonzero(rows))
+
+    def take(self, frame: Any, positions: Integers) -> Any:
+        return pa.table([_taken(column, positions) for column in frame.columns], schema=frame.schema)
 
     def changed(self, frame: Any, dropped: Sequence[str], added: Mapping[str, pa.Array]) -> Any:
         kept = {name: frame[name] for name in frame.schema.names if name not in dropped}
@@ -79,14 +88,15 @@ class _Arrow(Library):
         return pa.concat_tables(frames)
 
 
-def _filtered(column: pa.ChunkedArray, rows: Flags) -> pa.ChunkedArray:
-    """Arrow cannot filter views, nor anything that holds them."""
+def _taken(column: pa.ChunkedArray, positions: Integers) -> pa.ChunkedArray:
+    """Arrow cannot take rows of views, nor anything that holds them."""
     if str(column.type) in ("string_view", "binary_view"):
-        return column.cast(pa.large_binary()).filter(rows).cast(column.type)
+        return column.cast(pa.large_binary()).take(positions).cast(column.type)
     try:
-        return column.filter(rows)
+        return column.take(positions)
     except pa.ArrowNotImplementedError:
-        return pa.chunked_array([pa.array(compress(column.to_pylist(), rows), column.type)])
+        values = column.to_pylist()
+        return pa.chunked_array([pa.array([values[row] for row in positions], column.type)])
 
 
 class _Pandas(Library):
@@ -123,6 +133,12 @@ class _Pandas(Library):
 
     def only(self, frame: Any, rows: Flags) -> Any:
         return frame[rows].copy()
+
+    def take(self, frame: Any, positions: Integers) -> Any:
+        return frame.take(positions)
+
+    def renumbered(self, frame: Any) -> Any:
+        return frame.reset_index(drop=True)
 
     def changed(self, frame: Any, dropped: Sequence[str], added: Mapping[str, pa.Array]) -> Any:
         import pandas as pd
@@ -171,6 +187,11 @@ class _Polars(Library):
 
     def only(self, frame: Any, rows: Flags) -> Any:
         return frame.filter(rows)
+
+    def take(self, frame: Any, positions: Integers) -> Any:
+        import polars as pl
+
+        return frame.select(pl.all().gather(pl.Series(positions)))
 
     def changed(self, frame: Any, dropped: Sequence[str], added: Mapping[str, pa.Array]) -> Any:
         import polars as pl

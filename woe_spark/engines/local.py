@@ -201,8 +201,15 @@ class LocalSource(Source):
         sums = _level_sums(rows for table in by_task for rows in table.to_batches())
         return _summarise_levels(sums, request)
 
-    def concatenate(self, frames: Sequence[Any]) -> Any:
-        return self.library.concatenate(frames)
+    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
+        joined = self.library.concatenate(frames)
+        if divided_by is None or len(frames) == 1:
+            return joined
+        columns = list(dict.fromkeys(divided_by.columns))
+        parse = Parse({name: self.parsers[name] for name in columns if name in self.parsers})
+        batches = (divided_by(parse(Batch.of(rows, columns))) for rows in self.batches(columns) if len(rows))
+        samples = np.concatenate([batch[SAMPLE].indices.to_numpy() for batch in batches])
+        return self.library.take(joined, np.argsort(np.argsort(samples, kind="stable")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,6 +255,9 @@ class LocalTable(LocalSource):
             replace(self, pieces=[FilteredPiece(piece, condition) for piece in self.pieces])
             for condition in conditions
         ]
+
+    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
+        return self.library.renumbered(super().concatenate(frames, divided_by))
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Reads all the rows into memory."""

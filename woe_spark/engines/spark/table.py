@@ -203,7 +203,7 @@ class SparkTable(SparkRows, Source):
         sample = self._sample_number(rule)
         return [self.where(f"{sample} = {number}") for number in range(len(rule.samples))]
 
-    def concatenate(self, frames: Sequence[DataFrame]) -> DataFrame:
+    def concatenate(self, frames: Sequence[DataFrame], divided_by: Split | Folds | None = None) -> DataFrame:
         return reduce(lambda first, second: first.union(second), frames)
 
     def _sample_number(self, rule: Split | Folds) -> str:

@@ -24,9 +24,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=600)
     parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
     split = {"keys": "id", "folds": 5, "holdout_share": 0}
-    for name, (signal, settings) in CASES.items():
+    for name in options.cases:
+        signal, settings = CASES[name]
         rng = np.random.default_rng(0)
         new = table(rng, 50_000, signal)
         found = []

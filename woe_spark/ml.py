@@ -105,7 +105,7 @@ class WoeEncoder(
             constants are otherwise skipped.
         labelCol: The column that holds the outcome.
         weightCol: The column that holds each row's sampling weight.
-        event: The label of an event, or a list of them. It may be left out for 0/1 and boolean targets.
+        event: The label of an event, or a list of them. 0/1, boolean and Yes/No targets need none.
         nonEvent: The label of a non-event, or a list. Rows that are neither are left out.
         kind: "binary", the default, "continuous" or "multiclass".
         binning: The `[binning]` settings, for every feature.

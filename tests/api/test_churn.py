@@ -50,6 +50,17 @@ def test_the_labels_reach_a_stored_card_and_its_exports(staff, result, tmp_path)
     assert set(card.export("cases")["expected_decision"].to_pylist()) == {"keep", "call"}
 
 
+def test_the_frozen_card_keeps_its_labels_and_its_folds(tmp_path):
+    frozen = Path(__file__).parents[1] / "storage/format_3/flagging_scorecard.json"
+    card = ws.load(frozen)
+    scored = card.score(pd.DataFrame({"x0": [-2, 1, 3]}))
+    assert scored.score.tolist() == [538, 481, 443]
+    assert scored.decision.tolist() == ["keep", "keep", "call"]
+    card.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == frozen.read_bytes()
+    assert b'"holdout_folds": 3' in frozen.read_bytes()
+
+
 def test_no_report_speaks_of_approvals(staff, result):
     monitored = ws.monitor(staff.assign(x0=staff.x0 + 1), result.card)
     assert monitored["score"]["flagged_share"] == approx(1 - monitored["score"]["approval_rate"])

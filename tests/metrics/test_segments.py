@@ -82,7 +82,7 @@ def test_the_tidy_table_tells_overall_from_a_null_segment(evaluation):
         ({"y": ["No", "Yes"], "p": [0, 1]}, {}, "in the same labels"),
         ({"y": [0, 1, 2, None], "s": [1, 2, 3, 4]}, {"event": 1}, "'0', '1', '2'.*non_event"),
         ({"y": [0, 1, 2], "p": [0, 1, 2]}, {"event": 1}, "name no event"),
-        ({"y": ["No", "Yes"], "s": [1, 2]}, {}, "Say which is the event"),
+        ({"y": ["stays", "leaves"], "s": [1, 2]}, {}, "Say which is the event"),
         ({"y": [0, 1], "s": [1, float("inf")]}, {}, "infinite"),
         ({"y": [0, 1], "s": [NAN, None]}, {}, "2 for null score"),
         ({"y": np.zeros(0), "s": np.zeros(0)}, {}, "no rows"),

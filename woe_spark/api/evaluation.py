@@ -149,7 +149,7 @@ def evaluate(
         target: The column of actual classes or numbers.
         prediction: A column of predicted classes or, with `kind="continuous"`, of predicted numbers.
         score: A numeric column that ranks the rows. Higher is riskier, unless `higher_is_safer=True`.
-        event: The label or labels of the event. The default is 1 or true.
+        event: The label or labels of the event. The default is 1, true or Yes.
         non_event: The label or labels of the non-event. Rows with any other label are then left out.
         weight: A column of weights.
         weight_kind: "sampling", or "frequency" where a weight counts rows.

@@ -84,7 +84,9 @@ def run_report(
             points_section(card, validation.rejects, validation.comparison.overrides),
             history_section(card.model.used_history),
             reasons_section(card, validation.rejects is not None),
-            rejects_section(card, validation.rejects),
+            rejects_section(
+                card, validation.rejects, "holdout" if HOLDOUT in validation.samples else "training rows"
+            ),
             *outcome_sections(validation.data.outcome),
             data_section(validation.data, card),
             selection_section(card, validation.columns),

@@ -16,7 +16,7 @@ Trend = Literal["auto", "ascending", "descending", "peak", "valley", "none"]
 
 class TargetSettings(Section):
     column: Text | None = setting(None, "The outcome")
-    event: Scalars = setting((), "Its labels that are events. 0/1 and boolean targets need none")
+    event: Scalars = setting((), "Its labels that are events. 0/1, boolean and Yes/No targets need none")
     non_event: Scalars = setting((), "Its labels that are non-events. Rows with neither are left out")
     weight: Text | None = setting(None, "A column of weights")
     weight_kind: WeightKind = setting("sampling", "With `frequency`, a weight of 3 is three rows")

@@ -192,7 +192,7 @@ def _too_strong(model: BinnedModel) -> list[str]:
 
 
 def _suspicion(suspects: Sequence[str], copies: Sequence[str], gini: float | None) -> str:
-    figure = "these figures" if gini is None else f"the holdout's Gini of {gini:.3f}"
+    figure = "these figures" if gini is None else f"a Gini of {gini:.3f} on unseen rows"
     they = "it is" if len(suspects) == 1 else "they are"
     text = (
         f"Suspected leakage in {listing(suspects)}. "

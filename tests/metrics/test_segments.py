@@ -41,7 +41,7 @@ def test_several_events_make_one_class(metrics):
 
 
 def test_two_text_labels_need_an_event_for_precision(metrics):
-    found = metrics({"y": ["no", "yes"], "p": ["no", "no"]})
+    found = metrics({"y": ["stays", "leaves"], "p": ["stays", "stays"]})
     assert found["precision"] is None
     assert "target.event" in found["undefined"]["precision"]
 

@@ -1,7 +1,7 @@
 """Cross-validation in `run`: a card for each fold, and the rows scored by the cards that never saw them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,12 +14,10 @@ from woe_spark.errors import DataError, NeedsSpark, NoFeatures, SettingsError, W
 from woe_spark.locations import locate
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import FOLD, TRAIN, Folds, Split
-from woe_spark.scorecard.card import Card, Estimate, logit
-from woe_spark.scorecard.fitter import scaled_card
-from woe_spark.scorecard.fitting import Candidates, fit_card
+from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.fitting import Candidates, fit_card, flat_card
 from woe_spark.scorecard.folds import FoldCard, OutOfFoldScores
 from woe_spark.scorecard.passes import as_packed_by
-from woe_spark.scorecard.reasons import with_best_baselines, with_wording
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.scorecard.slices import to_bins
 from woe_spark.scorecard.terms import Term
@@ -31,6 +29,7 @@ from woe_spark.validation.folds import FittedFolds
 from woe_spark.validation.results import Validation
 
 from .samples import Counted, Packed, Samples
+from .segments import SegmentBins
 
 
 def bin_folds(samples: Samples, counted: Counted, whole: Fit) -> dict[str, Candidates]:
@@ -48,6 +47,7 @@ def fit_folds(
     final: Card,
     settings: Settings,
     psi: Mapping[str, float],
+    segments: Mapping[str, SegmentBins],
 ) -> FittedFolds:
     """Selects and regresses once for each fold, on the packed rows of the others."""
     settings = _fold_settings(settings, final)
@@ -56,6 +56,13 @@ def fit_folds(
     seen = {}
     for fold, own in candidates.items():
         others = Where(FOLD, tuple(name for name in candidates if name != fold))
+        if segments:
+            with _naming(fold), suppress(NoFeatures):
+                fit = segments[fold].fit(common[0].derive(others), packed, settings, psi)
+                chosen = dict.fromkeys(name for one in fit.card.segments for name in one.card.model.names)
+                cards.append(FoldCard(fold, fit.card, (fit.to_card,), list(chosen)))
+                seen[fold] = [fit.to_card.applied_to(common[0].derive(others))]
+                continue
         repacked = as_packed_by(packed.step, own.step)
         train, *rejects = (rows.derive(others, repacked) for rows in common)
         with _naming(fold):
@@ -63,7 +70,7 @@ def fit_folds(
                 card = fit_card(own, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
                 features = card.model.names
             except NoFeatures:
-                card = _flat_card(own, settings)
+                card = flat_card(own, settings)
                 features = []
         as_bins = to_bins(own.slices, card.model.features)
         cards.append(FoldCard(fold, card, (repacked, as_bins), features))
@@ -78,19 +85,6 @@ def _fold_settings(settings: Settings, final: Card) -> Settings:
     scale = vars(final.scale) | {"range": None} if final.has_score else {}
     scorecard = scorecard.model_copy(update={"reasons": reasons, **scale})
     return settings.model_copy(update={"scorecard": scorecard})
-
-
-def _flat_card(candidates: Candidates, settings: Settings) -> Card:
-    """Returns a card that gives every row the mean outcome. It has a feature only because any card must."""
-    model = candidates.model.only(candidates.model.names[:1])
-    mean = model.totals.mean
-    no_effect = (Estimate(0.0, None, None),)
-    if model.kind.has_events:
-        card = scaled_card(model, Estimate(logit(mean), None, None), no_effect, mean, settings.scorecard, ())
-    else:
-        points = (0.0,) * len(model.features[0].bins)
-        card = Card(model, "identity", None, Estimate(mean, None, None), no_effect, (points,))
-    return with_best_baselines(with_wording(card, settings.scorecard))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.carried import carried_over
-from woe_spark.scorecard.fitting import fit_card
+from woe_spark.scorecard.fitting import CardFit, fit_card
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings, given
 from woe_spark.validation.run import feature_drifts, validate
@@ -25,8 +25,9 @@ from .loading import opened
 from .model import Model
 from .needs import Names, fit_sections, target_section
 from .run_result import RunResult
-from .samples import Samples
+from .samples import Packing, Samples
 from .scorecard import Scorecard, card_settings_in, fitted_in
+from .segments import bin_segments
 
 
 def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: bool = False) -> RunResult:
@@ -47,9 +48,11 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
             noted += counted.findings
             fit, candidates = samples.bin(counted.train)
             fold_candidates = bin_folds(samples, counted, fit)
+            segments = bin_segments(samples, counted, fit, {TRAIN: candidates, **fold_candidates})
 
         with job.stage("Packing"):
-            packed = caches.enter_context(samples.pack(candidates, counted, fold_candidates.values()))
+            others: list[Packing] = [*fold_candidates.values(), *segments.values()]
+            packed = caches.enter_context(samples.pack(candidates, counted, others))
             noted += [*packed.uneven_split, *_given_bins_findings(kept, fit.model, settings)]
             rows = packed.rows
 
@@ -61,13 +64,20 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
                 if packed.uneven_split
                 else {name: one.psi for name, one in drifts.get(HOLDOUT, {}).items()}
             )
-            rejects = rows.get(rejects_of(TRAIN))
-            fitted = fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True)
+            fitted: CardFit
+            if segments:
+                rows = {name: packed.common[name] for name in rows}
+                fitted = segments[TRAIN].fit(rows[TRAIN], packed, settings, psi)
+            else:
+                rejects = rows.get(rejects_of(TRAIN))
+                fitted = fit_card(
+                    candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True
+                )
 
         folds = None
         if fold_candidates:
             with job.stage("Cross-validating"):
-                folds = fit_folds(fold_candidates, packed, fitted.card, settings, psi)
+                folds = fit_folds(fold_candidates, packed, fitted.card, settings, psi, segments)
 
         with job.stage("Validating"):
             validation = validate(fitted, rows, drifts, counted.data, settings, noted, folds)
@@ -149,8 +159,8 @@ def run(
             brings its settings, unless they are replaced.
         input: The `[input]` settings, which say how to read a path or a table's text.
         **sections: Other sections of the settings, each as a dict: history, outcome, cases, derive,
-            binning, overrides, split, selection, scorecard, rejects, evaluate, strategy, grades, checks and
-            so on.
+            binning, overrides, split, selection, scorecard, segments, rejects, evaluate, strategy, grades,
+            checks and so on.
 
     Returns:
         The card with its bins and its validation. Nothing is written until you call its `save`.

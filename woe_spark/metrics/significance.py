@@ -141,6 +141,8 @@ class PdError:
 
 def _card_freedom(card: Card) -> int:
     """Returns the free parameters that were fitted to a card's rows. An update searches for no bins."""
+    if card.segments:
+        return sum(1 + _card_freedom(one.card) for one in card.segments if one.levels)
     if card.recounted:
         return 1
     if card.parent:

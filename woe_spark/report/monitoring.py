@@ -172,7 +172,8 @@ def _stability_section(history: History, ranked: Sequence[Subject]) -> Section:
         row = {**vars(drift), **drift.outcomes, "name": _link(subject.name)}
         row["beyond_sampling"] = "yes" if drift.beyond_sampling else "no"
         if history.periods:
-            peak = max(history.periods, key=lambda period: subject.drifts[period].psi)
+            seen = (period for period in history.periods if period in subject.drifts)
+            peak = max(seen, key=lambda period: subject.drifts[period].psi)
             row |= {"peak_period": peak, "peak_psi": subject.drifts[peak].psi}
         rows.append(row)
 
@@ -203,24 +204,29 @@ def _with_baseline(title: str, key: str, spec: str, detail: Detail = Detail.SUMM
     return [Column(title, key, spec, detail), Column("was", f"baseline_{key}", spec, detail, look="faint")]
 
 
+def _psi_text(subject: Subject, period: str) -> str:
+    """A period may have no row of a feature's segment."""
+    return show(subject.drifts[period].psi, ".3f") if period in subject.drifts else ""
+
+
 def _heat_map(ranked: Sequence[Subject], periods: Sequence[str]) -> HeatMap:
     shown = ranked[:_MAX_HEAT_MAP_ROWS]
     texts = []
     if len(periods) <= _MAX_WRITTEN_PERIODS:
-        texts = [[show(one.drifts[period].psi, ".3f") for period in periods] for one in shown]
+        texts = [[_psi_text(one, period) for period in periods] for one in shown]
     return HeatMap(
         "PSI by feature and period",
         [_link(one.name).text for one in shown],
         periods,
-        [[_shade(one.slices[period], one.drifts[period]) for period in periods] for one in shown],
+        [[_shade(one.slices[period], one.drifts.get(period)) for period in periods] for one in shown],
         texts,
         caption=f"These are the {len(shown)} that moved most." if len(ranked) > len(shown) else "",
         legend=_SHADES,
     )
 
 
-def _shade(rows: Stability, drift: Drift) -> int | None:
-    if drift.band == "stable":
+def _shade(rows: Stability, drift: Drift | None) -> int | None:
+    if drift is None or drift.band == "stable":
         return 0
     return {"moderate": -2, "large": -4}[drift.band] if rows.has_shifted(drift) else None
 

@@ -41,6 +41,7 @@ from .formats import counted, interval, rows_used, show
 from .model import Record, binning_terms, feature_sections, ranking_section, target_words, units
 from .outcomes import history_section, outcome_sections
 from .parts import PSI_TERMS, records_table
+from .segments import segments_section
 from .shown_settings import RUN_SECTIONS, Given, settings_table
 
 _HOLDOUT_TERMS: dict[str, Words] = {
@@ -77,6 +78,7 @@ def run_report(
             Text(f"{rows_used(validation.rows)} Holdout: {validation.split}.", Detail.TERMINAL),
             _tiles(model, card, validation),
             _figures_by_sample(card, samples),
+            segments_section(validation.segments),
             _folds_section(card, validation.cross_validation),
             *decision_sections(samples, main),
             *evaluation.performance_sections(samples, main),
@@ -143,6 +145,8 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
         yield f"{decisions.strategy.verdict} {whose}"
     if has_holdout:
         yield _performance(card, holdout, train)
+    if validation.segments:
+        yield validation.segments.verdict
     if validation.cross_validation:
         yield _cross_validated(card, validation.cross_validation, train)
     if has_holdout:

@@ -21,6 +21,7 @@ from .drift import Drift, OutcomeFigures
 from .folds import CrossValidation
 from .leaks import Correlations, Leaks
 from .scores import ScoreDrift
+from .segments import SegmentTests
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Validation:
         correlations: Those of a scorecard's terms on the training rows.
         rejects: What reject inference changed, if it was asked for.
         comparison: The card beside simpler ones, on the holdout.
+        segments: A segmented card against the single one, on the holdout.
         cross_validation: What the folds found, if there were any.
         fold_cards: By fold, the card that never saw it, with the final card's cut-off and grades.
     """
@@ -86,6 +88,7 @@ class Validation:
     correlations: Correlations | None
     rejects: RejectSummary | None = None
     comparison: Comparison = field(default_factory=Comparison)
+    segments: SegmentTests | None = None
     cross_validation: CrossValidation | None = None
     fold_cards: Mapping[str, Card] = field(default_factory=dict)
 
@@ -130,6 +133,8 @@ class Validation:
             if name not in (TRAIN, OUT_OF_FOLD):
                 content |= {f"{name}_score": sample.score, f"{name}_features": sample.features}
         content |= {"data": self.data, **plain_data(self.comparison)}
+        if self.segments:
+            content["segments"] = self.segments
         if self.cross_validation:
             content["cross_validation"] = self.cross_validation
         if self.correlations:

@@ -27,6 +27,7 @@ from woe_spark.scorecard.fitting import CardFit
 from woe_spark.scorecard.passes import PREDICTION, CardScores
 from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.reject_filter import rejects_of
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.tables import coefficient_rows, contributions
 from woe_spark.settings import Settings
 
@@ -36,6 +37,7 @@ from .folds import CrossValidation, FittedFolds, cross_validate
 from .leaks import Correlations, TermCorrelations, suspected_leaks
 from .results import ColumnResult, SampleResult, Validation
 from .scores import LEAST_KEPT, MATERIAL_ERROR, Development, PredictionCounter, compare_scores
+from .segments import compare_with_single
 
 # The samples that are compared with the training rows, and how a finding names each.
 _WHERE = {HOLDOUT: "on the holdout", OUT_OF_TIME: "out of time", OUT_OF_FOLD: "out of fold"}
@@ -109,8 +111,13 @@ def validate(
     else:
         ranking = results[HOLDOUT].metrics
 
-    leaks = suspected_leaks(card, model, samples[TRAIN], known(ranking.gini), settings.features.exclude)
+    train = fitted.on_model(packed[TRAIN])
+    leaks = suspected_leaks(card, model, train, known(ranking.gini), settings.features.exclude)
     findings = [leaks.finding] if leaks else []
+    segments = None
+    if isinstance(card, SegmentedCard):
+        segments = compare_with_single(card, samples[HOLDOUT], settings.evaluate.confidence)
+        findings += segments.findings()
     findings += [*noted, *card.findings, *_card_findings(card, results, crossed, settings)]
     findings += crossed.findings() if crossed else _small_holdout(results[HOLDOUT].metrics)
     findings += [*_feature_findings(card, results), *data.findings(record, settings)]
@@ -124,6 +131,7 @@ def validate(
         leaks,
         correlations,
         rejects=fitted.reject_summary(card, packed.get(HOLDOUT, packed[TRAIN])),
+        segments=segments,
         cross_validation=crossed,
         fold_cards=_finished_folds(folds, deciding) if folds else {},
     )
@@ -134,10 +142,12 @@ def validate(
 
 def _measure_scores(
     card: Card, samples: Mapping[str, Scannable], drifts: Drifts, settings: Settings, against_woe: bool
-) -> tuple[Card, dict[str, SampleResult], Correlations]:
+) -> tuple[Card, dict[str, SampleResult], Correlations | None]:
     """Settle the threshold, the cut-off and the grades on the training rows, and apply them to the others."""
     held_out = [samples[name] for name in drifts]
-    train = evaluate_card(samples[TRAIN], card, settings, beside=[TermCorrelations(card)], held_out=held_out)
+    # No row has the terms of two segments, so their correlations would mean nothing.
+    beside = [] if card.segments else [TermCorrelations(card)]
+    train = evaluate_card(samples[TRAIN], card, settings, beside=beside, held_out=held_out)
     results = {TRAIN: SampleResult(train.metrics)}
     for name, features in drifts.items():
         other = evaluate_card(
@@ -151,7 +161,7 @@ def _measure_scores(
         )
         score = compare_scores(card, other.beside[0].labelled(), SIGNIFICANCE, SIGNIFICANCE)
         results[name] = SampleResult(other.metrics, score, features)
-    return train.card, results, train.beside[0]
+    return train.card, results, next(iter(train.beside), None)
 
 
 def _class_weights(drift: Drift) -> tuple[float, float]:
@@ -249,11 +259,15 @@ def _column_results(
     unbinned |= {name: ("skipped", reason) for name, reason in model.skipped.items()}
     unbinned |= dict.fromkeys(model.target.columns, ("target", "the target or its weight"))
     binned = set(model.names)
-    return results + [
-        ColumnResult(name, holdout={f"holdout_{strength}": None}, step=step, reason=reason)
-        for name, (step, reason) in unbinned.items()
-        if name not in binned
-    ]
+    for name, (step, reason) in unbinned.items():
+        if name not in binned:
+            result = ColumnResult(name, holdout={f"holdout_{strength}": None})
+            # What divides the rows into segments is on the card, though it need not be a feature.
+            on_card = name in card.model.names
+            results.append(
+                replace(result, selected=True) if on_card else replace(result, step=step, reason=reason)
+            )
+    return results
 
 
 def _held_out(results: Mapping[str, SampleResult]) -> list[tuple[str, SampleResult]]:

@@ -82,6 +82,7 @@ def test_proposed_features_match_those_chosen_by_hand(command, tmp_path):
     command(f"run {CDNOW} by_hand.toml --set history.purchases.windows=all --output hand")
     auto, hand = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("auto", "hand"))
     assert auto["holdout"]["gini"] > hand["holdout"]["gini"] - 0.01 > 0.5
+    assert auto["findings"] == []
 
     command(f"score {CDNOW} --model auto/scorecard.json --set cases.at=1998-07-01 --output scored")
     assert pd.read_parquet("scored").score.count() == 23_570

@@ -19,6 +19,7 @@ from woe_spark.binning.counts import Counts, FeatureCounts
 from woe_spark.binning.kinds import ROWS, UNLABELLED
 from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled, RowCounts, Target
 from woe_spark.errors import suggestion
+from woe_spark.features.definitions import History
 from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL
@@ -228,14 +229,23 @@ class DataCounter(Sum[DataCounts]):
     profiles: ProfileSampler
 
     @classmethod
-    def of(cls, table: Columns, target: Target, features: Sequence[str], settings: Settings) -> DataCounter:
+    def of(
+        cls,
+        table: Columns,
+        target: Target,
+        features: Sequence[str],
+        settings: Settings,
+        history: Sequence[History] = (),
+    ) -> DataCounter:
         """One file serves every command, so the table need not have the column that monitoring goes by."""
         named = (settings.split.date, settings.monitor.period)
         dates = [name for name in named if name and name in table.types and table.feature_type(name)]
         periods = None
         if dates and target.has_events:
             periods = PeriodCounter(target, Periods.of(table, dates[0], settings.monitor))
-        profiles = ProfileSampler([name for name in features if not names_an_id(name)])
+        # Different keys with short histories are often alike, and one person's keys have different histories.
+        built = {name for source in history for name in source.names}
+        profiles = ProfileSampler([name for name in features if name not in built and not names_an_id(name)])
         return cls(RowHashSum(target, features), LeftOutLabels(target), periods, profiles)
 
     @property
@@ -289,7 +299,7 @@ class CountedInput:
         if share >= _MANY_TWINS and by_chance < share / 1_000:
             text = (
                 f"About {share:.0%} of the held-out rows have a twin among the training rows, equal in "
-                "every feature. If twins are one person, the holdout's figures are optimistic."
+                "every feature of their own. If twins are one person, the holdout's figures are optimistic."
             )
             action = "Remove the repeats, or set split.keys to columns that twins share."
             yield Finding("twins_in_holdout", Severity.WARNING, text, action=action)

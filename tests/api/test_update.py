@@ -198,3 +198,20 @@ def test_the_frozen_updated_card_keeps_its_answers(tmp_path):
     assert scored.score.tolist() == [850, 300]
     assert scored.probability.tolist() == approx([0.139825, 0.679274], abs=1e-6)
     assert ws.monitor(NEW, card)["score"]["psi"] == approx(0, abs=1e-9)
+
+
+def test_a_history_feature_is_rebuilt():
+    def apart(rows):
+        statements = rows.melt("id", ["x0", "x1"]).assign(month=1)
+        return rows[["id", "x2", "y"]].assign(applied=2), statements
+
+    cases, statements = apart(OLD)
+    source = {"keys": "id", "time": "month", "as_of": "applied", "windows": ["all"]}
+    card = built(cases, history={"s": source | {"data": statements, "features": {"total": "sum(value)"}}})
+    cases, statements = apart(NEW)
+    history = {"s": statements}
+    new = ws.update(cases, card, refit="points", history=history)
+    assert "total_all" in set(new.points().feature)
+    assert new.score(cases, history=history).probability.mean() == approx(NEW.y.mean())
+    found = ws.compare(cases, built(include="x2"), new, history=history).to_dict()
+    assert found["challenger"]["mean_probability"] == approx(NEW.y.mean())

@@ -131,6 +131,7 @@ def compare(
         The comparison. Nothing is written until you call its `save`.
 
     Example:
+        >>> from woe_spark import fit_scorecard
         >>> smaller = fit_scorecard(loans, model, selection={"max_features": 1})
         >>> compare(loans, card, smaller).to_dict()["paired_test"]["auc_difference"] < 0
         True

@@ -267,6 +267,9 @@ def _feature_changes(champion: Card, challenger: Card) -> Iterator[FeatureChange
 
 
 def _points_by_label(card: Card) -> dict[str, dict[str, float | None]]:
+    if card.segments:
+        by_segment = ((segment, _points_by_label(segment.card)) for segment in card.segments)
+        return {segment.title(name): own[name] for segment, own in by_segment for name in own}
     terms = zip(card.terms, card.labels, card.points, strict=True)
     return {term.name: dict(zip(labels, points, strict=True)) for term, labels, points in terms}
 

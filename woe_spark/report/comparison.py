@@ -55,12 +55,14 @@ def comparison_report(
 ) -> Report:
     """The report of two cards on the same rows. If they flag rows, it does not speak of approvals."""
     test = found.paired_test
+    untested = "No row has an outcome, so the cards are not tested for which ranks better."
     names = ("Champion", "Challenger")
     blocks = list(_sections(found, names))
     if test:
         passing = "Pass" if flags_rows else "Approval"
-        ranking = comparison_blocks({"All rows": test}, "All rows", "", "Challenger", passing)
-        blocks.insert(1, Section("Which ranks better", list(ranking), "challenger"))
+        # Its first paragraph says which card is which, as this report's heading does.
+        _, *ranking = comparison_blocks({"All rows": test}, "All rows", "", "Challenger", passing)
+        blocks.insert(1, Section("Which ranks better", ranking, "challenger"))
     return Report(
         title="Comparison of two cards",
         subject=[
@@ -72,12 +74,7 @@ def comparison_report(
             ),
             f". Of the {found.rows:,} rows, {found.labelled_rows:,} have an outcome.",
         ],
-        conclusion=[
-            test.verdict
-            if test
-            else "No row has an outcome, so the cards are not tested for which ranks better.",
-            " ".join(_moves(found)),
-        ],
+        conclusion=[" ".join(_moves(found)), test.verdict if test else untested],
         findings=found.findings,
         blocks=blocks,
         terms=_MIGRATION_TERMS if found.migration else None,

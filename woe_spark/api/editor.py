@@ -5,8 +5,10 @@ from typing import Any
 from woe_spark.editor.server import script, static_text
 from woe_spark.editor.session import EditSession
 from woe_spark.errors import SettingsError
+from woe_spark.redaction import redacting
 
 from .model import Model
+from .scorecard import Scorecard
 
 try:
     from anywidget import AnyWidget
@@ -17,7 +19,7 @@ except ImportError:
 
 
 class Editor(AnyWidget):
-    """The bin editor. Show it as a cell's result; `model` has the bins that are on screen."""
+    """The editor. Show it as a cell's result; `model` and `card` have what is on screen."""
 
     _esm = script()
     _css = static_text("editor.css")
@@ -31,6 +33,12 @@ class Editor(AnyWidget):
     def model(self) -> Model:
         """The edited model, saved or not."""
         return Model(self._session.fit)
+
+    @property
+    @redacting
+    def card(self) -> Scorecard:
+        """The edited card, saved or not. It is built anew from the run's whole table."""
+        return Scorecard(self._session.run().card)
 
     def _reply(self, _widget: object, message: Any, _buffers: object) -> None:
         reply = {"error": "The editor failed. The notebook's log has the details."}

@@ -1,7 +1,7 @@
 """One feature as it stands in the editor: its bins, drawn by `rebin`'s code, and the holdout in them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,17 +12,18 @@ from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import CellAxis
 from woe_spark.binning.feature import fit_feature, in_needed_form, tally_bins
 from woe_spark.binning.kinds import ROWS, Binary
-from woe_spark.binning.model import Feature
+from woe_spark.binning.model import HAND_SET, Feature
 from woe_spark.binning.overrides import bins_override, feature_override
 from woe_spark.binning.spec import BinSpec
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.results import Document
 from woe_spark.scans.arrays import Floats
 from woe_spark.scans.feature_types import level_text
+from woe_spark.scorecard.caution import with_cautious_woe, with_credible_woe
 from woe_spark.settings import FitSettings
 from woe_spark.values.reading import Reading
 
-from .origin import Origin
+from .origin import Origin, SavedEdit
 
 # Settings that the bins themselves spell out, each with the value that switches it off.
 _SWITCHED_OFF: Document = {"special": [], "merge_missing": False, "outside": "extend"}
@@ -41,6 +42,8 @@ class Draft:
     rules: Mapping[str, Any]
     # The trend that the bins had when they were last searched for.
     found_trend: str | None
+    # The WOE and points that were set by hand for bins that have gone, by setting and then by `_members`.
+    set_aside: Mapping[str, Mapping[frozenset[str], float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, origin: Origin, feature: Feature, rules: Mapping[str, Any]) -> "Draft":
@@ -57,33 +60,63 @@ class Draft:
         """What draws these very bins, also on top of the settings that the model was fitted with."""
         return feature_override(self.feature) if self.feature.stored else self._pinned(self.bins, self.rules)
 
+    def differs_from(self, other: "Draft") -> bool:
+        if self is other:
+            return False
+        return self.override != other.override or self.rules.get("order") != other.rules.get("order")
+
     @cached_property
-    def recipe(self) -> BinSpec:
-        return self._recipe(self.override)
+    def spec(self) -> BinSpec:
+        return self._spec(self.override)
+
+    @cached_property
+    def card_woe(self) -> tuple[float, ...]:
+        """The WOE that a card is fitted on. It is more cautious than the counted one in thin bins."""
+        if self.origin.is_joint:
+            return self.feature.woe
+        pinned = self.feature if self.feature.method == HAND_SET else self._fit(self.override)
+        model = replace(self.origin.model, features=(pinned,))
+        return with_credible_woe(with_cautious_woe(model)).features[0].woe
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.feature.ordered or bool(self.rules.get("order"))
 
     @cached_property
     def counts(self) -> FeatureCounts:
-        return in_needed_form(self.origin.training.feature(self.feature.name), self.recipe)
+        return in_needed_form(self.origin.training.feature(self.feature.name), self.spec)
 
     @cached_property
     def axis(self) -> CellAxis:
         """The cells that the ranges divide."""
         cells = self.counts.histogram
         assert cells is not None, "only a feature with ranges has an axis"
-        return CellAxis(cells[self.bins.unmerged.assign_numbers(cells.low) < self.bins.regular], self.recipe)
+        return CellAxis(cells[self.bins.unmerged.assign_numbers(cells.low) < self.bins.regular], self.spec)
 
     def setting(self, key: str) -> Any:
-        """Read without validating a whole recipe, which would be slow for a list of a thousand features."""
+        """Read without validating all the settings, which would be slow for a list of a thousand features."""
         return self.rules.get(key, getattr(self.origin.binning, key))
 
     def with_bins(self, bins: Bins) -> "Draft":
-        """A number set by hand lasts as long as its bin."""
-        labels = {one.label for one in bins.bins}
+        """A number set by hand goes with its bin, and returns with it, as when a level passes through."""
+        labels = {_members(one.label): one.label for one in bins.bins}
         rules = {key: value for key, value in self.rules.items() if key not in BY_LABEL}
+        set_aside = {}
         for key in BY_LABEL:
-            if kept := {label: v for label, v in self.rules.get(key, {}).items() if label in labels}:
+            known = dict(self.set_aside.get(key, {}))
+            known |= {_members(label): value for label, value in self.rules.get(key, {}).items()}
+            if kept := {label: known.pop(members) for members, label in labels.items() if members in known}:
                 rules[key] = kept
-        return replace(self, feature=self._fit(self._pinned(bins, rules)), rules=rules)
+            set_aside[key] = known
+        return replace(self, feature=self._fit(self._pinned(bins, rules)), rules=rules, set_aside=set_aside)
+
+    @property
+    def saved_edit(self) -> SavedEdit:
+        return SavedEdit(self.rules, self.found_trend)
+
+    def restored(self, override: Document, edit: SavedEdit) -> "Draft":
+        """The draft that had this `override`, in an earlier session."""
+        return replace(self, feature=self._fit(override), rules=edit.rules, found_trend=edit.found_trend)
 
     def with_rules(self, **rules: Any) -> "Draft":
         """None removes a setting."""
@@ -123,15 +156,18 @@ class Draft:
 
     @property
     def small_share(self) -> float:
+        """A joint card has no limit unless one is set, since it smooths a bin with its neighbours."""
         share = self.setting("min_bin_share")
-        return 0.05 if share is None else share
+        if share is None:
+            return 0 if self.origin.is_joint else 0.05
+        return share
 
     @cached_property
     def against_trend(self) -> list[int]:
         """The bins whose event rate steps the wrong way from the bin before."""
         rates = self.feature.event_rates[: self.bins.regular]
         filled = np.flatnonzero(~np.isnan(rates))
-        if not self.feature.ordered or self.setting("trend") == "none" or len(filled) < 2:
+        if not self.is_ordered or self.setting("trend") == "none" or len(filled) < 2:
             return []
         steps = np.diff(rates[filled])
         rises = steps > 1e-12
@@ -162,18 +198,23 @@ class Draft:
             override["merge_special"] = apart | override.get("merge_special", {})
         return override | {key: value for key, value in rules.items() if key not in _ONLY_FOR_SEARCH}
 
-    def _recipe(self, override: Document) -> BinSpec:
+    def _spec(self, override: Document) -> BinSpec:
         name = self.feature.name
         settings = FitSettings.parse({"binning": self.origin.binning, "overrides": {name: override}})
         counts = self.origin.training.feature(name)
-        recipe = BinSpec.of(name, self.bins.type, settings, Reading(order=counts.reading.order))
-        return recipe.with_clear_order(counts)
+        spec = BinSpec.of(name, self.bins.type, settings, Reading(order=counts.reading.order))
+        return spec.with_clear_order(counts)
 
     def _fit(self, override: Document) -> Feature:
         model = self.origin.model
         counts = self.origin.training.feature(self.feature.name)
-        feature = fit_feature(counts, self._recipe(override), model.totals, model.sign)
+        feature = fit_feature(counts, self._spec(override), model.totals, model.sign)
         return replace(feature, bins=replace(feature.bins, reading=self.bins.reading))
+
+
+def _members(label: str) -> frozenset[str]:
+    """What a bin holds, in whichever order its label lists it."""
+    return frozenset(label.split(" | "))
 
 
 @dataclass(frozen=True)
@@ -220,7 +261,7 @@ def _uncertain_rows(counts: FeatureCounts, draft: Draft) -> Floats:
     mixed = cells[cells.low < cells.high]
     # Each bin that reaches into a cell holds one of its ends, a special value, or a number at a cut.
     cuts = np.array([*(bins.cuts or ()), *bins.limits])
-    inner = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), *draft.recipe.special_numbers]
+    inner = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), *draft.spec.special_numbers]
     points = np.concatenate([mixed.low, mixed.high, inner])
     cell = np.searchsorted(mixed.low, points, "right") - 1
     inside = points <= np.append(mixed.high, np.nan)[cell]

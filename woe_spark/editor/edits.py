@@ -1,23 +1,27 @@
 """What can be done to a feature. An edit gives the new draft, and anything that the user should be told."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import Field as Limits
 from pydantic import FiniteFloat, InstanceOf, NonNegativeInt, validate_call
 
 from woe_spark.binning.bins import Bins
 from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.scans.feature_types import ORDERED_TYPES, level_text, parse_number
-from woe_spark.settings.binning import Trend
+from woe_spark.settings.binning import MAX_BINS, Trend
 
 from .draft import Draft
 from .scales import ScaleName, exact_cut, scale_of
 
 _Draft = InstanceOf[Draft]
 _EXAMPLES = {"number": "12500.5", "date": "2025-01-31", "timestamp": "2025-01-31 18:00"}
+_MAX_WOE = 20
+_MAX_NOTE = 10_000
+# A comma between two digits may be a decimal mark or a thousands separator, so it parts no values.
+_BETWEEN_VALUES = re.compile(r";|,(?!\d)|(?<!\d),")
 
 
 class Edited(NamedTuple):
@@ -73,6 +77,16 @@ def step_cut(
 
 
 @_edit
+def remove_cut(draft: _Draft, text: str) -> Edited:
+    """Names the cut by its value, because its position changes when a typed cut passes it."""
+    cuts = [draft.axis.text(cut) for cut in _require_ranges(draft, None)]
+    wanted = draft.axis.text(_number(draft, text))
+    if wanted not in cuts:
+        raise SettingsError(f"There is no cut at {wanted} any longer, so none was removed.")
+    return merge_next(draft, cuts.index(wanted))
+
+
+@_edit
 def merge_next(draft: _Draft, index: NonNegativeInt) -> Edited:
     """Joins a bin and the next. For ranges, that removes the cut at `index`."""
     bins = draft.bins
@@ -95,19 +109,43 @@ def move_levels(draft: _Draft, levels: list[str], to: NonNegativeInt | Literal["
 
 
 @_edit
+def set_order(draft: _Draft, levels: list[str]) -> Edited:
+    """Groups the levels again, joining only neighbours in this order."""
+    if draft.bins.type != "text" or not levels:
+        raise SettingsError("Only the levels of a text feature can be put in order.")
+    ordered = draft.with_rules(order=[_level(draft, level) for level in levels])
+    return Edited(ordered.searched(), "The levels were grouped again, with only neighbours joined.")
+
+
+@_edit
 def declare_special(draft: _Draft, values: list[str]) -> Edited:
+    """Gives each value a bin of its own. A text may list several values."""
     bins = draft.bins
+    values = _listed(draft, values)
     if bins.cuts is None:
         texts = [_level(draft, value) for value in values]
         bins = _regrouped(draft, texts, "other")
     else:
         texts = [draft.axis.text(_number(draft, value, finite=False)) for value in values]
+    texts = list(dict.fromkeys(texts))
     if known := [text for text in texts if text in bins.listed]:
         raise SettingsError(f"{listing(known)} is special already.")
     new = replace(bins, special=(*bins.special, *((None, (text,)) for text in texts)))
     edited = draft.with_bins(_keeping_merges(bins, new))
     absent = [text for text in texts if not edited.feature.rows[edited.bins.listed[text]]]
     return Edited(edited, f"No row has the value {listing(absent)}, so its bin is empty." if absent else "")
+
+
+def with_special_where_held(draft: Draft, values: list[str]) -> Draft:
+    """Declares those of the values that the feature holds, and that are not special yet."""
+    for value in _listed(draft, values):
+        try:
+            declared = declare_special(draft, [value]).draft
+        except SettingsError:
+            continue
+        if declared.feature.rows[declared.bins.listed[declared.bins.special[-1][1][0]]]:
+            draft = declared
+    return draft
 
 
 @_edit
@@ -136,6 +174,8 @@ def merge_into(draft: _Draft, label: str, into: NonNegativeInt | None) -> Edited
 
 @_edit
 def search(draft: _Draft, trend: Trend, min_bins: int, max_bins: int) -> Edited:
+    if not 1 <= min_bins <= max_bins <= MAX_BINS:
+        raise SettingsError(f"Ask for between 1 and {MAX_BINS} bins, with the smaller number first.")
     found = draft.searched(trend=trend, min_bins=min_bins, max_bins=max_bins)
     return Edited(found, "The search found the same bins." if found.bins == draft.bins else "")
 
@@ -150,12 +190,16 @@ def set_woe(draft: _Draft, label: str, text: str) -> Edited:
         woe = parse_number(text.replace("−", "-"), "number")
         if woe is None or not math.isfinite(woe):
             raise SettingsError(f"{text!r} is not a number. Write a WOE like -0.25.")
+        if abs(woe) > _MAX_WOE:
+            raise SettingsError(f"A WOE lies between -{_MAX_WOE} and {_MAX_WOE}. Most are between -2 and 2.")
         by_hand[label] = woe
     return Edited(draft.with_rules(woe=by_hand or None))
 
 
 @_edit
-def write_note(draft: _Draft, text: Annotated[str, Limits(max_length=10_000)]) -> Edited:
+def write_note(draft: _Draft, text: str) -> Edited:
+    if len(text) > _MAX_NOTE:
+        raise SettingsError(f"A note has at most {_MAX_NOTE:,} characters. Shorten it.")
     return Edited(draft.with_rules(note=text.strip() or None))
 
 
@@ -174,6 +218,15 @@ def _number(draft: Draft, text: str, finite: bool = True) -> float:
     if number is None or (finite and math.isinf(number)):
         raise SettingsError(f"{text!r} is not a {kind}. Write it like {_EXAMPLES[kind]}.")
     return number
+
+
+def _listed(draft: Draft, texts: list[str]) -> list[str]:
+    """Splits lists such as "-9, -8". A level that has a comma in it stays whole."""
+    values = []
+    for text in texts:
+        is_level = text in draft.counts.levels
+        values += [text] if is_level else filter(None, map(str.strip, _BETWEEN_VALUES.split(text)))
+    return values
 
 
 def _level(draft: Draft, text: str) -> str:
@@ -233,7 +286,10 @@ def _regrouped(draft: Draft, levels: list[str], to: int | str) -> Bins:
 
 def _in_order(draft: Draft, levels: Sequence[str]) -> tuple[str, ...]:
     kind = draft.bins.type
-    return tuple(sorted(levels, key=lambda one: (kind in ORDERED_TYPES and parse_number(one, kind), one)))
+    if kind in ORDERED_TYPES:
+        return tuple(sorted(levels, key=lambda level: (parse_number(level, kind), level)))
+    places = {level: place for place, level in enumerate(draft.rules.get("order", ()))}
+    return tuple(sorted(levels, key=lambda level: (places.get(level, len(places)), level)))
 
 
 def _keeping_merges(old: Bins, new: Bins, moved: Callable[[int], int | None] = int) -> Bins:

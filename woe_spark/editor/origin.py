@@ -1,11 +1,12 @@
 """What the editor starts from: a model, its fine counts, and the settings that it was fitted with."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,20 +17,26 @@ from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.saved_counts import noting_settings
 from woe_spark.binning.screening import without_ids
+from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.locations import PathLike, filesystem, for_people, locate
+from woe_spark.locations import LOCAL, PathLike, filesystem, for_people, locate
 from woe_spark.results import Document
+from woe_spark.scorecard.carried import handed_on
 from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
+from woe_spark.settings.layers import laid_over
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD
-from woe_spark.storage.model_folder import bins_of, load_fitted
+from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
 
 MODEL = "model.json"
 START_MODEL = "start_model.json"
 COUNTS = "counts.parquet"
 HOLDOUT_COUNTS = "holdout_counts.parquet"
+CARD = "scorecard.json"
+# By feature, the list under `[selection]` that names it.
+Choices = Mapping[str, Literal["keep", "drop"]]
 
 
 class FineCounts:
@@ -106,6 +113,7 @@ class Origin:
     # For a model that the editor saved: the model before any edit, and the features that were edited.
     unedited: BinnedModel | None = None
     edited: Mapping[str, SavedEdit] = field(default_factory=dict)
+    saved_choices: Choices | None = None
 
     def __post_init__(self) -> None:
         self.model.target.require_two_classes("The editor")
@@ -118,7 +126,10 @@ class Origin:
         if fit.counts is not None:
             dumped = fit.settings.model_dump(mode="json", exclude_unset=True) if fit.settings else {}
             holdout = FineCounts(fit.holdout_counts) if fit.holdout_counts else None
-            return cls(fit, _as_written(dumped), FineCounts(fit.counts), holdout)
+            settings = _as_written(dumped, os.getcwd())
+            if fit.bins_given:
+                settings = _on_given_bins(settings, fit.model)
+            return cls(fit, settings, FineCounts(fit.counts), holdout)
         if fit.path is None:
             raise SettingsError("A card keeps no fine counts. Edit the model that it was built on.")
         return cls._beside(fit, locate(fit.path).rpartition("/")[0])
@@ -126,7 +137,7 @@ class Origin:
     @classmethod
     def read(cls, folder: PathLike) -> "Origin":
         uri = locate(folder)
-        if not _has(uri, MODEL):
+        if not has_file(uri, MODEL):
             raise DataError(
                 f"There is no {MODEL} in {for_people(uri)}. Name the folder that fit or run wrote."
             )
@@ -134,27 +145,27 @@ class Origin:
 
     @classmethod
     def _beside(cls, fit: Fit, uri: str) -> "Origin":
-        if not _has(uri, COUNTS):
+        if not has_file(uri, COUNTS):
             raise DataError(
                 f"There is no {COUNTS} in {for_people(uri)}. Open the folder that fit or run wrote."
             )
         model = fit.model
         counts = SavedCounts(f"{uri}/{COUNTS}")
-        holdout = SavedCounts(f"{uri}/{HOLDOUT_COUNTS}") if _has(uri, HOLDOUT_COUNTS) else None
+        holdout = SavedCounts(f"{uri}/{HOLDOUT_COUNTS}") if has_file(uri, HOLDOUT_COUNTS) else None
         if counts.totals != model.totals or set(model.names) - counts.names:
             raise DataError(f"The model and the counts in {for_people(uri)} are not of one fit. Fit again.")
         with refusing_damage(for_people(f"{uri}/{RECORD}")):
-            record = _record(uri)
-            settings = _as_written(record.get("settings", {}))
+            record = record_in(uri)
+            directory = record.get("directory", os.getcwd())
+            settings = _as_written(record.get("settings", {}), directory)
             if record.get("arguments", {}).keys() & {"model", "bins"}:
-                # The bins were given, and chose the features.
-                settings = {
-                    key: value for key, value in settings.items() if key not in ("binning", "overrides")
-                }
-                settings["features"] = {"include": model.names}
+                settings = _on_given_bins(settings, model)
+                if has_file(uri, CARD):
+                    # The record lacks the settings that an earlier card handed on.
+                    settings = laid_over(settings, handed_on(stored_value(load_fitted(f"{uri}/{CARD}"))))
             elif record.get("command") == "rebin" and counts.settings:
                 # Its record lacks the settings that were carried over.
-                settings |= _as_written(given(FitSettings.parse(counts.settings)))
+                settings |= _as_written(given(FitSettings.parse(counts.settings)), directory)
         origin = cls(fit, settings, counts, holdout, uri)
         saved = origin.with_edits_in(uri)
         # Another model of these counts may lie beside the one that the editor saved.
@@ -162,13 +173,15 @@ class Origin:
 
     def with_edits_in(self, uri: str) -> "Origin":
         """Continues from what the editor saved at `uri`, if it saved anything there."""
-        if not _has(uri, START_MODEL):
+        if not has_file(uri, START_MODEL):
             return self
         model = bins_of(load_fitted(f"{uri}/{MODEL}")).model
         unedited = bins_of(load_fitted(f"{uri}/{START_MODEL}")).model
         with refusing_damage(for_people(f"{uri}/{RECORD}")):
-            edited = {name: SavedEdit(**one) for name, one in _record(uri)["arguments"]["edited"].items()}
-        return replace(self, fit=replace(self.fit, model=model), unedited=unedited, edited=edited)
+            arguments = record_in(uri)["arguments"]
+            edited = {name: SavedEdit(**one) for name, one in arguments["edited"].items()}
+        fit = replace(self.fit, model=model)
+        return replace(self, fit=fit, unedited=unedited, edited=edited, saved_choices=arguments.get("choices"))
 
     @property
     def model(self) -> BinnedModel:
@@ -202,6 +215,32 @@ class Origin:
         return self.settings.get("overrides", {})
 
     @cached_property
+    def settings_file(self) -> Document:
+        """The settings that the model was fitted with, less its bins and its place of output."""
+        settings = {key: value for key, value in self.settings.items() if key not in ("overrides", "output")}
+        target = asdict(self.model.target).items()
+        return settings | {"target": {key: one for key, one in target if one != getattr(Target, key, None)}}
+
+    @property
+    def names_input(self) -> bool:
+        """Whether the settings say where the table is, which they do not if it was a DataFrame."""
+        named = self.settings.get("input", {}).keys() & {"path", "table", "query", "format"}
+        return bool(named or self.settings.get("cases"))
+
+    @property
+    def start_choices(self) -> Choices:
+        selection = self.settings.get("selection", {})
+        return {name: choice for choice in ("keep", "drop") for name in selection.get(choice, ())}
+
+    @property
+    def is_joint(self) -> bool:
+        return self.settings.get("scorecard", {}).get("method") == "joint"
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.holdout is not None or "input" in self.settings.get("split", {})
+
+    @cached_property
     def binning(self) -> BinningSettings:
         return BinningSettings.parse(self.settings.get("binning"), "binning")
 
@@ -218,9 +257,20 @@ class Origin:
         return {one.name: {"special": one.bins.special} for one in self.start.features if one.bins.special}
 
 
-def _as_written(dumped: Document) -> Document:
-    """Settings as a run record has them, in the form that a settings file takes."""
+def _on_given_bins(settings: Document, model: BinnedModel) -> Document:
+    """Bins that were given chose the features, and no setting drew them."""
+    kept = {key: value for key, value in settings.items() if key not in ("binning", "overrides")}
+    return kept | {"features": {"include": model.names}}
+
+
+def _as_written(dumped: Document, directory: str) -> Document:
+    """Puts a run record's settings in the form of a settings file, with paths that hold in any directory."""
     settings: Document = _without_nulls(dumped)
+    holdout = settings.get("split", {}).get("input")
+    for table in filter(None, (settings.get("input"), holdout, *settings.get("history", {}).values())):
+        path = table.get("path")
+        if path and locate(path) == LOCAL + os.path.abspath(path):
+            table["path"] = os.path.normpath(os.path.join(directory, path))
     for rules in (settings.get("binning", {}), *settings.get("overrides", {}).values()):
         if (groups := rules.get("special")) and isinstance(groups, list) and isinstance(groups[0], list):
             rules["special"] = written_special(groups)
@@ -233,10 +283,11 @@ def _without_nulls(value: Any) -> Any:
     return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
 
 
-def _record(folder: str) -> Document:
-    return json.loads(read_bytes(f"{folder}/{RECORD}")) if _has(folder, RECORD) else {}
+def record_in(folder: str) -> Document:
+    """Returns the run record, which is empty if the folder has none."""
+    return json.loads(read_bytes(f"{folder}/{RECORD}")) if has_file(folder, RECORD) else {}
 
 
-def _has(folder: str, name: str) -> bool:
+def has_file(folder: str, name: str) -> bool:
     fs, path = filesystem(f"{folder}/{name}")
     return fs.isfile(path)

@@ -1,24 +1,27 @@
-"""The editor's state. It lives here and not in the page, so a reload loses nothing."""
+"""Answers the page's requests. The state lives here and not in the page, so a reload loses nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from woe_spark.binning.fit import Fit
-from woe_spark.binning.model import BinnedModel
-from woe_spark.errors import SettingsError, WoeSparkError, listing
+from woe_spark.errors import DataError, SettingsError, WoeSparkError, listing
 from woe_spark.locations import PathLike, locate
 from woe_spark.results import Document
 from woe_spark.settings import Settings
-from woe_spark.storage.folder import OutputFolder
+from woe_spark.settings.layers import laid_over
 
+from .card import FinishedRun, LiveCard, Runner
 from .draft import BY_LABEL, Draft
-from .edits import EDITS, Edited
-from .origin import Origin, SavedEdit
+from .edits import EDITS, Edited, with_special_where_held
+from .origin import Origin
+from .recovery import Recovery
 from .saving import Saver
 from .scales import ScaleName
+from .state import State
 from .views import feature_view, list_entry
 
 
@@ -34,64 +37,80 @@ class Request(BaseModel):
     find: str = ""
 
 
-class _Change(NamedTuple):
-    before: Draft
-    after: Draft
+class _Step(NamedTuple):
+    """A state to return to, and the feature to show on getting there."""
+
+    state: State
+    feature: str
 
 
 class EditSession:
-    def __init__(self, origin: Origin, output: PathLike | None = None, confined: bool = False):
-        """Continues from the edits last saved. If `confined`, it saves only in `output` and its origin."""
-        folder = _default_folder(origin) if output is None else locate(output)
-        continued = None
-        if origin.unedited is None and (later := origin.with_edits_in(folder)).unedited == origin.model:
-            origin = later
-            continued = OutputFolder(folder).uri
-        allowed = [place for place in (origin.folder, output) if place is not None] if confined else None
+    """One run of the editor on one model, for any number of pages."""
+
+    def __init__(
+        self, origin: Origin, output: PathLike | None = None, confined: bool = False, runner: Runner | None = None
+    ) -> None:
+        """Continues from the edits last saved, and then from those left unsaved.
+
+        If `confined`, it saves only in `output` and where it was opened or last saved. Without a `runner`
+        it has no card.
+        """
+        home = origin.folder or (output and locate(output))
+        self._recovery = Recovery(home, origin.start) if home else None
+        origin, folder, continues = self._resumed(origin, output)
         self._origin = origin
-        self._saver = Saver(origin, folder, allowed, continued)
-        self._start = {
-            f.name: Draft.of(origin, f, origin.overrides.get(f.name, {})) for f in origin.start.features
-        }
-        self._drafts = dict(self._start)
-        for feature in origin.model.features:
-            if saved := origin.edited.get(feature.name):
-                draft = Draft.of(origin, feature, saved.rules)
-                self._drafts[feature.name] = replace(draft, found_trend=saved.found_trend)
-        self._saved = dict(self._drafts)
-        self._names = sorted(self._start, key=lambda name: -origin.model.strength(self._start[name].feature))
+        self._runner = runner
+        self.saver = Saver(origin, folder, [origin.folder or folder, folder] if confined else None)
+        if continues:
+            self.saver.continue_from(folder)
+        elif output is not None:
+            self.saver.checked(folder)
+
+        self._start = State.at_start(origin)
+        self._saved = self._start.as_saved()
+        self._state = self._saved
+        strengths = {one.name: origin.model.strength(one) for one in origin.start.features}
+        self._names = sorted(strengths, key=lambda name: -strengths[name])
         self._chosen = self._names[0]
         origin.require_readable(self._chosen)
         self._scale: ScaleName = "value"
-        self._done: list[_Change] = []
-        self._undone: list[_Change] = []
+        self._done: list[_Step] = []
+        self._undone: list[_Step] = []
         self._revision = 0
-
-    @property
-    def model(self) -> BinnedModel:
-        return replace(self._origin.model, features=tuple(draft.feature for draft in self._drafts.values()))
+        # Why unsaved edits cannot be kept on disk, if they cannot.
+        self.recovery_error: str | None = None
+        self._recover()
+        self.card = LiveCard(origin, runner, self._start)
+        self.card.follow(self._state)
 
     @property
     def fit(self) -> Fit:
         """The model on screen, with the settings that would draw it."""
-        settings = Settings.parse(self._origin.settings | {"overrides": self._overrides})
-        return replace(self._origin.fit_of(self.model, self._overrides), settings=settings)
-
-    @property
-    def _overrides(self) -> Document:
-        return {name: draft.override for name, draft in self._drafts.items()}
+        state = self._state
+        settings = laid_over(self._origin.settings | {"overrides": state.overrides}, state.selection)
+        return replace(self._origin.fit_of(state.model, state.overrides), settings=Settings.parse(settings))
 
     @property
     def unsaved(self) -> list[str]:
-        return _differing(self._drafts, self._saved)
+        return self._state.differing(self._saved)
+
+    def run(self) -> FinishedRun:
+        """Builds the card on screen from the whole input, as the command that saving shows would."""
+        self.card.wait()
+        if self.card.absence or self._runner is None:
+            raise SettingsError(self.card.absence)
+        return self._runner.run(Settings.parse(self._state.run_settings()))
 
     def answer(self, message: Any) -> Document:
-        """The reply to one request of the page. A mistake changes nothing, and comes back as `error`."""
+        """Returns the reply to one request of the page. A mistake changes nothing, and comes back as `error`."""
         try:
             request = Request.model_validate(message)
         except ValidationError:
             return {"error": "The request is not one that the editor knows. Reload the page."}
+        if request.do == "card":
+            return {"card": self.card.view()}
         is_stale = request.revision not in (None, self._revision)
+        before = self._state
         try:
             if is_stale and request.do not in ("open", "show"):
                 raise SettingsError("The bins were changed in another window. Here they are; try again.")
@@ -99,16 +118,50 @@ class EditSession:
         except WoeSparkError as error:
             reply = {"error": str(error)}
         except ValidationError as error:
-            problem = error.errors()[0]
-            reply = {"error": f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}."}
-        if is_stale or request.do == "open":
+            argument = str(error.errors()[0]["loc"][0]).replace("_", " ")
+            reply = {"error": f"The editor cannot use that value for {argument}. Try another."}
+        if is_stale or request.do == "open" or len(self._state.differing(before)) > 1:
             reply |= self._overview()
         if "feature" not in reply:
-            reply["feature"] = self._view(self._drafts[self._chosen], request)
-        history = {"can_undo": bool(self._done), "can_redo": bool(self._undone)}
-        return (
-            reply | history | {"revision": self._revision, "scale": self._scale, "unsaved": len(self.unsaved)}
-        )
+            reply["feature"] = self._view(self._state.drafts[self._chosen], request)
+        return reply | {
+            "can_undo": bool(self._done),
+            "can_redo": bool(self._undone),
+            "revision": self._revision,
+            "scale": self._scale,
+            "choices": self._state.choices,
+            "unsaved": len(self.unsaved),
+            "recovery_error": self.recovery_error,
+        }
+
+    def _resumed(self, origin: Origin, output: PathLike | None) -> tuple[Origin, str, bool]:
+        """Returns the origin with its saved edits, the folder to save to, and whether those edits are in it."""
+        if output is not None:
+            folder = locate(output)
+        elif origin.folder is None:
+            folder = locate("edited")
+        else:
+            folder = origin.folder if origin.unedited else f"{origin.folder}/edited"
+        last_saved = self._recovery.last_saved() if self._recovery and output is None else None
+        for place in filter(None, (last_saved, folder)):
+            if place == origin.folder and origin.unedited:
+                return origin, place, True
+            if origin.unedited is None or place == last_saved:
+                later = origin.with_edits_in(place)
+                if later is not origin and later.unedited == origin.start:
+                    return later, place, True
+        return origin, folder, False
+
+    def _recover(self) -> None:
+        """Takes over the edits that other sessions left unsaved, as one step that can be undone."""
+        state = self._saved
+        for unsaved in self._recovery.unsaved() if self._recovery else ():
+            with suppress(WoeSparkError, LookupError, TypeError):
+                state = state.with_edits(unsaved["features"])
+        if restored := state.differing(self._saved):
+            self._chosen = restored[0]
+            self._done.append(_Step(self._saved, self._chosen))
+            self._state = state
 
     def _act(self, request: Request) -> Document:
         if request.feature is not None:
@@ -116,67 +169,122 @@ class EditSession:
             self._origin.require_readable(name)
             self._chosen = name
         self._scale = request.scale or self._scale
+        state = self._state
+        arguments = request.arguments
         others: dict[str, Callable[[], Document]] = {
             "open": self._greeting,
             "show": dict,
             "undo": lambda: self._travel(self._done, self._undone),
             "redo": lambda: self._travel(self._undone, self._done),
-            "reset": lambda: self._record(self._start[self._chosen]),
-            "save": lambda: self._save(request.arguments),
+            "reset": lambda: self._record(state.with_drafts(self._start.drafts[self._chosen])),
+            "choose": lambda: self._record(state.with_choice(self._chosen, arguments.get("choice"))),
+            "declare_special_in_all": lambda: self._declare_in_all(str(arguments.get("text", ""))),
+            "save": lambda: self._save(str(arguments.get("folder", "")), arguments.get("confirmed") is True),
         }
         return others[request.do]() if request.do in others else self._edit(request)
 
     def _greeting(self) -> Document:
-        is_resumed = self._saver.continued and not self._revision
-        return (
-            {"notice": f"Continuing from the bins saved in {self._saver.suggestion}."} if is_resumed else {}
-        )
+        if self._revision:
+            return {}
+        notices = []
+        if self.saver.continued:
+            notices.append(f"Continuing from the edits saved in {self.saver.suggestion}.")
+        if changed := self.saver.changed_by_hand():
+            notices.append(f"The changes made by hand to {' and '.join(changed)} are not shown.")
+        if self.unsaved:
+            notices.append(f"The unsaved edits of {listing(self.unsaved, 3)} are back. Undo discards them.")
+        return {"notice": " ".join(notices)}
 
     def _edit(self, request: Request) -> Document:
-        before = self._drafts[self._chosen]
+        before = self._state.drafts[self._chosen]
         if request.do not in EDITS or before.feature.stored:
             raise SettingsError(f"{self._chosen!r} cannot be edited by {request.do!r}.")
         edited = EDITS[request.do](before, **request.arguments)
         if request.preview:
             return {"feature": self._view(edited.draft, request)}
-        return self._record(edited.draft) | {"notice": _notice(request, before, edited)}
+        return self._record(self._state.with_drafts(edited.draft)) | {"notice": _notice(request, before, edited)}
 
-    def _record(self, after: Draft) -> Document:
-        before = self._drafts[self._chosen]
-        if after.override != before.override:
-            self._done.append(_Change(before, after))
+    def _declare_in_all(self, text: str) -> Document:
+        declared = []
+        inexact = []
+        for name, draft in self._state.drafts.items():
+            try:
+                declared.append(draft if draft.feature.stored else with_special_where_held(draft, [text]))
+            except DataError:
+                inexact.append(name)
+        state = self._state.with_drafts(*declared)
+        changed = state.differing(self._state)
+        notice = f"Declared special in {listing(changed)}." if changed else "No feature has that as an ordinary value."
+        if inexact:
+            notice += f" The saved counts cannot tell whether it occurs in {listing(inexact)}."
+        return self._record(state) | self._overview() | {"notice": notice}
+
+    def _record(self, state: State) -> Document:
+        if changed := state.differing(self._state):
+            self._done.append(_Step(self._state, self._chosen if self._chosen in changed else changed[0]))
             self._undone.clear()
-            self._put(after)
+            # Bins that were edited back to where they began are no more hand-set than they were.
+            starts = [self._start.drafts[name] for name in changed]
+            unedited = [one for one in starts if not one.differs_from(state.drafts[one.feature.name])]
+            self._put(state.with_drafts(*unedited))
         return {}
 
-    def _travel(self, changes: list[_Change], reversals: list[_Change]) -> Document:
+    def _travel(self, steps: list[_Step], reversals: list[_Step]) -> Document:
         """Undoes or redoes the last change, and shows the feature that it was made to."""
-        if changes:
-            before, after = changes.pop()
-            reversals.append(_Change(after, before))
-            self._put(before)
+        if steps:
+            step = steps.pop()
+            reversals.append(_Step(self._state, step.feature))
+            self._chosen = step.feature
+            self._put(step.state)
         return {}
 
-    def _put(self, draft: Draft) -> None:
-        self._chosen = draft.feature.name
-        start = self._start[self._chosen]
-        # Bins that were edited back to where they began are no more hand-set than they were.
-        self._drafts[self._chosen] = start if draft.override == start.override else draft
+    def _put(self, state: State) -> None:
+        self._state = state
         self._revision += 1
+        self._keep_unsaved()
+        self.card.follow(state)
 
-    def _save(self, arguments: Document) -> Document:
-        drafts = (self._drafts[name] for name in _differing(self._drafts, self._start))
-        edited = {one.feature.name: SavedEdit(one.rules, one.found_trend) for one in drafts}
-        folder = str(arguments.get("folder", ""))
-        confirmed = arguments.get("confirmed") is True
-        if not confirmed and (question := self._saver.question(folder)):
+    def _keep_unsaved(self) -> None:
+        if self._recovery is None:
+            return
+        edits = self._state.edits_since(self._saved)
+        try:
+            self._recovery.keep({"features": edits} if edits else None)
+            self.recovery_error = None
+        except (WoeSparkError, OSError) as error:
+            self.recovery_error = f"Unsaved edits will be lost when the editor stops. {error}"
+
+    def _save(self, folder: str, confirmed: bool) -> Document:
+        self.saver.checked(folder)
+        self.card.wait()
+        has_card = not self.card.absence
+        if not confirmed and (question := self.saver.question(folder, has_card)):
             return {"question": question}
-        saved = self._saver.save(folder, self.model, self._overrides, edited)
-        self._saved = dict(self._drafts)
-        return {"saved": saved, "folder": self._saver.suggestion}
+        card = self._save_card(folder) if has_card else {}
+        saved = self.saver.save(folder, self._state, self._start)
+        self._saved = self._state
+        self._keep_unsaved()
+        if self._recovery:
+            self._recovery.note_saved(locate(folder))
+        return {"saved": saved | card, "folder": self.saver.suggestion}
+
+    def _save_card(self, folder: str) -> Document:
+        """A card that cannot be built, or that fails its checks, must not keep the bins from being saved."""
+        try:
+            run = self.run()
+            self.saver.save_card(folder, run)
+        except Exception as error:  # Drivers and Spark have errors of their own.
+            return {"warning": f"No card was saved, so any in that folder is older. {self.card.told(error)}"}
+        warning = None
+        if not self.card.agrees_with(run.card):
+            warning = "The saved card's points are not those on screen. Check whether the input has changed."
+        return {"card": {"features": len(run.card.model.features), "gini": run.card.holdout_gini}, "warning": warning}
 
     def _view(self, draft: Draft, request: Request) -> Document:
-        return feature_view(draft, self._start[draft.feature.name], self._scale, request.find)
+        """What was typed to find a level applies only to the feature for which it was typed."""
+        name = draft.feature.name
+        find = request.find if request.feature in (None, name) else ""
+        return feature_view(draft, self._start.drafts[name], self._scale, find)
 
     def _overview(self) -> Document:
         model = self._origin.model
@@ -189,31 +297,16 @@ class EditSession:
                 "rows": model.rows.used,
                 "weighted": model.target.weight is not None,
                 "holdout_rows": holdout and holdout.rows.used,
+                "confinement": self.saver.confinement,
             },
-            "folder": self._saver.suggestion,
-            "features": [list_entry(self._drafts[name], self._start[name]) for name in self._names],
+            "folder": self.saver.suggestion,
+            "features": [list_entry(self._state.drafts[name], self._start.drafts[name]) for name in self._names],
         }
-
-
-def _default_folder(origin: Origin) -> str:
-    if origin.folder is None:
-        return locate("edited")
-    return origin.folder if origin.unedited else f"{origin.folder}/edited"
-
-
-def _differing(drafts: Mapping[str, Draft], others: Mapping[str, Draft]) -> list[str]:
-    return [
-        name
-        for name, one in drafts.items()
-        if one is not others[name] and one.override != others[name].override
-    ]
 
 
 def _notice(request: Request, before: Draft, edited: Edited) -> str:
     after = edited.draft.rules
-    lost = [
-        label for key in BY_LABEL for label in before.rules.get(key, {}) if label not in after.get(key, {})
-    ]
+    lost = [label for key in BY_LABEL for label in before.rules.get(key, {}) if label not in after.get(key, {})]
     if not lost or request.do == "set_woe":
         return edited.notice
-    return f"{edited.notice} What was set by hand for {listing(lost, 3)} went with that bin.".strip()
+    return f"{edited.notice} What was set by hand for {listing(lost, 3)} is set aside until that bin returns.".strip()

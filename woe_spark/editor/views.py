@@ -28,19 +28,21 @@ _COURSES = {
 
 def list_entry(draft: Draft, start: Draft) -> Document:
     feature = draft.feature
+    codes = {finding.code for finding in feature.findings}
     flags = {
         "trend": draft.against_trend,
         "thin": feature.thin.any(),
         "empty": draft.empty,
         "small": any(draft.small[: draft.bins.regular]) and not feature.stored,
-        "check": feature.warnings,
+        "leak": "suspected_leak" in codes,
+        "check": codes - {"suspected_leak"},
     }
     return {
         "name": feature.name,
         "iv": draft.origin.model.strength(feature),
         "regular": draft.bins.regular,
         "flags": [name for name, raised in flags.items() if raised],
-        "edited": draft is not start and draft.override != start.override,
+        "edited": draft.differs_from(start),
     }
 
 
@@ -64,7 +66,7 @@ def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Doc
         "bins": _bin_rows(draft, holdout),
         "warnings": _warnings(draft, holdout),
         "search": {key: draft.setting(key) for key in ("trend", "min_bins", "max_bins")},
-        "has_order": bins.cuts is not None or feature.ordered or "order" in draft.rules,
+        "has_order": bins.cuts is not None or draft.is_ordered,
         "note": draft.rules.get("note", ""),
     }
     return view | (_levels_chart(draft, find) if bins.cuts is None else _ranges_chart(draft, scale))
@@ -103,7 +105,9 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
             "events": feature.events[index],
             "rate": _figure(rates[index]),
             "woe": feature.woe[index],
-            "counted_woe": counted[index] if label in draft.rules.get("woe", {}) else None,
+            "card_woe": draft.card_woe[index],
+            "counted_woe": counted[index],
+            "by_hand": label in draft.rules.get("woe", {}),
             "iv": ivs[index],
             "marks": [mark for mark in marks if mark],
         }
@@ -133,9 +137,13 @@ def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
         warnings.append(f"The event rate does not {_COURSES[draft.wanted_trend]}: it turns at {turns}.")
     if thin := [labels[index] for index in np.flatnonzero(draft.feature.thin)]:
         warnings.append(f"Thin, with too few rows for the WOE to be trusted: {listing(thin, 3)}.")
-    if small := [
-        labels[index] for index in range(regular) if draft.small[index] and labels[index] not in thin
-    ]:
+    both = zip(labels, draft.card_woe, draft.feature.woe, strict=True)
+    for label, cautious, counted in [one for one in both if one[1] != one[2]][:3]:
+        warnings.append(
+            f"The card gives {label!r} a cautious WOE of {cautious:.3f}, in place of the counted {counted:.3f}."
+        )
+    small = [labels[index] for index in range(regular) if draft.small[index] and labels[index] not in thin]
+    if small:
         warnings.append(f"Small, with under {draft.small_share * 100:g}% of the rows: {listing(small, 3)}.")
     if draft.empty:
         empty = listing((labels[index] for index in draft.empty), 3)
@@ -183,7 +191,7 @@ def _levels_chart(draft: Draft, find: str) -> Document:
     frequent = np.argsort(-weights, kind="stable")
     shown = frequent[ordinary[frequent]][:MAX_SHOWN_LEVELS]
     within = ratio(tallies[:, EVENTS], weights)
-    if draft.feature.ordered:
+    if draft.is_ordered:
         order = {level: place for place, level in enumerate(listed)}
         within = np.array([order.get(name, 0) for name in names])
     shown = shown[np.lexsort((within[shown], parts[shown]))]
@@ -193,7 +201,18 @@ def _levels_chart(draft: Draft, find: str) -> Document:
         "bars": [{"label": names[i], "part": int(parts[i])} | _tally(tallies[i]) for i in shown],
         "hidden_levels": {str(part): int(hidden[part]) for part in np.flatnonzero(hidden)},
         "levels": len(names) + counts.tail_levels,
+        "order": _level_order(draft),
     }
+
+
+def _level_order(draft: Draft) -> list[str]:
+    """The levels for the user to put in order, or none if they are not text or are too many."""
+    bins = draft.bins
+    special = {level for _, levels in bins.special for level in levels}
+    known = draft.counts.levels
+    listed = dict.fromkeys([*draft.rules.get("order", ()), *bins.listed, *known])
+    levels = [level for level in listed if level in known and level not in special]
+    return levels if bins.type == "text" and 1 < len(levels) <= MAX_SHOWN_LEVELS else []
 
 
 def _tally(tally: Floats) -> Document:

@@ -1,6 +1,7 @@
 """The run record: everything about a run that must stay out of its reproducible results."""
 
 import json
+import os
 import platform
 import uuid
 from contextlib import suppress
@@ -49,6 +50,8 @@ class RunRecord:
     error: str | None = None
     limits_exceeded: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # The working directory, from which relative paths in the settings start.
+    directory: str = field(default_factory=os.getcwd)
     inputs: list[str] = field(default_factory=list)
     # The version of each Delta table that was read, by URI.
     input_versions: dict[str, int] = field(default_factory=dict)

@@ -25,7 +25,9 @@ def serve_editor(folder: str, output: str | None, port: int) -> int:
             terminal.show(f"{session.saver.confinement} For another place, start it with --output.")
             _serve_until_interrupted(server)
             if session.unsaved and session.recovery_error:
-                terminal.warn(f"The edits of {listing(session.unsaved)} are not saved. Ctrl-C again drops them.")
+                terminal.warn(
+                    f"The edits of {listing(session.unsaved)} are not saved. Ctrl-C again drops them."
+                )
                 _serve_until_interrupted(server)
             elif session.unsaved:
                 terminal.warn(f"The unsaved edits of {listing(session.unsaved)} are kept for the next time.")

@@ -29,7 +29,6 @@ from .origin import Origin
 from .state import State
 
 
-
 @dataclass(frozen=True)
 class RunRows:
     """A run's rows, as they were read for the editor.

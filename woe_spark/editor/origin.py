@@ -181,7 +181,9 @@ class Origin:
             arguments = record_in(uri)["arguments"]
             edited = {name: SavedEdit(**one) for name, one in arguments["edited"].items()}
         fit = replace(self.fit, model=model)
-        return replace(self, fit=fit, unedited=unedited, edited=edited, saved_choices=arguments.get("choices"))
+        return replace(
+            self, fit=fit, unedited=unedited, edited=edited, saved_choices=arguments.get("choices")
+        )
 
     @property
     def model(self) -> BinnedModel:

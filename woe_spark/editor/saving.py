@@ -95,7 +95,10 @@ class Saver:
         origin = self._origin
         folder = self.checked(path)
         settings = Redaction(origin.settings_file).data(origin.settings_file)
-        texts = {"settings.toml": tomli_w.dumps(settings), "overrides.toml": tomli_w.dumps(state.overrides_file())}
+        texts = {
+            "settings.toml": tomli_w.dumps(settings),
+            "overrides.toml": tomli_w.dumps(state.overrides_file()),
+        }
         written = self._written | {name: _digest(text.encode()) for name, text in texts.items()}
         edited = {
             name: draft.saved_edit._asdict()
@@ -129,7 +132,9 @@ class Saver:
         """Returns the folder, unless the editor may not or cannot save there."""
         if not path.strip() or not path.isprintable():
             raise SettingsError("Name a folder to save to.")
-        if self._allowed is not None and not any(f"{_real(path)}/".startswith(f"{one}/") for one in self._allowed):
+        if self._allowed is not None and not any(
+            f"{_real(path)}/".startswith(f"{one}/") for one in self._allowed
+        ):
             raise SettingsError(
                 f"{self.confinement} For another place, start it again with --output. Your edits will be kept."
             )
@@ -148,7 +153,9 @@ class Saver:
         origin = self._origin
         folder = for_people(path)
         table = []
-        advice = ["settings.toml repeats the fit's settings, less any secrets. Your own file can take its place."]
+        advice = [
+            "settings.toml repeats the fit's settings, less any secrets. Your own file can take its place."
+        ]
         if not origin.names_input:
             table = ["--input", "TABLE"]
             advice = ["Put your table's path in place of TABLE."]

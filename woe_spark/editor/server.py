@@ -14,7 +14,7 @@ from woe_spark.errors import SettingsError
 from .session import EditSession
 
 # Each uses only those before it.
-_MODULES = ("dom", "formats", "charts", "table", "panels", "editor")
+_MODULES = ("dom", "formats", "card", "list", "charts", "table", "dialogs", "panels", "editor")
 _LOOPBACK = "127.0.0.1"
 _MAX_REQUEST_BYTES = 2**20
 _HEADERS = {

@@ -48,7 +48,11 @@ class EditSession:
     """One run of the editor on one model, for any number of pages."""
 
     def __init__(
-        self, origin: Origin, output: PathLike | None = None, confined: bool = False, runner: Runner | None = None
+        self,
+        origin: Origin,
+        output: PathLike | None = None,
+        confined: bool = False,
+        runner: Runner | None = None,
     ) -> None:
         """Continues from the edits last saved, and then from those left unsaved.
 
@@ -63,7 +67,7 @@ class EditSession:
         self.saver = Saver(origin, folder, [origin.folder or folder, folder] if confined else None)
         if continues:
             self.saver.continue_from(folder)
-        elif output is not None:
+        elif confined and output is not None:
             self.saver.checked(folder)
 
         self._start = State.at_start(origin)
@@ -142,7 +146,9 @@ class EditSession:
             folder = locate("edited")
         else:
             folder = origin.folder if origin.unedited else f"{origin.folder}/edited"
-        last_saved = self._recovery.last_saved() if self._recovery and output is None else None
+        last_saved = (
+            self._recovery.last_saved() if self._recovery and not (output and origin.folder) else None
+        )
         for place in filter(None, (last_saved, folder)):
             if place == origin.folder and origin.unedited:
                 return origin, place, True
@@ -202,7 +208,9 @@ class EditSession:
         edited = EDITS[request.do](before, **request.arguments)
         if request.preview:
             return {"feature": self._view(edited.draft, request)}
-        return self._record(self._state.with_drafts(edited.draft)) | {"notice": _notice(request, before, edited)}
+        return self._record(self._state.with_drafts(edited.draft)) | {
+            "notice": _notice(request, before, edited)
+        }
 
     def _declare_in_all(self, text: str) -> Document:
         declared = []
@@ -214,7 +222,11 @@ class EditSession:
                 inexact.append(name)
         state = self._state.with_drafts(*declared)
         changed = state.differing(self._state)
-        notice = f"Declared special in {listing(changed)}." if changed else "No feature has that as an ordinary value."
+        notice = (
+            f"Declared special in {listing(changed)}."
+            if changed
+            else "No feature has that as an ordinary value."
+        )
         if inexact:
             notice += f" The saved counts cannot tell whether it occurs in {listing(inexact)}."
         return self._record(state) | self._overview() | {"notice": notice}
@@ -278,7 +290,10 @@ class EditSession:
         warning = None
         if not self.card.agrees_with(run.card):
             warning = "The saved card's points are not those on screen. Check whether the input has changed."
-        return {"card": {"features": len(run.card.model.features), "gini": run.card.holdout_gini}, "warning": warning}
+        return {
+            "card": {"features": len(run.card.model.features), "gini": run.card.holdout_gini},
+            "warning": warning,
+        }
 
     def _view(self, draft: Draft, request: Request) -> Document:
         """What was typed to find a level applies only to the feature for which it was typed."""
@@ -300,13 +315,17 @@ class EditSession:
                 "confinement": self.saver.confinement,
             },
             "folder": self.saver.suggestion,
-            "features": [list_entry(self._state.drafts[name], self._start.drafts[name]) for name in self._names],
+            "features": [
+                list_entry(self._state.drafts[name], self._start.drafts[name]) for name in self._names
+            ],
         }
 
 
 def _notice(request: Request, before: Draft, edited: Edited) -> str:
     after = edited.draft.rules
-    lost = [label for key in BY_LABEL for label in before.rules.get(key, {}) if label not in after.get(key, {})]
+    lost = [
+        label for key in BY_LABEL for label in before.rules.get(key, {}) if label not in after.get(key, {})
+    ]
     if not lost or request.do == "set_woe":
         return edited.notice
     return f"{edited.notice} What was set by hand for {listing(lost, 3)} is set aside until that bin returns.".strip()

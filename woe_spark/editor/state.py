@@ -23,7 +23,9 @@ class State:
 
     @classmethod
     def at_start(cls, origin: Origin) -> "State":
-        drafts = {f.name: Draft.of(origin, f, origin.overrides.get(f.name, {})) for f in origin.start.features}
+        drafts = {
+            f.name: Draft.of(origin, f, origin.overrides.get(f.name, {})) for f in origin.start.features
+        }
         return cls(origin, drafts, origin.start_choices)
 
     def as_saved(self) -> "State":

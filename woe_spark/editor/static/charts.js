@@ -7,7 +7,7 @@ const LETTER = 6.4;
 
 // The charts grow with the window. Event rates are drawn above the rows.
 function layout(app) {
-  const height = Math.round(Math.min(Math.max(app.root.clientHeight - 470, 230), 440));
+  const height = Math.round(Math.min(Math.max(app.root.clientHeight - 550, 210), 440));
   const divide = Math.round(height * 0.6);
   const [rates, rows] = [{ top: 42, bottom: divide }, { top: divide + 16, bottom: height - 22 }];
   return { height, rates, rows, column: { y: 26, height: rows.bottom - 26 } };
@@ -155,10 +155,15 @@ function cutHandles(app, x, width) {
     ));
 }
 
+function removeCut(app, index) {
+  app.edit("remove_cut", { text: app.feature.cuts[index].text });
+}
+
 function cutKey(app, event, index) {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (step) app.edit("step_cut", { index, step, fine: event.shiftKey, scale: app.scale });
-  else if (event.key === "Delete" || event.key === "Backspace") app.edit("merge_next", { index });
+  else if (event.repeat) return;
+  else if (event.key === "Delete" || event.key === "Backspace") removeCut(app, index);
   else if (event.key === "Enter") app.focus(`input[data-cut="${index}"]`);
   else return;
   event.preventDefault();
@@ -185,7 +190,7 @@ function pointerEvents(app, place) {
     onpointercancel: () => app.endDrag(false),
     ondblclick(event) {
       const handle = event.target.closest("[data-cut]");
-      if (handle) app.edit("merge_next", { index: +handle.dataset.cut });
+      if (handle) removeCut(app, +handle.dataset.cut);
       else app.edit("place_cut", place(event));
     },
   };
@@ -195,7 +200,7 @@ export function woeChart(app) {
   const bins = app.feature.bins.filter((bin) => bin.count || bin.kind !== "other");
   const { height, rows } = layout(app);
   const width = app.widths.woe;
-  const values = bins.flatMap((bin) => [bin.woe, bin.holdout?.woe ?? 0, bin.counted_woe ?? 0]);
+  const values = bins.flatMap((bin) => [bin.woe, bin.holdout?.woe ?? 0, bin.card_woe, bin.counted_woe]);
   const [lowest, highest] = [Math.min(...values, -0.01), Math.max(...values, 0.01)];
   const step = roundSteps(highest - lowest, 6)[1];
   const [first, last] = [Math.floor(lowest / step), Math.ceil(highest / step)];
@@ -213,13 +218,13 @@ export function woeChart(app) {
     return h(
       "g",
       {},
-      h("title", {}, `${bin.label}\nWOE ${fixed(bin.woe)}`),
+      h("title", {}, `${bin.label}\nWOE ${fixed(bin.card_woe)}`),
       h("rect.woe", {
-        class: bin.counted_woe != null ? "by-hand" : !regular && "apart",
+        class: bin.by_hand ? "by-hand" : !regular && "apart",
         x: middle - barWidth / 2, width: barWidth, rx: 2,
-        y: y(Math.max(bin.woe, 0)), height: Math.max(Math.abs(y(bin.woe) - y(0)), 1),
+        y: y(Math.max(bin.card_woe, 0)), height: Math.max(Math.abs(y(bin.card_woe) - y(0)), 1),
       }),
-      bin.counted_woe != null && h("line.bin-rate", across(bin.counted_woe)),
+      (bin.by_hand || bin.card_woe !== bin.woe) && h("line.bin-rate", across(bin.counted_woe)),
       bin.holdout?.woe != null && h("circle.holdout-dot", { cx: middle, cy: y(bin.holdout.woe), r: 3.5 }),
       slot > 12 && h("text.middle", { x: middle, y: rows.bottom + 15 }, name),
     );

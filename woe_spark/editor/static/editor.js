@@ -1,5 +1,7 @@
 // The editor: sends what the user does to Python, and draws the reply.
+import { isOnCard } from "./card.js";
 import { patch } from "./dom.js";
+import { matching } from "./list.js";
 import { page } from "./panels.js";
 
 const SHORTCUT_TARGETS = {
@@ -10,10 +12,18 @@ const SHORTCUT_TARGETS = {
   n: "textarea",
 };
 
+const CARD_POLL_MS = 60;
+const NO_ANSWER = "The editor does not answer. See the terminal in which it was started.";
+
 class App {
   features = [];
   widths = { fine: 600, woe: 300 };
+  card = { busy: true };
   query = "";
+  filter = null;
+  ordering = [];
+  // By feature, the notes that were typed and that Python has not yet accepted.
+  notes = new Map();
   find = "";
   picked = new Set();
   // Search settings that were typed but not yet used.
@@ -21,11 +31,18 @@ class App {
   #queue = Promise.resolve();
   #waiting = 0;
   #nextPreview = null;
+  #cardWatch = 0;
 
   constructor(root, send) {
     this.root = root;
     this.send = send;
     root.onkeydown = (event) => this.#shortcut(event);
+    // The second click of a double click would act on whatever the first one put under the pointer.
+    root.addEventListener("click", (event) => {
+      if (event.detail < 2 || !event.target.closest("table button:not(.level), .status button, dialog button")) return;
+      event.preventDefault();
+      event.stopPropagation();
+    }, { capture: true });
     // A note is sent when the focus leaves it, which a reload does not wait for.
     addEventListener("beforeunload", () => root.querySelector("textarea:focus")?.blur());
     new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(root);
@@ -60,9 +77,7 @@ class App {
     this.root.ariaBusy = "true";
     const turn = this.#queue.then(async () => {
       const request = build();
-      const reply = await this.send({ revision: this.revision, find: this.find, ...request }).catch(() => ({
-        error: "The editor does not answer. See the terminal in which it was started.",
-      }));
+      const reply = await this.send({ revision: this.revision, find: this.find, ...request }).catch(() => ({ error: NO_ANSWER }));
       this.root.ariaBusy = String(--this.#waiting > 0);
       this.#take(reply, request);
       return reply;
@@ -74,8 +89,10 @@ class App {
   #take(reply, request) {
     const { feature } = reply;
     const changed = feature && feature.name !== this.feature?.name;
+    const mayChangeCard = reply.revision != null && reply.revision !== this.revision;
     Object.assign(this, { error: null, notice: null, question: null }, reply);
-    if (changed) Object.assign(this, { picked: new Set(), wanted: {} });
+    if (changed) Object.assign(this, { picked: new Set(), wanted: {}, find: "" });
+    if (mayChangeCard || (feature && this.card.busy)) this.#watchCard();
     if (feature && !this.#waiting) this.chosen = feature.name;
     if (feature && !request.preview) {
       const { name, iv, regular, flags, edited } = feature;
@@ -83,6 +100,30 @@ class App {
     }
     this.draw();
     if (changed) this.#revealChosen();
+  }
+
+  // Python refits the card on the side, so these requests do not queue with the edits.
+  async #watchCard() {
+    const watch = ++this.#cardWatch;
+    this.card = { ...this.card, busy: true };
+    while (this.card.busy) {
+      const { card } = await this.send({ do: "card" }).catch(() => ({}));
+      if (watch !== this.#cardWatch || !card) return;
+      if (!card.busy || !this.card.points) this.set({ card });
+      if (card.busy) await new Promise((resolve) => setTimeout(resolve, CARD_POLL_MS));
+      if (watch !== this.#cardWatch) return;
+    }
+  }
+
+  // A note stays in its box until Python has it, and is sent again at the next chance.
+  sendNotes() {
+    const chosen = this.chosen;
+    for (const [name, text] of this.notes) {
+      this.edit("write_note", { text }, name).then(({ error }) => {
+        if (!error && this.notes.get(name) === text) this.notes.delete(name);
+      });
+    }
+    if ([...this.notes.keys()].some((name) => name !== chosen)) this.edit("show", {}, chosen);
   }
 
   // scrollIntoView would also scroll the notebook.
@@ -118,12 +159,6 @@ class App {
     this.#ask(() => ({ do: "show", scale, feature: this.chosen }));
   }
 
-  matching() {
-    const query = this.query.trim().toLowerCase();
-    return this.features.filter(({ name, flags, edited }) =>
-      name.toLowerCase().includes(query) || flags.includes(query) || (edited && query === "edited"));
-  }
-
   choose(name) {
     if (name !== this.chosen) this.find = "";
     this.chosen = name;
@@ -131,7 +166,7 @@ class App {
   }
 
   chooseNext(step) {
-    const names = this.matching().map((entry) => entry.name);
+    const names = matching(this).map((entry) => entry.name);
     const next = names[names.indexOf(this.chosen) + step];
     if (next !== undefined) this.choose(next);
   }
@@ -147,6 +182,7 @@ class App {
   }
 
   showDialog(name) {
+    this.sendNotes();
     this.set({ saved: null, question: null, error: null });
     this.root.querySelector(`[data-dialog=${name}]`).showModal();
   }
@@ -163,6 +199,7 @@ class App {
     } else if (key === "escape") this.#escape(event.target);
     else if (inField) return;
     else if (key === "[" || key === "]") this.chooseNext(key === "[" ? -1 : 1);
+    else if (key === "d" && this.card.points) this.edit("choose", { choice: isOnCard(this, this.chosen) ? "drop" : "keep" });
     else if (key === "?") this.showDialog("keys");
     else if (Object.hasOwn(SHORTCUT_TARGETS, key)) this.focus(SHORTCUT_TARGETS[key]);
     else return;

@@ -18,6 +18,8 @@ export function fixed(value, digits = 3) {
   return value < 0 && +text ? `−${text}` : text;
 }
 
+export const change = (value) => `${value > 5e-5 ? "+" : ""}${fixed(value, 4)}`;
+
 // Round values from zero to at least `top`, in at most `most` steps.
 export function roundSteps(top, most) {
   const power = 10 ** Math.floor(Math.log10(top / most));

@@ -1,35 +1,17 @@
 // The page around the charts and the table.
+import { cardBar, cardPlace, difference } from "./card.js";
 import { fineChart, woeChart } from "./charts.js";
+import { form, keysDialog, orderDialog, saveDialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { count, fixed, plural } from "./formats.js";
+import { featureList } from "./list.js";
 import { binTable, binTitle, menu } from "./table.js";
 
 const TRENDS = ["auto", "ascending", "descending", "peak", "valley", "none"];
-const FLAGS = {
-  trend: "The trend is broken",
-  thin: "A bin has too few rows for its WOE to be trusted",
-  empty: "A bin has no rows",
-  small: "A bin has a small share of the rows",
-  check: "There is a warning",
-};
-const KEYS = [
-  ["/", "Find a feature"],
-  ["[  ]", "The previous and the next feature"],
-  ["C", "Go to the first cut or level; Tab goes on"],
-  ["←  →", "Move a cut; with Shift, by the smallest step"],
-  ["Enter", "Type a cut"],
-  ["Delete", "Remove a cut"],
-  ["↑  ↓", "Move a level to the group above or below"],
-  ["Space", "Pick a level, to move several"],
-  ["A,  S,  N", "Add a cut, declare a special value, write a note"],
-  ["Esc", "Leave a field, or abandon a drag"],
-  ["Ctrl+Z,  Ctrl+Shift+Z", "Undo, redo"],
-  ["Ctrl+S", "Save"],
-];
 
 export function page(app) {
   if (!app.feature) return [h("p.waiting", {}, app.error || "Opening…")];
-  return [topBar(app), featureList(app), featurePanel(app), saveDialog(app), keysDialog()];
+  return [topBar(app), featureList(app), cardBar(app), featurePanel(app), saveDialog(app), orderDialog(app), keysDialog()];
 }
 
 function topBar(app) {
@@ -39,56 +21,15 @@ function topBar(app) {
   return h(
     "header.top",
     {},
-    h("b", {}, "Bin editor"),
+    h("b", {}, "Scorecard editor"),
     h("span.facts", {}, facts.filter(Boolean).join("  ·  ")),
     h("span.busy", {}, "Waiting for Python…"),
+    app.recovery_error && h("span.mark", { title: app.recovery_error }, "no draft is kept"),
     h("span.unsaved", {}, app.unsaved ? `${plural(app.unsaved, "feature")} unsaved` : ""),
     button("Undo", app.can_undo, () => app.edit("undo")),
     button("Redo", app.can_redo, () => app.edit("redo")),
     button("Keys", true, () => app.showDialog("keys")),
     h("button.primary", { onclick: () => app.showDialog("save") }, "Save…"),
-  );
-}
-
-// A thousand rows are not described again at every step of a drag.
-const drawnRows = new WeakMap();
-
-function featureList(app) {
-  const shown = app.matching();
-  const onkeydown = (event) => {
-    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    if (step) app.chooseNext(step);
-    else if (event.key === "Enter" && shown.length && !shown.some((one) => one.name === app.chosen)) app.choose(shown[0].name);
-    else return;
-    event.preventDefault();
-  };
-  const rows = shown.map((entry) => {
-    const chosen = entry.name === app.chosen;
-    if (drawnRows.get(entry)?.chosen !== chosen) drawnRows.set(entry, { chosen, row: featureRow(app, entry, chosen) });
-    return drawnRows.get(entry).row;
-  });
-  return h(
-    "nav.features",
-    { onkeydown },
-    h("input.find", {
-      type: "search", placeholder: "Find a feature", "aria-label": "Find a feature",
-      title: "Part of a name, or: edited, trend, thin, empty, small, check",
-      oninput: ({ target }) => app.set({ query: target.value }),
-    }),
-    h("div.heads", {}, h("span", {}, plural(shown.length, "feature")), h("span", {}, "IV")),
-    h("ul", { role: "listbox", tabindex: 0, "aria-label": "Features" }, rows),
-    !shown.length && h("p.waiting", {}, "No feature matches."),
-  );
-}
-
-function featureRow(app, { name, iv, regular, flags, edited }, chosen) {
-  return h(
-    "li",
-    { role: "option", "aria-selected": String(chosen), onclick: () => app.choose(name) },
-    h("span.name", { title: name }, name),
-    h("span.iv", {}, fixed(iv)),
-    h("span.flags", {}, edited ? h("span.edited", {}, "edited") : h("span.size", {}, plural(regular, "bin")),
-      flags.map((flag) => h("span", { title: FLAGS[flag] }, flag))),
   );
 }
 
@@ -101,6 +42,7 @@ function featurePanel(app) {
     "div.feature",
     {},
     heading(app),
+    cardPlace(app),
     h("div.tools", { key: feature.name }, searchForm(app), feature.cuts ? rangeTools(app) : levelTools(app)),
     h(
       "div.charts",
@@ -117,15 +59,15 @@ function featurePanel(app) {
     h("div.scroll", {}, binTable(app)),
     h("ul.warnings", {}, feature.warnings.map((warning) => h("li", {}, warning))),
     h("textarea", {
-      key: feature.name, value: feature.note, rows: 1, "aria-label": "Note", placeholder: "Note: why these bins?",
-      onchange: ({ target }) => app.edit("write_note", { text: target.value }, feature.name),
+      key: feature.name, value: app.notes.get(feature.name) ?? feature.note, rows: 1, "aria-label": "Note", placeholder: "Note: why these bins?",
+      oninput: ({ target }) => app.notes.set(feature.name, target.value),
+      onblur: () => app.sendNotes(),
     }),
   );
 }
 
 function heading(app) {
   const { feature } = app;
-  const change = feature.iv - feature.start_iv;
   const figure = (name, ...value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
   const trend = feature.trend === "none" ? "no trend" : feature.trend;
   const facts = [feature.type, feature.fixed ? "" : plural(feature.regular, "bin"), trend, feature.strength];
@@ -141,22 +83,13 @@ function heading(app) {
       "dl",
       {},
       figure("IV", fixed(feature.iv, 4)),
-      figure("Since the start", h("span", { class: change > 5e-5 ? "gain" : change < -5e-5 ? "loss" : "faint" },
-        `${change > 5e-5 ? "+" : ""}${fixed(change, 4)}`)),
+      figure("Since the start", difference(feature.iv, feature.start_iv)),
       feature.holdout_iv != null && figure("Holdout IV", feature.holdout_exact ? "" : "≈ ", fixed(feature.holdout_iv, 4)),
     ),
     h("button", {
       "aria-disabled": String(!feature.edited), title: "Back to this feature's starting bins", onclick: () => app.edit("reset"),
     }, "Reset"),
   );
-}
-
-function form(submit, props, ...children) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    submit(Object.fromEntries(new FormData(event.target)), event.target);
-  };
-  return h("form", { onsubmit, autocomplete: "off", ...props }, children);
 }
 
 function searchForm(app) {
@@ -167,30 +100,39 @@ function searchForm(app) {
   const search = async (values) => {
     if (!(await app.edit("search", { trend: wanted.trend, ...values })).error) app.wanted = {};
   };
+  const order = () => {
+    app.ordering = app.feature.order;
+    app.showDialog("order");
+  };
   return form(
     search,
     {},
     app.feature.has_order && h("label", {}, "Trend", h("select", field("trend", "Trend"), TRENDS.map((one) => h("option", {}, one)))),
+    app.feature.order?.length > 0 && h("button", { type: "button", onclick: order }, "Order…"),
     h("label", {}, "Bins", bins("min_bins", "Fewest bins")),
     h("label", {}, "to", bins("max_bins", "Most bins")),
     h("button", {}, "Search again"),
   );
 }
 
-function entryForm(app, name, label, button, edit) {
+// The field is emptied once its edit has been made.
+function entryForm(name, label, edit, ...buttons) {
   const submit = async (values, element) => {
-    if (!(await edit(values[name])).error) element.reset();
+    if (!(await edit(values[name], values)).error) element.reset();
   };
-  return form(submit, { class: "joined" },
-    h("input", { name, required: true, placeholder: label, "aria-label": label }), h("button", {}, button));
+  return form(submit, { class: "joined" }, h("input", { name, required: true, placeholder: label, "aria-label": label }), buttons);
 }
 
 function specialForm(app) {
-  return entryForm(app, "special", "Special value", "Declare", (text) => app.edit("declare_special", { values: [text] }));
+  const declare = (text, { all }) =>
+    all ? app.edit("declare_special_in_all", { text }) : app.edit("declare_special", { values: [text] });
+  return entryForm("special", "Special values", declare,
+    h("button", { title: "Give each value a bin of its own. Write several like -9, -8" }, "Declare"),
+    h("button", { name: "all", value: "yes", title: "Declare them in every feature that has them" }, "In all"));
 }
 
 function rangeTools(app) {
-  return [entryForm(app, "cut", "New cut", "Add", (text) => app.edit("type_cut", { text })), specialForm(app)];
+  return [entryForm("cut", "New cut", (text) => app.edit("type_cut", { text }), h("button", {}, "Add")), specialForm(app)];
 }
 
 function levelTools(app) {
@@ -230,51 +172,5 @@ function statusLine(app) {
       h("button", { onclick: special }, "Make special"),
       h("button.bare", { onclick: () => app.set({ picked: new Set() }) }, "Clear"),
     ],
-  );
-}
-
-function closeButton(text) {
-  return h("button", { type: "button", onclick: ({ target }) => target.closest("dialog").close() }, text);
-}
-
-function saveDialog(app) {
-  const { saved, question } = app;
-  const save = async ({ folder }) => {
-    app.folder = folder;
-    await app.edit("save", { folder, confirmed: Boolean(question) });
-    app.focus("dialog[open] [data-next]");
-  };
-  const copy = async ({ target }) => {
-    getSelection().selectAllChildren(target.closest("dialog").querySelector("pre"));
-    await navigator.clipboard?.writeText(saved.command);
-  };
-  const asking = () => form(
-    save,
-    {},
-    h("h2", {}, "Save the bins"),
-    h("p.faint", {}, "Writes overrides.toml and the model, with the counts to continue from."),
-    h("label", {}, "Folder", h("input", {
-      name: "folder", value: app.folder, required: true, oninput: () => app.set({ question: null, error: null }),
-    })),
-    h("p.status.error", { hidden: !question && !app.error, role: "alert" }, question || app.error),
-    h("footer", {}, closeButton("Cancel"), h("button.primary", { key: Boolean(question) }, question ? "Replace" : "Save")),
-  );
-  const done = () => [
-    h("h2", {}, `Saved to ${saved.folder}`),
-    h("p", {}, "Build a scorecard on these bins with:"),
-    h("pre", {}, saved.command.split(" ").map((word, index) => [index ? " " : "", h("span", {}, word)])),
-    h("p.faint", {}, saved.advice),
-    h("footer", {}, h("button", { onclick: copy, "data-next": true }, "Copy"), closeButton("Close")),
-  ];
-  return h("dialog", { "data-dialog": "save", "aria-label": "Save", onclose: () => app.set({ error: null }) }, saved ? done() : asking());
-}
-
-function keysDialog() {
-  return h(
-    "dialog",
-    { "data-dialog": "keys", "aria-label": "Keys" },
-    h("h2", {}, "Keys"),
-    h("dl.keys", {}, KEYS.map(([keys, what]) => [h("dt", {}, keys), h("dd", {}, what)])),
-    h("footer", {}, closeButton("Close")),
   );
 }

@@ -1,4 +1,5 @@
 // The table of bins, in which cuts and WOE are typed and levels are moved.
+import { isOnCard } from "./card.js";
 import { h } from "./dom.js";
 import { count, fixed, levelName, percent, shorten } from "./formats.js";
 
@@ -14,13 +15,14 @@ export function binTable(app) {
       "thead",
       {},
       hasHoldout &&
-        h("tr.sides", {}, h("td", { colspan: feature.cuts ? 3 : 2 }), h("th.first", { colspan: 6 }, "Training"),
-          h("th.first.holdout", { colspan: 4 }, "Holdout"), h("td", {})),
+        h("tr.sides", {}, h("td", { colspan: feature.cuts ? 3 : 2 }), !app.card.absence && h("th.first", {}, "Card"),
+          h("th.first", { colspan: 6 }, "Training"), h("th.first.holdout", { colspan: 4 }, "Holdout"), h("td", {})),
       h(
         "tr",
         {},
         h("th.text", { scope: "col", colspan: 2 }, "Bin"),
         feature.cuts && h("th", { scope: "col" }, "Upper cut"),
+        !app.card.absence && heads(["Points"]),
         heads([rows, "Share", "Events", "Rate", "WOE", "IV"]),
         hasHoldout && heads([rows, "Events", "Rate", "WOE"]),
         h("td", {}),
@@ -43,6 +45,7 @@ function binRow(app, bin) {
     h("th.text", { scope: "row" }, h("div.bin", {}, binName(app, bin), guests(app, bin),
       bin.marks.map((mark) => h("span.mark", { class: mark === "empty" && "quiet" }, mark)))),
     feature.cuts && h("td", {}, bin.part < feature.cuts.length && cutField(app, bin.part)),
+    !app.card.absence && h("td.points", {}, points(app, bin)),
     h("td.first", {}, count(bin.count)),
     h("td", {}, percent(bin.share)),
     h("td", {}, count(bin.events)),
@@ -57,6 +60,13 @@ function binRow(app, bin) {
     ],
     h("td.actions", {}, regular ? mergeButton(app, bin) : bin.kind !== "other" && mergeMenu(app, bin)),
   );
+}
+
+// A bin that an edit has just made has none until the card is refitted.
+function points(app, { label }) {
+  const { name } = app.feature;
+  const value = isOnCard(app, name) ? app.card.points[name][label] : null;
+  return typeof value === "number" ? fixed(value, Number.isInteger(value) ? 0 : 1) : "–";
 }
 
 function binName(app, bin) {
@@ -130,23 +140,34 @@ function cutField(app, index) {
     value: cuts[index].text, "data-cut": index, "aria-label": `Upper cut of bin ${index + 1}`,
     style: `width: ${Math.max(6, ...cuts.map((cut) => cut.text.length)) + 2.5}ch`,
     onchange: ({ target }) =>
-      target.value.trim() ? app.edit("type_cut", { index, text: target.value }) : app.edit("merge_next", { index }),
+      target.value.trim() ? app.edit("type_cut", { index, text: target.value }) : app.edit("remove_cut", { text: cuts[index].text }),
   });
 }
 
 function woeField(app, bin) {
-  const byHand = bin.counted_woe != null;
+  const counted = `the counted ${fixed(bin.counted_woe)}`;
+  const cautious = bin.card_woe !== bin.woe;
+  const hint = cautious ? `The card takes this in place of ${counted}. Type to set it by hand.` : "Type to set it by hand";
   return h("input.cell", {
-    class: byHand && "by-hand", value: fixed(bin.woe), "aria-label": `WOE of ${bin.label}`,
-    title: byHand ? `Set by hand. Empty it for the counted ${fixed(bin.counted_woe)}.` : "Type to set it by hand",
+    class: bin.by_hand ? "by-hand" : cautious && "cautious", value: fixed(bin.card_woe), "aria-label": `WOE of ${bin.label}`,
+    title: bin.by_hand ? `Set by hand. Empty it for ${counted}.` : hint,
     onchange: ({ target }) => app.edit("set_woe", { label: bin.label, text: target.value }),
   });
 }
 
+// Pressing the button sends a cut that was being typed, which may reorder the rows before the click ends.
+// So the cut to remove is the one that stood in this row when the press began.
 function mergeButton(app, bin) {
+  const cutBeside = (button) => button.closest("tr").querySelector("input[data-cut]")?.value;
+  const merge = ({ target, detail }) => {
+    const text = detail ? app.pressedCut : cutBeside(target);
+    if (app.feature.cuts) app.edit("remove_cut", { text });
+    else app.edit("merge_next", { index: bin.part });
+  };
   return bin.part + 1 < app.feature.regular && h("button.bare", {
     "aria-label": `Merge bin ${bin.part + 1} with the next`, title: "Merge with the next bin",
-    onclick: () => app.edit("merge_next", { index: bin.part }),
+    onpointerdown: ({ target }) => (app.pressedCut = cutBeside(target)),
+    onclick: merge,
   }, "Merge ↓");
 }
 

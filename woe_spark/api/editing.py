@@ -1,4 +1,4 @@
-"""Opens a session of the editor, and lends it `run`: to read the rows, and to build the card that is saved."""
+"""Opens a session of the editor, and lends it `run`: to read the rows, and to build the saved card."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ MAX_VALUES = 20_000_000
 def edit_session(
     origin: Origin, output: PathLike | None, job: Job | None = None, confined: bool = False
 ) -> EditSession:
-    """Starts a session whose rows come from the run's `job`, or else from the input that its settings name."""
+    """Starts a session whose rows come from the run's `job`, or else from the input in its settings."""
     if job is None and origin.names_input:
         job = Job(Settings.parse({}), lambda input, uses: read_table(input, uses, running_session()))
     if origin.folder is None and output is None:

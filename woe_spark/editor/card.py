@@ -188,7 +188,7 @@ class LiveCard:
             return _Refit(None, {}, self.told(error))
 
     def _refit(self, settings: Settings) -> _Refit:
-        """Takes the steps of `run` that decide the points, with the saved counts in place of its first scan."""
+        """Takes the steps of `run` that decide the points, on the saved counts and the held rows."""
         counts = self._origin.training.whole
         fit = bin_counts(None, counts, settings_for_bins(settings, settings.scorecard), None)
         fit = without_dates(fit, {*settings.features.include, *settings.selection.keep})

@@ -15,7 +15,7 @@ from woe_spark.storage.fitted import hash_of
 
 
 class Recovery:
-    """The folder `_editor`. Each session has a file of its own there, so that two never overwrite each other."""
+    """The folder `_editor`. Each session has a file of its own there, so none overwrites another's."""
 
     def __init__(self, parent: str, start: BinnedModel) -> None:
         self._parent = parent

@@ -136,7 +136,7 @@ class Saver:
             f"{_real(path)}/".startswith(f"{one}/") for one in self._allowed
         ):
             raise SettingsError(
-                f"{self.confinement} For another place, start it again with --output. Your edits will be kept."
+                f"{self.confinement} For another place, restart it with --output. Your edits are kept."
             )
         with writable(path):
             folder = OutputFolder(path)

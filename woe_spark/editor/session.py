@@ -106,7 +106,7 @@ class EditSession:
         return self._runner.run(Settings.parse(self._state.run_settings()))
 
     def answer(self, message: Any) -> Document:
-        """Returns the reply to one request of the page. A mistake changes nothing, and comes back as `error`."""
+        """Replies to one request of the page. A mistake changes nothing, and comes back as `error`."""
         try:
             request = Request.model_validate(message)
         except ValidationError:
@@ -139,7 +139,7 @@ class EditSession:
         }
 
     def _resumed(self, origin: Origin, output: PathLike | None) -> tuple[Origin, str, bool]:
-        """Returns the origin with its saved edits, the folder to save to, and whether those edits are in it."""
+        """Returns the origin with its saved edits, the folder to save to, and whether it holds those."""
         if output is not None:
             folder = locate(output)
         elif origin.folder is None:
@@ -328,4 +328,5 @@ def _notice(request: Request, before: Draft, edited: Edited) -> str:
     ]
     if not lost or request.do == "set_woe":
         return edited.notice
-    return f"{edited.notice} What was set by hand for {listing(lost, 3)} is set aside until that bin returns.".strip()
+    set_aside = f"What was set by hand for {listing(lost, 3)} is set aside until that bin returns."
+    return f"{edited.notice} {set_aside}".strip()

@@ -1,4 +1,4 @@
-"""All that the user has decided at one moment. An edit gives a new state, and undo returns to an earlier one."""
+"""All that the user has decided at one moment. An edit gives a new state, and undo an earlier one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -91,7 +91,7 @@ class State:
         return {"selection": lists}
 
     def overrides_file(self) -> Document:
-        """The content of overrides.toml. Beyond the bins, it keeps each feature's limits, for later warnings."""
+        """The content of overrides.toml. Beyond the bins, it has the limits that a run warns by."""
         origin = self.origin
         sign = {"binning": {"flip_sign": True}} if origin.model.flip_sign else {}
         earlier = FitSettings.parse({"binning": origin.binning, "overrides": origin.overrides})

@@ -140,7 +140,7 @@ def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
     both = zip(labels, draft.card_woe, draft.feature.woe, strict=True)
     for label, cautious, counted in [one for one in both if one[1] != one[2]][:3]:
         warnings.append(
-            f"The card gives {label!r} a cautious WOE of {cautious:.3f}, in place of the counted {counted:.3f}."
+            f"The card gives {label!r} a cautious WOE of {cautious:.3f}, not the counted {counted:.3f}."
         )
     small = [labels[index] for index in range(regular) if draft.small[index] and labels[index] not in thin]
     if small:

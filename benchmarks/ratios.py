@@ -15,6 +15,7 @@ FEATURES = 20
 KINDS = {
     "noise": (lambda x: 0 * x["a"], False),
     "additive": (lambda x: 0.8 * x["c"] - 0.6 * x["d"] + 0.7 * np.log(x["a"]) + (x["e"] > 0.4), False),
+    "two opposite lines": (lambda x: 1.2 * x["c"] - 1.2 * x["d"], False),
     "a step in one feature": (lambda x: 2.0 * (x["a"] > 3.3) + 0.5 * x["c"], False),
     "a corner of two": (lambda x: 1.5 * ((x["c"] > 0.3) & (x["d"] > -0.2)), False),
     "a loss that is mostly zero": (lambda x: 1.2 * (x["loss"] == 0) * (x["c"] > 0), False),

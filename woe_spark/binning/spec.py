@@ -33,7 +33,7 @@ RARE_LEVEL = 10
 
 _SECTIONS_FOR_EVENTS = ("strategy", "grades", "rejects")
 # The keys of `[scorecard]` that apply to a card without a score.
-_CARD_KEYS = ("standard_errors", "reasons", "no_reason", "reason_baseline")
+_CARD_KEYS = ("standard_errors", "reasons", "no_reason", "reason_baseline", "ratios")
 
 
 def special_words(column: str, settings: FitSettings) -> list[str]:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import nlargest
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -26,20 +27,23 @@ from .joint.pairs import PairTable, Side
 # The sample has this many values, but no fewer or more rows than these.
 _VALUES = 3_000_000
 _ROWS = (5_000, 80_000)
-# The most features in the model, the most that are combined, and the most candidates fitted in a round.
+# The most features in the model, the most that are combined, and the most fitted from either ranking.
 _MODELLED = 40
 _COMBINED = 40
-_FITTED = 12
+_FITTED = 6
 _BINS = 10
 _FINE_BINS = 32
 _GRID = 8
 _LEVELS = 20
-# In units of chi-squared. `benchmarks/ratios.py` has the simulations that these were chosen by.
+# The next four were chosen by the simulations of `benchmarks/ratios.py`.
+# What a degree of freedom is charged, in units of chi-squared.
 _PER_BIN = 2.0
-_BAR = 12.0
-_PER_LOG_CANDIDATES = 2.0
+# The most that noise may pass with, over all the candidates.
+_FALSE_ALARMS = 0.002
 # The least gain as a share of what the model explains. Gini rises by about half as large a share.
 _LEAST_SHARE = 0.01
+# How many times more is asked of one that the residuals alone do not show.
+_FOR_SMOOTH_EFFECTS = 4
 # Two features are in like units if their spreads are within this factor, and their ranges overlap.
 _LIKE_SPREAD = 4.0
 
@@ -150,26 +154,36 @@ def find_ratios(
         categories: The hashes of the other features' levels.
         most: The most to find.
     """
+    from scipy.special import chdtri
+
     if len(np.unique(rows.outcomes)) < 2:
         return []
     sample = _Sample.of(rows, has_events)
     flat = sample.fit([], np.zeros(len(rows.outcomes)))
     binned = {name: _ranges(values, _BINS) for name, values in combined.items()}
-    strongest = sorted(binned, key=lambda name: -flat.promise(binned[name]))[:_COMBINED]
+    alone = {name: flat.promise(bins) for name, bins in binned.items()}
+    strongest = nlargest(_COMBINED, alone, key=alone.__getitem__)
     pairs = combinations([_Spread.of(name, combined[name]) for name in strongest], 2)
     ratios = [ratio for pair in pairs for ratio in _combinations(*pair)]
     candidates = {ratio: _ranges(ratio.values(combined), _BINS) for ratio in ratios}
     terms = [*binned.values(), *(_ranges(values, _BINS) for values in others), *map(_commonest, categories)]
     terms = sorted((term for term in terms if flat.promise(term) > 0), key=flat.promise)[-_MODELLED:]
-    bar = _BAR + _PER_LOG_CANDIDATES * math.log(max(len(candidates), 1))
+    bar = chdtri(_BINS, _FALSE_ALARMS / max(len(candidates), 1)) - _PER_BIN * (_BINS - 1)
+
+    # The model hides most of what a ratio of two of its features explains. The flat one shows how much it is.
+    beyond = {one: flat.promise(bins) - alone[one.first] - alone[one.second] for one, bins in candidates.items()}
 
     found: list[Ratio] = []
     while candidates and len(found) < most:
         model = sample.fit(terms, flat.predictor)
-        needed = max(bar, _LEAST_SHARE * (flat.deviance - model.deviance) / model.dispersion)
+        least = _LEAST_SHARE * (flat.deviance - model.deviance) / model.dispersion
         promises = {ratio: model.promise(bins) for ratio, bins in candidates.items()}
-        promising = sorted((one for one in promises if promises[one] >= needed), key=promises.__getitem__)
-        gains = {ratio: _gain(model, ratio, combined) for ratio in promising[-_FITTED:]}
+        gains = {}
+        for figures in (promises, beyond):
+            for ratio in nlargest(_FITTED, candidates, key=figures.__getitem__):
+                # Any two smooth effects leave a little within their bins, which is no reason to combine them.
+                needed = least if promises[ratio] >= least else _FOR_SMOOTH_EFFECTS * least
+                gains[ratio] = _gain(model, ratio, combined, max(bar, needed))
         if not any(gains.values()):
             break
         best = max(gains, key=gains.__getitem__)
@@ -181,8 +195,8 @@ def find_ratios(
     return found
 
 
-def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats]) -> float:
-    """Returns what the ratio gains beside its two features, or 0 if another use of those gains more."""
+def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats], needed: float) -> float:
+    """Returns what the ratio gains beside its two features, or 0 if that is too little or a rival's is more."""
     first = columns[ratio.first]
     second = columns[ratio.second]
     alone = [_ranges(first, _BINS), _ranges(second, _BINS)]
@@ -192,15 +206,16 @@ def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats]) -> float:
         return fit.deviance / model.dispersion + _PER_BIN * fit.freedom
 
     with_ratio = loss(*alone, _ranges(ratio.values(columns), _BINS))
+    gain = loss(*alone) - with_ratio
+    if gain < needed:
+        return 0
     rivals = [
         [_ranges(first, _FINE_BINS), alone[1]],
         [alone[0], _ranges(second, _FINE_BINS)],
         [*alone, _crossed(_ranges(first, _GRID), _ranges(second, _GRID))],
         [*alone, _pair(model, first, second)],
     ]
-    if any(loss(*terms) <= with_ratio for terms in rivals):
-        return 0
-    return max(loss(*alone) - with_ratio, 0)
+    return gain if all(with_ratio < loss(*terms) for terms in rivals) else 0
 
 
 def _crossed(first: Integers, second: Integers) -> Integers:

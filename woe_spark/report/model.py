@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from woe_spark.binning.derived import derivations
 from woe_spark.binning.model import HAND_SET, BinnedModel, Feature
 from woe_spark.errors import SettingsError, listing
 from woe_spark.metrics.significance import wilson
@@ -28,6 +29,7 @@ from .document import (
     Axis,
     Block,
     Charts,
+    Code,
     Column,
     Detail,
     Panel,
@@ -240,6 +242,12 @@ def _feature_note(model: BinnedModel, feature: Feature, row: Record, left_out: W
         note.append(" No cut was accepted.")
     elif row.get("trend") not in (None, "none"):
         note.append(f" The {kind.measure}'s trend is {row['trend']}.")
+    for name, derivation in reversed(derivations([feature]).items()):
+        note += [
+            " It is derived as " if name == feature.name else f" In that, {name} is ",
+            Code(derivation.sql),
+            ".",
+        ]
     if left_out is not None:
         note += [" Left out — ", left_out, "."]
     if feature.hand_set.note:

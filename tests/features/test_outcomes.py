@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,6 +129,17 @@ def test_a_saved_card_rebuilds_only_what_it_uses(tables, built, result, tmp_path
     assert "other_labels" not in [finding.code for finding in monitored.findings]
 
 
+def test_the_frozen_card_builds_its_feature_and_saves_to_the_same_bytes(tmp_path):
+    frozen = Path(__file__).parents[1] / "storage" / "format_3" / "history_scorecard.json"
+    card = ws.load(frozen)
+    card.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == frozen.read_bytes()
+    days = pd.to_datetime(["2025-01-01", "2025-01-01", "2025-02-01"])
+    statements = pd.DataFrame({"account": list("abb"), "day": days, "dpd": [60, 0, 90]})
+    cases = pd.DataFrame({"account": list("abc"), "applied": days[-1]})
+    assert card.score(cases, history={"statements": statements}).score.tolist() == [509, 610, 469]
+
+
 def test_scoring_needs_a_source_that_is_up_to_date(tables, result):
     cases, statements = tables
     with pytest.raises(ws.DataError, match=r"lacks .*mean_6m.*history\.statements\.path"):
@@ -176,6 +188,7 @@ def test_the_outcome_is_no_feature_of_another_target(tables):
         ({"outcome": OUTCOME | {"event": "max(dpd)"}}, r"outcome\.event"),
         ({"outcome": OUTCOME | {"indeterminate": "max(dp) > 0"}}, r"outcome\.indeterminate"),
         ({"outcome": OUTCOME | {"state": "account"}}, r"outcome\.state"),
+        ({"outcome": OUTCOME | {"window": "5y"}}, r"labels 'immature'.*outcome\.window"),
         ({"history": None}, "must name a source"),
         ({"cases": {"at": "first"}}, "already have"),
         ({"cases": {"at": 5}}, "is a timestamp"),

@@ -5,7 +5,7 @@ The outcome is built with the features of its source. Nothing that is built late
 
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
@@ -71,7 +71,6 @@ def with_defaults(settings: Settings) -> Settings:
         return settings
     target = settings.target
     include = settings.features.include
-    split = settings.split
     # An as-of time tells when a case was judged, which later cases never share.
     excluded = [str(one.as_of) for one in linked.values() if one.as_of not in include]
 
@@ -84,12 +83,26 @@ def with_defaults(settings: Settings) -> Settings:
         if OUTCOME in include:
             raise SettingsError(f"features.include names {OUTCOME!r}, which lies in the future. Remove it.")
         excluded.append(OUTCOME)
-    if linked and not (split.keys or split.date or split.input):
-        chief = linked.get(str(settings.outcome and settings.outcome.history)) or next(iter(linked.values()))
-        split = split.model_copy(update={"keys": tuple(chief.keys)})
     exclude = tuple(dict.fromkeys([*settings.features.exclude, *excluded]))
     features = settings.features.model_copy(update={"exclude": exclude})
-    return settings.model_copy(update={"target": target, "features": features, "split": split})
+    settings = settings.model_copy(update={"target": target, "features": features})
+    of_outcome = settings.outcome.history if settings.outcome else None
+    chief = [linked[of_outcome]] if of_outcome in linked else list(linked.values())
+    return _with_split_keys(settings, chief[0].keys) if chief else settings
+
+
+def with_stored_keys(settings: Settings, history: Sequence[History]) -> Settings:
+    """Returns the settings with the split that a stored model's history implies."""
+    chief = [one for one in history if OUTCOME in one.names] or history
+    return _with_split_keys(settings, chief[0].case_keys) if chief else settings
+
+
+def _with_split_keys(settings: Settings, keys: Iterable[str]) -> Settings:
+    """Cases of one key share their history, so they stay in one sample, unless another split is set."""
+    split = settings.split
+    if split.keys or split.date or split.input:
+        return settings
+    return settings.model_copy(update={"split": split.model_copy(update={"keys": tuple(keys)})})
 
 
 def source_named(name: str | None, setting: str, sources: Collection[str]) -> str:

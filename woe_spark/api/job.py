@@ -21,6 +21,7 @@ from woe_spark.settings import InputSettings, Settings
 from woe_spark.values.text_types import ColumnUses
 
 from .cases import CaseBuilder, Cases, with_defaults
+from .needs import ModelUses
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -69,13 +70,14 @@ class Job:
         return replace(self, settings=settings)
 
     def read(self, uses: ColumnUses, input: InputSettings | None = None) -> Source:
-        """The job's table, or the further one that `input` names, with the columns that are built on it."""
-        return self.build(uses, input).table
+        """The job's table, or the further one that `input` names, with those built columns that it uses."""
+        return self.build(ModelUses(**vars(uses)), input).table
 
     def build(self, uses: ColumnUses, input: InputSettings | None = None, reused: bool = False) -> Cases:
-        """The table of `read`, and how it was built. Every job gets its rows from here.
+        """The job's table, and how it was built. Every job gets its rows from here.
 
-        On Spark, the history features of a table that is `reused` are cached for its later scans.
+        Unless `uses` are those of a model, it has every column that the settings define. On Spark,
+        the history features of a table that is `reused` are cached for its later scans.
         """
         settings = self.settings
         open_cases: Callable[[ColumnUses], Source] | None = partial(self.open, input or settings.input)

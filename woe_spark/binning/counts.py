@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from woe_spark.constants import OUTCOMES
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.features.definitions import History
 from woe_spark.scans.aggregation import added
@@ -196,6 +197,12 @@ class LabelCounts:
 
     def _require_both_classes(self, target: Target) -> None:
         found = f"Target {target.column!r} has the labels {listing(self.labels) or '(only nulls)'}."
+        is_built = set(self.labels) <= set(OUTCOMES) and target.non_event == ("non_event",)
+        if is_built and not (self.tally[EVENTS] and self.tally[NON_EVENTS]):
+            raise DataError(
+                f"{found} A fit needs both events and non-events. Check outcome.event, and that "
+                "outcome.window ends by outcome.until."
+            )
         later = " To add these rows to others later, use `count`." if len(self.labels) == 1 else ""
         if not self.tally[EVENTS]:
             raise DataError(f"{found} {target.absent_event(self.labels)}{later}")

@@ -154,7 +154,7 @@ def _require_input(input: InputSettings) -> None:
     if input.path and locate(input.path).startswith(LOCAL) and "SPARK_REMOTE" not in os.environ:
         path = for_people(input.path)
         if not os.path.exists(path) and not glob.glob(wider_glob(path)):
-            raise DataError(f"There is no file at {path}. Check --input or input.path.")
+            raise DataError(f"There is no file at {path}. Check --input, or the path in the settings.")
 
 
 def _is_in_catalog(input: InputSettings) -> bool:

@@ -228,11 +228,11 @@ class Model(Result):
             The editor. Its `model` has the bins that are on screen.
         """
         from woe_spark.editor.origin import Origin
-        from woe_spark.editor.session import EditSession
 
+        from .editing import edit_session
         from .editor import Editor
 
-        return Editor(EditSession(Origin.of(self._fit), output))
+        return Editor(edit_session(Origin.of(self._fit), output))
 
     @redacting
     def save(self, path: PathLike) -> None:

@@ -282,6 +282,8 @@ def fit_scorecard(
         history=history,
         input=input,
     )
+    if job.settings.scorecard.ratios:
+        raise SettingsError("scorecard.ratios adds features, but fit_scorecard takes the model's. Use run.")
     selects = selection is not False and selection is not None
     return Scorecard(_fit_on_bins(job, model, selects))
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from woe_spark.errors import SettingsError, WoeSparkError, listing
+from woe_spark.errors import SettingsError, WoeSparkError
 from woe_spark.locations import filesystem, for_comparing, locate
 from woe_spark.redaction import Redaction
 from woe_spark.settings import InputSettings, Settings, given
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from woe_spark.api.result import Printed, Result
     from woe_spark.api.run_result import RunResult
     from woe_spark.api.scoring import ScoredRows
-    from woe_spark.editor.server import EditorServer
     from woe_spark.storage.table_output import TableOutput
 
 DONE = 0
@@ -65,35 +64,6 @@ def run_command(
         except Exception as error:
             terminal.crash(error)
             return FAILED
-
-
-def serve_editor(folder: str, output: str | None, port: int) -> int:
-    """Serves the bin editor until it is stopped, and returns the exit code. It is no job of the API."""
-    from woe_spark.editor.origin import Origin
-    from woe_spark.editor.server import EditorServer
-    from woe_spark.editor.session import EditSession
-
-    with Terminal() as terminal:
-        try:
-            session = EditSession(Origin.read(folder), output, confined=True)
-            server = EditorServer(session, port)
-        except WoeSparkError as error:
-            terminal.mistake(error)
-            return MISTAKE
-        with server:
-            terminal.show(f"The editor is at this address until you press Ctrl-C:\n{server.address}")
-            _serve_until_interrupted(server)
-            if unsaved := session.unsaved:
-                terminal.warn(f"The edits of {listing(unsaved)} are not saved. Ctrl-C again drops them.")
-                _serve_until_interrupted(server)
-    return DONE
-
-
-def _serve_until_interrupted(server: "EditorServer") -> None:
-    try:
-        server.serve_forever()
-    except KeyboardInterrupt:
-        return
 
 
 class _Execution:

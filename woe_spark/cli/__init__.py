@@ -102,6 +102,6 @@ def _edit(
     engine: str = typer.Option("auto", hidden=True),
 ) -> None:
     """Adjust the bins in a browser, with no Spark."""
-    from .runner import serve_editor
+    from .edit import serve_editor
 
     raise typer.Exit(serve_editor(folder, output, port))

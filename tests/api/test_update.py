@@ -11,6 +11,7 @@ from pytest import approx
 
 import woe_spark as ws
 from tests.conftest import ROOT
+from tests.report.reading import page_of
 
 POLICY = {"strategy": {"approval_rate": 0.7}, "grades": {"count": 4}}
 JOINT = {"method": "joint", "pairs": [["x0", "x1"]]}
@@ -181,6 +182,27 @@ def test_only_a_card_with_a_score_is_updated(cards):
         ws.update(NEW, ws.fit_scorecard(OLD, ws.fit(OLD, "x0", kind="continuous", include="y")))
 
 
+@pytest.mark.parametrize("refit", ["intercept", "slope", "points"])
+def test_each_segment_is_refitted_on_its_own_rows(refit, tmp_path):
+    scorecard = {"range": [300, 850], "reasons": {"x0": "Too much x0"}}
+    card = built(segments={"by": "job"}, scorecard=scorecard)
+    rows = pd.concat([NEW[NEW.job == "sales"], OLD[OLD.job != "sales"]], ignore_index=True)
+    rows.loc[:99, "job"] = "farmer"
+    ws.update(rows, card, refit=refit).save(tmp_path / "new.json")
+    new = ws.load(tmp_path / "new.json")
+    scored = new.score(rows)
+    by_job = scored[scored.job != "farmer"].groupby("job")
+    assert by_job.probability.mean().tolist() == approx(by_job.y.mean().tolist())
+    assert scored.score.between(300, 850).all() and "Too much x0" in set(scored.reason_1)
+    again = ws.monitor(rows, new)
+    assert again.findings == []
+    assert again["score"]["baseline_mean"] == approx(scored.score.mean())
+    assert list(again["score"]["points_shift"].values()) == approx(
+        [0] * len(again["score"]["points_shift"]), abs=1e-6
+    )
+    assert "x0" in page_of(ws.compare(rows, card, new)).text
+
+
 def test_a_derived_feature_is_rebuilt():
     card = built(derive={"total": "x0 + x1 + x2"}, include=["total", "job"])
     new = ws.update(NEW, card, refit="points")
@@ -206,7 +228,7 @@ def test_a_history_feature_is_rebuilt():
         return rows[["id", "x2", "y"]].assign(applied=2), statements
 
     cases, statements = apart(OLD)
-    source = {"keys": "id", "time": "month", "as_of": "applied", "windows": ["all"]}
+    source = {"keys": "id", "time": "month", "as_of": "applied", "windows": ["all"], "max_gap": False}
     card = built(cases, history={"s": source | {"data": statements, "features": {"total": "sum(value)"}}})
     cases, statements = apart(NEW)
     history = {"s": statements}

@@ -98,10 +98,10 @@ def _edit(
     folder: str = typer.Argument(help="A folder that fit, rebin or run wrote."),
     output: str | None = typer.Option(None, metavar="PATH", help="Where to save; or FOLDER/edited."),
     port: int = typer.Option(0, metavar="N", help="The port to listen on.", show_default="any that is free"),
-    # Every command takes it, so that a script can pass it to all. The editor reads no table.
+    # Every command takes it, so that a script can pass it to all. The editor never starts Spark.
     engine: str = typer.Option("auto", hidden=True),
 ) -> None:
-    """Adjust the bins in a browser, with no Spark."""
+    """Adjust the bins and the card in a browser, with no Spark."""
     from .edit import serve_editor
 
     raise typer.Exit(serve_editor(folder, output, port))

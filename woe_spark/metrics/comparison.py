@@ -275,8 +275,9 @@ def _points_by_label(card: Card) -> dict[str, dict[str, float | None]]:
 
 
 def _scale_findings(champion: Card, challenger: Card) -> Iterator[Finding]:
-    rates = (0.01, 0.5)
-    if not np.allclose(*([card.scale.score_at(rate) for rate in rates] for card in (champion, challenger))):
+    if not all(
+        math.isclose(champion.scale.score_at(pd), challenger.scale.score_at(pd)) for pd in (0.01, 0.5)
+    ):
         text = "The cards have different scales, so the same score stands for other odds on each."
         action = "Compare their probabilities, decisions and grades, and not their points."
         yield Finding("different_scales", Severity.NOTE, text, action=action)

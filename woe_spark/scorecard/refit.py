@@ -1,18 +1,20 @@
 """Refits a card on newer rows, which are packed as its bins: its intercept, its slope too, or all points."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.target import Target, is_sampled
-from woe_spark.errors import DataError
+from woe_spark.errors import DataError, listing
+from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.arrays import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings
 
-from .card import ByEntry, Card, Estimate, logistic, logit
+from .card import ByEntry, Card, Estimate, logit
 from .carried import handed_on
 from .caution import with_cautious_woe, with_credible_woe
 from .fitter import Shortlist, stretched, times
@@ -80,15 +82,20 @@ def recalibrated(card: Card, calibration: Calibration, correction: float) -> Car
         card,
         model=replace(card.model, features=features),
         intercept=Estimate(intercept, None, None),
-        estimates=tuple(one and Estimate(*times(one[:2], slope), one.p_value) for one in card.estimates),
+        estimates=tuple(one and _stretched_estimate(one, slope) for one in card.estimates),
         free={name: stretched(own, slope) for name, own in card.free.items()},
-        unseen_log_odds=times(card.unseen_log_odds, slope),
+        unseen_log_odds=tuple(round(slope * one, 10) + 0.0 for one in card.unseen_log_odds),
         points=points,
         correction=correction,
         # Their costs, and what was found of the fit, are those of the parent's rows.
         overrides=(),
         findings=(),
     )
+
+
+def _stretched_estimate(estimate: Estimate, slope: float) -> Estimate:
+    coefficient, error = times(estimate[:2], slope)
+    return Estimate(coefficient or 0.0, error, estimate.p_value)
 
 
 def _with_moved_points(feature: Feature, points: ByEntry) -> Feature:
@@ -102,7 +109,7 @@ def with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correctio
     """Fits every term again by the card's own method. `counted` has its bins, with the WOE of these rows."""
     settings = ScorecardSettings.parse(handed_on(card).get("scorecard"), "scorecard")
     pairs = tuple(tuple(card.features_of(pair.term)) for pair in card.pairs)
-    population_rate = float(logistic(logit(counted.totals.mean) + correction)) if correction else None
+    population_rate = 1 / (1 + math.exp(-logit(counted.totals.mean) - correction)) if correction else None
     scale = vars(card.scale)
     settings = settings.model_copy(update={**scale, "pairs": pairs, "population_event_rate": population_rate})
     model = with_credible_woe(with_cautious_woe(counted))
@@ -111,7 +118,17 @@ def with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correctio
     shortlist = Shortlist(model, counted, slices, FitSettings(), None, [pair.term for pair in card.pairs])
     fitter = JointFitter() if card.method == "joint" else WoeFitter()
     fitted = with_wording(fitter.fit(shortlist, rows, settings).card, settings)
-    return replace(fitted, dropped=card.dropped, settings=card.settings)
+    findings = (*fitted.findings, *_emptied_bins(card.model, counted))
+    return replace(fitted, dropped=card.dropped, findings=findings)
+
+
+def _emptied_bins(before: BinnedModel, now: BinnedModel) -> Iterator[Finding]:
+    for old, new in zip(before.features, now.features, strict=True):
+        emptied = np.flatnonzero(np.greater(old.rows, 0) & np.equal(new.rows, 0))
+        if labels := [new.bins.bins[index].label for index in emptied]:
+            text = f"No new row is in {listing(labels, 3)}, which the card now treats as never seen."
+            action = "If such values will come again, update on more rows, or refit only the slope."
+            yield Finding("bin_emptied", Severity.WARNING, text, new.name, action)
 
 
 def _trend(feature: Feature, log_odds: ByEntry) -> str:

@@ -325,7 +325,7 @@ def _regressors(card: Card) -> tuple[dict[str, float], dict[str, Floats]]:
     """Returns by term the coefficient to start from, and by packed column the values that it multiplies."""
     estimates = [*card.estimates, *(None for _ in card.pairs)]
     start = {}
-    values = {}
+    values: dict[str, Floats] = {}
     for table, estimate, effects in zip(card.tables, estimates, card.effects, strict=True):
         log_odds = np.nan_to_num(np.array(effects, float))
         if estimate and (estimate.standard_error or estimate.coefficient):

@@ -5,9 +5,11 @@ from fnmatch import fnmatchcase
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
+_ONE_SOURCE = {"path": "table query", "table": "path query", "query": "path table"}
 # Keys that cannot stand together: setting the first removes the others from the earlier settings.
 _DISPLACES = {
-    "*input": {"path": "table query", "table": "path query", "query": "path table"},
+    "*input": _ONE_SOURCE,
+    "history.*": _ONE_SOURCE,
     "output": {"path": "table"},
     "split": {"input": "keys date holdout_from", "keys": "input", "date": "input"},
     "evaluate": {"matrix": "prediction score", "prediction": "matrix", "score": "matrix"},

@@ -15,7 +15,7 @@ import numpy as np
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.model import BinnedModel, Feature, by_bin
 from woe_spark.binning.target import RowCounts, Target, UsedRows, is_sampled
-from woe_spark.errors import DataError, FailedCheck, listing
+from woe_spark.errors import DataError, FailedCheck
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.significance import SIGNIFICANCE, critical_z
 from woe_spark.results import HIDDEN, known
@@ -32,7 +32,7 @@ from woe_spark.scorecard.distribution import (
     card_columns,
 )
 from woe_spark.scorecard.fitter import correction_for, on_one_scale
-from woe_spark.scorecard.fitting import with_training_figures
+from woe_spark.scorecard.fitting import with_segment_figures, with_training_figures
 from woe_spark.scorecard.passes import CardScores, EntryWeights
 from woe_spark.scorecard.reasons import settle_reasons, with_mean_baselines
 from woe_spark.scorecard.refit import Calibration, calibrate, recalibrated, with_new_points
@@ -100,6 +100,8 @@ class _Part(NamedTuple):
     segment: str | None
     card: Card
     rows: Scannable
+    # The rows that it scores, if those are fewer. The last segment's card is fitted on all rows.
+    scored_rows: Scannable | None = None
 
     def naming(self) -> AbstractContextManager[None]:
         return nullcontext() if self.segment is None else naming_segment(self.segment)
@@ -109,14 +111,13 @@ def update_card(
     parent: Card, parent_hash: str, rows: Scannable, target: Target, refit: str, given: ScorecardSettings
 ) -> Update:
     """Refits a card on rows that are packed as its bins. Of `given`, only the population's rate is read."""
-    parent.require_whole("update")  # TEMPORARY
     labels = rows.result_of(LabelCounter(target))
     target = target.resolve(labels.labels)
     labels.require_variety(target)
     rows = rows.derive(UsedRows(target))
     correction = correction_for(given, labels.totals.mean)
 
-    parts = _parts(parent, rows)
+    parts = list(_parts(parent, rows))
     cards = []
     calibrations = []
     for part in parts:
@@ -129,7 +130,7 @@ def update_card(
                 calibrations.append(replace(found, segment=part.segment))
                 cards.append(_with_counts(recalibrated(part.card, found, correction), counted))
     both = zip(on_one_scale(cards), parts, strict=True)
-    cards = [_with_figures(replace(card, parent=parent_hash), part.rows) for card, part in both]
+    cards = [_with_figures(replace(card, parent=parent_hash), part) for card, part in both]
 
     card = _joined(parent, cards, rows) if parent.segments else cards[0]
     card = _with_policy(card, parent, given)
@@ -137,26 +138,35 @@ def update_card(
     return _assessed(card, parent, rows, refit, labels.rows, calibrations)
 
 
-def _parts(card: Card, rows: Scannable) -> list[_Part]:
-    if isinstance(card, SegmentedCard):
-        return [_Part(one.name, one.card, card.fitted_rows(one, rows)) for one in card.segments]
-    return [_Part(None, card, rows)]
+def _parts(card: Card, rows: Scannable) -> Iterator[_Part]:
+    if not isinstance(card, SegmentedCard):
+        yield _Part(None, card, rows)
+        return
+    for one in card.segments:
+        scored = None if one.levels else rows.derive(card.rows_of(one), *card.bins_of(one))
+        yield _Part(one.name, replace(one.card, settings=card.settings), card.fitted_rows(one, rows), scored)
 
 
 def _joined(parent: Card, cards: Sequence[Card], rows: Scannable) -> Card:
     """Puts the segments' new cards together, and counts the bins that they have in common."""
+    segments = []
+    findings = []
+    for one, card in zip(parent.segments, cards, strict=True):
+        segments.append(replace(one, card=replace(card, findings=(), settings={})))
+        findings += [replace(own, text=f"In the segment {one.name!r}: {own.text}") for own in card.findings]
     first = cards[0]
     whole = replace(
         parent,
-        segments=tuple(replace(one, card=card) for one, card in zip(parent.segments, cards, strict=True)),
+        segments=tuple(segments),
         scaling=first.scaling,
         correction=first.correction,
         parent=first.parent,
-        findings=(),
+        findings=tuple(findings),
         recounted=None,
     )
     counted = _recount(parent.model, rows, first.model.target)
-    return _with_counts(whole, counted) if first.recounted else replace(whole, model=counted)
+    whole = _with_counts(whole, counted) if first.recounted else replace(whole, model=counted)
+    return with_segment_figures(whole, rows)
 
 
 def _recount(model: BinnedModel, rows: Scannable, target: Target) -> BinnedModel:
@@ -199,13 +209,14 @@ def _with_counts(card: Card, counted: BinnedModel) -> Card:
     return replace(card, model=model, recounted=replace(counted, features=features))
 
 
-def _with_figures(card: Card, rows: Scannable) -> Card:
+def _with_figures(card: Card, part: _Part) -> Card:
     """Measures the scores, and the mean points that reasons and monitoring start from, on the new rows."""
-    card = with_training_figures(card, rows, None)
-    if card.recounted is None:
-        return card
-    weights = rows.derive(CardScores(card)).result_of(EntryWeights(card))
-    return replace(card, recounted_points=with_mean_baselines(card, weights).baselines)
+    card = replace(with_training_figures(card, part.rows, None), recounted_points=())
+    if card.recounted or part.scored_rows:
+        weights = (part.scored_rows or part.rows).derive(CardScores(card)).result_of(EntryWeights(card))
+        if weights[0].any():
+            return replace(card, recounted_points=with_mean_baselines(card, weights).baselines)
+    return card
 
 
 def _with_policy(card: Card, parent: Card, given: ScorecardSettings) -> Card:
@@ -302,9 +313,3 @@ def _findings(card: Card, parent: Card) -> Iterator[Finding]:
         yield Finding(
             "scale_derived_again", Severity.WARNING, text, action="Replace any copy of the cut-off."
         )
-    for new, old in zip(card.model.features, parent.model.features, strict=True):
-        emptied = np.flatnonzero(np.greater(old.rows, 0) & np.equal(new.rows, 0))
-        if labels := [new.bins.bins[index].label for index in emptied]:
-            text = f"No new row is in {listing(labels, 3)}, which the card now treats as never seen."
-            action = "If such values will come again, update on more rows, or refit only the slope."
-            yield Finding("bin_emptied", Severity.WARNING, text, new.name, action)

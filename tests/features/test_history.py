@@ -27,7 +27,7 @@ from woe_spark.engines.local import frame_table
 from woe_spark.errors import DataError, FailedCheck, SettingsError
 from woe_spark.features import join
 from woe_spark.features.auto import proposed
-from woe_spark.features.definitions import History, HistoryFeature
+from woe_spark.features.definitions import HistoryFeature
 from woe_spark.settings.features import HistorySettings
 
 
@@ -238,8 +238,7 @@ def test_times_with_a_zone_are_not_compared_with_dates():
 
 
 def test_a_stored_definition_takes_other_names_but_no_other_delay():
-    stored = History.from_json(history(delay="5d").to_json())
-    assert stored == history(delay="5d")
+    stored = history(delay="5d")
     assert stored.overridden_by(HistorySettings(as_of="today")) == replace(stored, as_of="today")
     with pytest.raises(SettingsError, match="built with 5d"):
         stored.overridden_by(HistorySettings(delay="1d"))

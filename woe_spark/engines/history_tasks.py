@@ -9,8 +9,9 @@ import pyarrow as pa
 from woe_spark.features.join import Blocks, Join
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.batch import Batch, large_batches
+from woe_spark.scans.scan import Scan
 
-from .pieces import to_block
+from .pieces import to_block, write_blocks
 
 BUCKET_BLOCKS = "bucket int, is_case boolean, block binary"
 
@@ -45,11 +46,22 @@ class HistoryTasks:
             yield from pa.table(self._typed(columns), self.schema.names).to_batches(BATCH_ROWS)
 
     def build_blocks(self, shuffled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Yields each batch of `build` as one binary value, for Spark to cache."""
-        return (pa.record_batch([[to_block(rows).to_pybytes()]], ["block"]) for rows in self.build(shuffled))
+        """Yields what `build` does, as blocks for Spark to cache."""
+        return write_blocks(Scan(kept=self.schema.names), self.build(shuffled))
+
+    def for_spark(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Yields cached batches in the types that Spark expects."""
+        return (pa.record_batch(self._typed(rows.columns), self.schema.names) for rows in batches)
 
     def _typed(self, columns: list[pa.Array]) -> list[pa.Array]:
-        return [column.cast(kind) for column, kind in zip(columns, self.schema.types, strict=False)]
+        return list(map(_as_type, columns, self.schema.types))
+
+
+def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A nested column, or one of a type that only Spark knows, goes back as it came."""
+    if kind != pa.null() and not pa.types.is_nested(kind):
+        return column.cast(kind)
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
 def _shuffled_rows(blocks: Blocks, is_case: bool) -> Iterator[pa.RecordBatch]:

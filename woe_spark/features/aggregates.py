@@ -84,7 +84,7 @@ def parse_formula(text: str, setting: str, source: "Source") -> Formula:
     def replaced(node: Any) -> Any:
         if isinstance(node, exp.Column):
             raise SettingsError(
-                f"{setting} uses {node.name!r} outside an aggregate. Write, for example, last({node.sql('spark')})."
+                f"{setting} uses {node.name!r} outside an aggregate. Put it in one, such as last or sum."
             )
         if not _is_aggregate(node):
             return node
@@ -130,7 +130,7 @@ def _aggregate(node: Any, setting: str, source: "Source") -> Aggregate:
         if wanted not in (None, expression.feature_type):
             needed = "a condition" if wanted == "boolean" else "a number"
             raise SettingsError(
-                f"{setting} needs {needed} in {written}, but {part.sql('spark')} is {expression.feature_type}."
+                f"{setting} needs {needed} in {written}, which has a {expression.feature_type}. Correct it."
             )
         return expression
 

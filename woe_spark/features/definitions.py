@@ -1,8 +1,8 @@
 """What a history feature is, in the form in which a model stores it."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 from woe_spark.errors import SettingsError, listing
 from woe_spark.values.text_types import ColumnUses
@@ -124,14 +124,6 @@ class History:
 
     def with_features(self, more: Iterable[HistoryFeature]) -> "History":
         return replace(self, features=(*self.features, *more))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"keys": dict(self.keys), "features": [asdict(one) for one in self.features]}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "History":
-        features = tuple(HistoryFeature(**one) for one in stored["features"])
-        return cls(**{**stored, "keys": tuple(stored["keys"].items()), "features": features})
 
 
 def source_uses(history: History, auto: bool = False) -> ColumnUses:

@@ -30,7 +30,7 @@ from .times import Span, time_column
 Blocks = Iterator[tuple[int, pa.RecordBatch]]
 
 # The rows in a bucket, where a case counts as one row for every few of its columns.
-BUCKET_ROWS = 400_000
+BUCKET_ROWS = 300_000
 _COLUMNS_PER_ROW = 10
 # Rows are cut into blocks in large batches, so that the blocks are not tiny.
 _CUT_ROWS = 2_000_000
@@ -82,8 +82,10 @@ class Join:
         packed = _block([*keys, column, *(decoded(batch[name]) for name in self._aggregated_columns)])
         start, end = self._reach
         times = column.to_numpy()
-        is_seen = have_keys(keys) & (times >= start) & (times < end)
-        return packed if is_seen.all() else packed.filter(is_seen)
+        is_keyed = have_keys(keys)
+        is_seen = is_keyed & (times >= start) & (times < end)
+        # Rows out of reach do no harm, and a few are not worth a copy of the rest.
+        return packed if is_keyed.all() and is_seen.mean() > 3 / 4 else packed.filter(is_seen)
 
     @cached_property
     def _reach(self) -> tuple[float, float]:
@@ -92,7 +94,7 @@ class Join:
             return 0, 0
         as_of = np.array([self.coverage.first_as_of, self.coverage.last_as_of])
         if self.time_type == pa.int64():
-            # At the end of a month, a later as-of time can have an earlier window, by less than a day.
+            # At the end of a month a later as-of time can have an earlier window, so a margin is left.
             as_of += np.array([-1, 1]) * int(Span.parse("1w").size)
         bounds = np.concatenate([bound for window in self._windows for bound in window.bounds(as_of)])
         return bounds.min(), bounds.max()

@@ -10,17 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from woe_spark.engines.history_tasks import BUCKET_BLOCKS, HistoryTasks
 from woe_spark.engines.pieces import Work, read_blocks
 from woe_spark.engines.table import Source
 from woe_spark.features.join import Join
 
-from .scan import Mapped
+from .direct_parquet import arrow_type
+from .scan import CachedRows, Mapped
 from .session import is_remote
 from .table import SparkTable
 
@@ -34,7 +37,7 @@ def joined_on_spark(join: Join, cases: Source, source: Source, reused: bool) -> 
     assert isinstance(source, SparkTable)
     added = from_arrow_schema(join.schema, prefer_timestamp_ntz=True)
     schema = T.StructType([*cases.frame.schema.fields, *added.fields])
-    tasks = HistoryTasks(join, tuple(cases.names), to_arrow_schema(schema))
+    tasks = HistoryTasks(join, tuple(cases.names), pa.schema({one.name: arrow_type(one) for one in schema}))
 
     row_blocks = source.map(join.row_columns, tasks.cut_rows, BUCKET_BLOCKS).frame
     case_blocks = cases.map(cases.names, tasks.cut_cases, BUCKET_BLOCKS).frame
@@ -43,9 +46,7 @@ def joined_on_spark(join: Join, cases: Source, source: Source, reused: bool) -> 
         count = max(count, min(join.buckets, cases.frame.sparkSession.sparkContext.defaultParallelism))
     shuffled = row_blocks.union(case_blocks).repartition(count, "bucket")
 
-    cache = None
-    if reused:
-        cache = _Cache(shuffled.mapInArrow(tasks.build_blocks, "block binary"), count, schema)
+    cache = _Cache(shuffled, count, tasks, schema) if reused else None
     return _WithHistory(
         frame=cache.frame if cache else shuffled.mapInArrow(tasks.build, schema),
         numbers_with_words=cases.numbers_with_words,
@@ -60,13 +61,13 @@ def joined_on_spark(join: Join, cases: Source, source: Source, reused: bool) -> 
 class _Cache:
     """The built table as blocks, which Spark keeps for as long as this object lives."""
 
-    def __init__(self, blocks: DataFrame, tasks: int, schema: T.StructType) -> None:
-        self.blocks = blocks
-        self.tasks = tasks
-        self.frame = blocks.mapInArrow(partial(read_blocks, schema.names, iter), schema)
+    def __init__(self, shuffled: DataFrame, count: int, tasks: HistoryTasks, schema: T.StructType) -> None:
+        blocks = shuffled.mapInArrow(tasks.build_blocks, "grouping string, block binary")
+        self.rows = CachedRows(blocks, {}, count)
+        self.frame = blocks.mapInArrow(partial(read_blocks, schema.names, tasks.for_spark), schema)
         # Where the server refuses to cache, each pass builds the features again.
         with suppress(PySparkException):
-            blocks.persist()
+            blocks.persist(StorageLevel.DISK_ONLY)
             weakref.finalize(self, _release, blocks).atexit = False
 
 
@@ -86,8 +87,7 @@ class _WithHistory(SparkTable):
     def map(self, columns: Sequence[str], work: Work, schema: str) -> Mapped:
         if self.built is None or self.frame is not self.built.frame:
             return super().map(columns, work, schema)
-        read = partial(read_blocks, columns, work)
-        return Mapped(self.built.blocks.mapInArrow(read, schema), self.built.tasks)
+        return self.built.rows.map(columns, work, schema)
 
     def changing_columns(self, columns: Sequence[str]) -> list[str]:
         """Asks the cases, which spares building the features twice more."""

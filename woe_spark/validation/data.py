@@ -41,7 +41,7 @@ REJECTED = "rejected applicant"
 _MULTIPLIER = np.uint64(0x9E3779B185EBCA87)
 _HALF_WORD = np.uint64(32)
 _SAMPLED_PROFILES = 4_000
-_MANY_TWINS = 0.1
+_MANY_TWINS = 0.2
 
 # Rows by the reason that they were left out, and by their label.
 LabelRows = Counter[tuple[str, str]]
@@ -141,21 +141,23 @@ class Profiles(NamedTuple):
 class ProfileSampler(Sum[Profiles]):
     """Samples the distinct rows of features by their hash, so that train and holdout draw the same ones."""
 
+    target: Target
     features: Sequence[str]
 
     @property
     def columns(self) -> list[str]:
-        return sorted(self.features)
+        return [*self.target.columns, *self.features]
 
     def empty(self) -> Profiles:
         return Profiles(seeds(0), np.empty(0))
 
     def summarise(self, batch: Batch) -> Profiles:
         hashes = seeds(batch.size)
-        for name in self.columns:
+        for name in sorted(self.features):
             hashes ^= _words(batch, name)
             _stir(hashes)
-        distinct, rows = np.unique(hash_words(hashes, seeds(batch.size)), return_counts=True)
+        used = hashes[Labelled.read(batch, self.target).outcomes.used]
+        distinct, rows = np.unique(hash_words(used, seeds(len(used))), return_counts=True)
         return Profiles(distinct[:_SAMPLED_PROFILES].copy(), rows[:_SAMPLED_PROFILES].astype(np.float64))
 
     def add(self, first: Profiles, second: Profiles) -> Profiles:
@@ -245,7 +247,8 @@ class DataCounter(Sum[DataCounts]):
             periods = PeriodCounter(target, Periods.of(table, dates[0], settings.monitor))
         # Different keys with short histories are often alike, and one person's keys have different histories.
         built = {name for source in history for name in source.names}
-        profiles = ProfileSampler([name for name in features if name not in built and not names_an_id(name)])
+        own = [name for name in features if name not in built and not names_an_id(name)]
+        profiles = ProfileSampler(target, own)
         return cls(RowHashSum(target, features), LeftOutLabels(target), periods, profiles)
 
     @property

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score
@@ -49,6 +51,17 @@ def test_a_fold_is_scored_by_the_card_of_a_run_without_it(rows, settings):
     own = scored[scored.fold == "2"]
     alone = ws.run(rows.drop(own.index), "y", split=ONLY_FOLDS | {"folds": 2}, **settings)
     pd.testing.assert_frame_equal(own.drop(columns="fold"), alone.card.score(rows.loc[own.index]))
+
+
+def test_rejects_weights_and_a_range_are_repeated_in_each_fold(rows):
+    rows = rows.assign(declined=rows.id % 7 == 0, weight=1 + rows.id % 3)
+    settings = {"weight": "weight", "rejects": {"filter": "declined"}}
+    scored = ws.run(rows, "y", split=ONLY_FOLDS, scorecard={"range": [300, 850]}, **settings).out_of_fold()
+    own = scored[scored.fold == "2"]
+    alone = ws.run(rows.drop(own.index), "y", split=ONLY_FOLDS | {"folds": 2}, **settings)
+    assert own.probability.tolist() == approx(alone.card.score(rows.loc[own.index]).probability.tolist())
+    # On one scale, the score is the same straight line in the log-odds for every fold.
+    assert np.corrcoef(scored.score, np.log(1 / scored.probability - 1))[0, 1] > 0.9999
 
 
 def test_the_gini_is_the_mean_of_the_folds(result):
@@ -110,6 +123,22 @@ def test_folds_go_with_dates_and_with_a_separate_holdout(rows, tmp_path):
     assert by_date["cross_validation"] == by_table["cross_validation"]
 
 
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "polars", "lazy", "file"])
+def test_scored_rows_keep_their_order(rows, kind, tmp_path):
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    arrow = pa.Table.from_pandas(rows)
+    frames = {
+        "pandas": rows,
+        "arrow": arrow,
+        "polars": pl.from_arrow(arrow),
+        "lazy": pl.from_arrow(arrow).lazy(),
+    }
+    scored = ws.run(frames.get(kind, tmp_path / "rows.csv"), "y", split={"folds": 2}).out_of_fold()
+    scored = scored.collect() if kind == "lazy" else scored
+    assert np.array_equal(scored["id"], rows.id)
+    assert kind != "file" or scored.index.equals(rows.index)
+
+
 def test_pure_noise_has_a_gini_near_zero():
     metrics = ws.run(people(6000, signal=0, columns=25), "y", split=ONLY_FOLDS, **LOOSE).metrics
     low, high = metrics["cross_validation"]["intervals"]["gini"]
@@ -121,7 +150,7 @@ def test_pure_noise_has_a_gini_near_zero():
 
 @pytest.mark.parametrize("kind", ["binary", "continuous"])
 def test_a_fold_that_selects_nothing_counts_as_chance(rows, result, kind):
-    own = result.out_of_fold().fold.reindex(rows.index) == "1"
+    own = result.out_of_fold().fold == "1"
     # Only the first fold has any signal, so the card that never sees it finds none.
     lucky = rows.assign(flag=np.where(own, rows.y, rows.id % 2))
     found = ws.run(lucky, "y", include="flag", kind=kind, split=ONLY_FOLDS)

@@ -9,7 +9,7 @@ from woe_spark.binning.fit import Fit
 from woe_spark.binning.target import RowCounts
 from woe_spark.deploy.rules import Lookup
 from woe_spark.engines.scoring import Scoring
-from woe_spark.engines.table import Source
+from woe_spark.engines.table import Source, Table
 from woe_spark.errors import DataError, NeedsSpark, NoFeatures, SettingsError, WoeSparkError
 from woe_spark.locations import locate
 from woe_spark.scans.aggregation import Where
@@ -51,31 +51,45 @@ def fit_folds(
 ) -> FittedFolds:
     """Selects and regresses once for each fold, on the packed rows of the others."""
     settings = _fold_settings(settings, final)
-    common = [packed.common[name] for name in (TRAIN, rejects_of(TRAIN)) if name in packed.common]
     cards = []
     seen = {}
     for fold, own in candidates.items():
         others = Where(FOLD, tuple(name for name in candidates if name != fold))
-        if segments:
-            with _naming(fold), suppress(NoFeatures):
-                fit = segments[fold].fit(common[0].derive(others), packed, settings, psi)
-                chosen = dict.fromkeys(name for one in fit.card.segments for name in one.card.model.names)
-                cards.append(FoldCard(fold, fit.card, (fit.to_card,), list(chosen)))
-                seen[fold] = [fit.to_card.applied_to(common[0].derive(others))]
-                continue
-        repacked = as_packed_by(packed.step, own.step)
-        train, *rejects = (rows.derive(others, repacked) for rows in common)
+        samples = (name for name in (TRAIN, rejects_of(TRAIN)) if name in packed.common)
+        rows = [packed.common[name].derive(others) for name in samples]
         with _naming(fold):
-            try:
-                card = fit_card(own, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
-                features = card.model.names
-            except NoFeatures:
-                card = flat_card(own, settings)
-                features = []
-        as_bins = to_bins(own.slices, card.model.features)
-        cards.append(FoldCard(fold, card, (repacked, as_bins), features))
-        seen[fold] = [as_bins.applied_to(rows) for rows in (train, *rejects)]
+            fitted = _fit_fold(fold, own, segments.get(fold), rows, packed, settings, psi)
+        cards.append(fitted)
+        seen[fold] = [one.derive(*fitted.to_bins) for one in rows]
     return FittedFolds(cards, seen, packed.common[TRAIN].derive(OutOfFoldScores(cards)))
+
+
+def _fit_fold(
+    fold: str,
+    candidates: Candidates,
+    segments: SegmentBins | None,
+    rows: Sequence[Table],
+    packed: Packed,
+    settings: Settings,
+    psi: Mapping[str, float],
+) -> FoldCard:
+    """`rows` are the training rows of the other folds, and then any rejects of theirs."""
+    if segments:
+        # If no segment can have a card, the fold gets a single one.
+        with suppress(NoFeatures):
+            fit = segments.fit(rows[0], packed, settings, psi)
+            chosen = dict.fromkeys(name for one in fit.card.segments for name in one.card.model.names)
+            return FoldCard(fold, fit.card, (fit.to_card,), list(chosen))
+    repacked = as_packed_by(packed.step, candidates.step)
+    train, *rejects = (one.derive(repacked) for one in rows)
+    try:
+        card = fit_card(candidates, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
+        features = card.model.names
+    except NoFeatures:
+        card = flat_card(candidates, settings)
+        features = []
+    steps = (repacked, to_bins(candidates.slices, card.model.features))
+    return FoldCard(fold, card, steps, features)
 
 
 def _fold_settings(settings: Settings, final: Card) -> Settings:
@@ -126,7 +140,9 @@ class OutOfFold:
     def frame(self, settings: ScoreSettings) -> Any:
         """Returns the scored rows as the kind of table that they came as."""
         frames = [rows.scored(scoring) for rows, scoring in self._parts(settings)]
-        return self.source.concatenate(frames)
+        train = self.source.samples(self.split)[0]
+        in_folds = train.concatenate(frames[: self.folds.count], self.folds)
+        return self.source.concatenate([in_folds, *frames[self.folds.count :]], self.split)
 
     def write(self, settings: Settings) -> None:
         """Publishes the scored rows as the table `output.out_of_fold`, as `score` would."""

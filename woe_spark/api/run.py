@@ -8,26 +8,28 @@ from typing import Any
 from woe_spark.binning.model import BinnedModel
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.deploy.formats import require_extra
+from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, NeedsSpark, SettingsError, WoeSparkError
 from woe_spark.findings import Finding, Severity
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.carried import carried_over
-from woe_spark.scorecard.fitting import CardFit, fit_card
+from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings, given
-from woe_spark.validation.run import feature_drifts, validate
+from woe_spark.validation.run import Drifts, feature_drifts, validate
 
+from .cases import with_stored_keys
 from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output
 from .job import Job, Options
 from .loading import opened
 from .model import Model
 from .needs import Names, fit_sections, target_section
 from .run_result import RunResult
-from .samples import Packing, Samples
+from .samples import Packed, Packing, Samples
 from .scorecard import Scorecard, card_settings_in, fitted_in
-from .segments import bin_segments
+from .segments import SegmentBins, bin_segments
 
 
 def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: bool = False) -> RunResult:
@@ -37,6 +39,7 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
     job, kept = _on_bins(job, bins)
     settings = job.settings
     if settings.output.out_of_fold:
+        # A mistake in it is refused before any work.
         out_of_fold_output(settings)
     samples = Samples(job, kept)
     noted: list[Finding] = []
@@ -54,25 +57,12 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
             others: list[Packing] = [*fold_candidates.values(), *segments.values()]
             packed = caches.enter_context(samples.pack(candidates, counted, others))
             noted += [*packed.uneven_split, *_given_bins_findings(kept, fit.model, settings)]
-            rows = packed.rows
 
         with job.stage("Selecting and regressing"):
-            drifts = feature_drifts({name: candidates.on_bins(rows[name]) for name in rows}, candidates.model)
-            # Selection gets the PSI alone, which no row's class can move. An uneven split would swamp it.
-            psi = (
-                {}
-                if packed.uneven_split
-                else {name: one.psi for name, one in drifts.get(HOLDOUT, {}).items()}
-            )
-            fitted: CardFit
-            if segments:
-                rows = {name: packed.common[name] for name in rows}
-                fitted = segments[TRAIN].fit(rows[TRAIN], packed, settings, psi)
-            else:
-                rejects = rows.get(rejects_of(TRAIN))
-                fitted = fit_card(
-                    candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True
-                )
+            on_bins = {name: candidates.on_bins(rows) for name, rows in packed.rows.items()}
+            drifts = feature_drifts(on_bins, candidates.model)
+            psi = _psi_for_selection(drifts, packed)
+            fitted, rows = _fit_final_card(candidates, segments.get(TRAIN), packed, settings, psi)
 
         folds = None
         if fold_candidates:
@@ -83,7 +73,30 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
             validation = validate(fitted, rows, drifts, counted.data, settings, noted, folds)
 
     fit = replace(fit, model=fitted.model, holdout_counts=counted.holdout)
-    return RunResult(fit, validation, settings, OutOfFold.of(samples, validation))
+    return RunResult(fit, validation, settings, OutOfFold.of(samples, validation), job)
+
+
+def _psi_for_selection(drifts: Drifts, packed: Packed) -> dict[str, float]:
+    """Selection gets the holdout's PSI alone, which no row's class can move. An uneven split swamps it."""
+    if packed.uneven_split or HOLDOUT not in drifts:
+        return {}
+    return {name: drift.psi for name, drift in drifts[HOLDOUT].items()}
+
+
+def _fit_final_card(
+    candidates: Candidates,
+    segments: SegmentBins | None,
+    packed: Packed,
+    settings: Settings,
+    psi: dict[str, float],
+) -> tuple[CardFit, dict[str, Table]]:
+    """Returns the card of all the training rows, and each sample's rows as that card's fit reads them."""
+    if segments:
+        rows = {name: packed.common[name] for name in packed.rows}
+        return segments.fit(rows[TRAIN], packed, settings, psi), rows
+    rows = packed.rows
+    rejects = rows.get(rejects_of(TRAIN))
+    return fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True), rows
 
 
 def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, BinnedModel | None]:
@@ -92,7 +105,8 @@ def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, 
         return job, None
     earlier = opened(bins)
     model = fitted_in(earlier).model
-    return job.with_settings(carried_over(card_settings_in(earlier), job.settings, model)), model
+    settings = carried_over(card_settings_in(earlier), job.settings, model)
+    return job.with_settings(with_stored_keys(settings, model.history)), model
 
 
 def _given_bins_findings(

@@ -1,6 +1,6 @@
 """What `run` returns: the card, its validation and the files that they are saved as."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from woe_spark.binning.fit import Fit
@@ -22,6 +22,7 @@ from woe_spark.validation.checks import check_gini
 from woe_spark.validation.results import Validation
 
 from .folds import OutOfFold
+from .job import Job
 from .model import Model, stated
 from .needs import Names
 from .result import Notes, Result, publish
@@ -29,6 +30,8 @@ from .scorecard import Scorecard
 
 if TYPE_CHECKING:
     from woe_spark.report.document import Report
+
+    from .editor import Editor
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +41,9 @@ class RunResult(Result):
     _fit: Fit
     _validation: Validation
     _settings: Settings
-    _out_of_fold: OutOfFold | None = None
+    # These two hold the caller's table.
+    _out_of_fold: OutOfFold | None = field(default=None, compare=False)
+    _job: Job | None = field(default=None, compare=False)
 
     @property
     def card(self) -> Scorecard:
@@ -75,10 +80,32 @@ class RunResult(Result):
             >>> sorted(set(result.out_of_fold()["fold"]))
             ['1', '2', '3']
         """
-        if self._out_of_fold is None:
+        if not self._settings.split.folds:
             raise SettingsError('This run has no folds. Run it with split={"folds": 5}.')
+        if self._out_of_fold is None:
+            raise SettingsError("A pickled result holds no rows. Call out_of_fold before pickling it.")
         asked = {"reasons": reasons, "prefix": prefix, "keys": keys}
         return self._out_of_fold.frame(ScoreSettings.parse(asked, "score"))
+
+    @redacting
+    def edit(self, output: PathLike | None = None) -> "Editor":
+        """Opens the editor in a notebook, with the card. It needs the extra `edit` and two classes.
+
+        The run's table is read again, and the card is refitted on it after each edit.
+
+        Args:
+            output: The folder that the editor offers to save in, and continues from. By default "edited".
+
+        Returns:
+            The editor. Its `model` and its `card` have what is on screen.
+        """
+        from woe_spark.editor.origin import Origin
+
+        from .editing import edit_session
+        from .editor import Editor
+
+        origin = Origin.of(replace(self._fit, settings=self._settings))
+        return Editor(edit_session(origin, output, self._job))
 
     @redacting
     def save(self, path: PathLike) -> None:
@@ -151,6 +178,10 @@ class RunResult(Result):
         has_card = folder.fs.isfile(f"{folder.path}/scorecard.json")
         replaces_card = has_card and read_bytes(f"{folder.uri}/scorecard.json") != card_file
         check_gini(self._validation.ranking, self._settings.checks, replaces_card)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no rows."""
+        return vars(self) | {"_out_of_fold": None, "_job": None}
 
     def __repr__(self) -> str:
         gini = known(self._validation.ranking.gini)

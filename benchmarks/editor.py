@@ -1,8 +1,10 @@
 """How soon the bin editor opens and answers, timed in headless Chromium. It needs no Spark.
 
 scripts/benchmark editor [FEATURES]
+scripts/benchmark editor card [ROWS]
 
 With 20,000 rows a continuous feature fills the cells that the counts keep, so more rows would cost no more.
+`card` times the refit of a card after an edit, on 30 features and by default 100,000 rows.
 """
 
 import shutil
@@ -18,9 +20,9 @@ import pyarrow.parquet as pq
 from playwright.sync_api import Page, sync_playwright
 
 import woe_spark as ws
+from woe_spark.api.editing import edit_session
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.server import EditorServer
-from woe_spark.editor.session import EditSession
 
 from .harness import SCRATCH, check, report, table
 
@@ -49,15 +51,17 @@ EDITS = {
 
 
 def run_folder(features: int) -> Path:
+    """A run on a table in memory, so that the editor has no card to refit."""
     folder = SCRATCH / f"editor-{features}"
     if not (folder / "model.json").exists():
         ws.run(pq.read_table(table(ROWS, features)), "y", output={"report": False}).save(folder)
+    shutil.rmtree(folder / "_editor", ignore_errors=True)
     return folder
 
 
 @contextmanager
 def opened(tab: Page, folder: Path) -> Iterator[None]:
-    with EditorServer(EditSession(Origin.read(folder))) as server:
+    with EditorServer(edit_session(Origin.read(folder), None)) as server:
         threading.Thread(target=server.serve_forever, args=[0.001]).start()
         try:
             tab.goto(server.address)
@@ -85,8 +89,35 @@ def milliseconds_to_edit(tab: Page, feature: str, control: str, key: str) -> flo
     return milliseconds
 
 
-if __name__ == "__main__":
-    features = int(sys.argv[1]) if sys.argv[1:] else 1000
+def time_card(rows: int) -> None:
+    folder = SCRATCH / "editor-card"
+    shutil.rmtree(folder, ignore_errors=True)
+    ws.run(table(rows, 30), "y", output={"report": False}).save(folder)
+    start = time.perf_counter()
+    session = edit_session(Origin.read(folder), None)
+    session.card.wait()
+    report(f"read {rows:,} x 30 and fit the first card", time.perf_counter() - start, "s")
+
+    step = {"do": "step_cut", "feature": "f1", "arguments": {"scale": "rank", "index": 0, "step": 1}}
+    refits = []
+    answers = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        session.answer(step)
+        session.card.wait()
+        refits.append(time.perf_counter() - start)
+        view = session.card.view()
+        check(view["gini"] != view["start_gini"], "the card did not follow the edit")
+        session.answer(step)
+        start = time.perf_counter()
+        session.answer({"do": "reset"})
+        answers.append(1000 * (time.perf_counter() - start))
+        session.card.wait()
+    report("move a cut and refit the card", statistics.median(refits), "s", at_most=1)
+    report("answer an edit during a refit", statistics.median(answers), "ms", at_most=100)
+
+
+def time_bins(features: int) -> None:
     folder = run_folder(features)
     with sync_playwright() as playwright:
         offline = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -97,3 +128,10 @@ if __name__ == "__main__":
             for name, edit in EDITS.items():
                 times = [milliseconds_to_edit(tab, *edit) for _ in range(ROUNDS)]
                 report(name, statistics.median(times), "ms", at_most=100)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["card"]:
+        time_card(int(sys.argv[2]) if sys.argv[2:] else 100_000)
+    else:
+        time_bins(int(sys.argv[1]) if sys.argv[1:] else 1000)

@@ -28,6 +28,14 @@ class Screen:
         self.tab.wait_for_selector(".woe-editor[aria-busy=false]")
         return self
 
+    def refitted(self):
+        self.settled().tab.wait_for_selector(".card:not([data-busy])")
+        return self
+
+    def click(self, button):
+        self.editor.get_by_role("button", name=button, exact=True).click()
+        return self.settled()
+
     def press(self, *keys):
         for key in keys:
             self.tab.keyboard.press(key)
@@ -64,6 +72,11 @@ class Screen:
     @property
     def cuts(self):
         return [float(text) for text in self.text("g.cut text")]
+
+    @property
+    def gini(self):
+        """On the holdout, once the card has caught up with the edits."""
+        return float(self.refitted().text("[data-gini=holdout] b")[0])
 
     @property
     def groups(self):

@@ -2,12 +2,14 @@
 
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from tests.editor.screen import Screen, figures_of
-from tests.editor.user import AWKWARD_LEVELS, AWKWARD_NAME, saved_sections, serving
+from tests.editor.user import AWKWARD_LEVELS, AWKWARD_NAME, User, saved_sections, serving
 
 
 @pytest.fixture
@@ -58,6 +60,93 @@ def test_a_run_on_hmeq_gives_the_bins_that_were_on_screen(screen, data, tmp_path
     assert model.bins("CLAGE").upper.tolist()[: len(cuts)] == cuts
     assert model.bins("JOB").bin.tolist()[:4] == [" | ".join(sorted(group)) for group in groups]
     assert model.bins("YOJ").query("kind == 'special'").bin.tolist() == ["0"]
+
+
+def test_on_the_bank_table_the_saved_card_scores_as_the_screen_said(screen, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = data / "bank-full.csv"
+    result = ws.run(path, "y", event="yes", output={"report": False})
+    result.save("out")
+    with serving("out") as server:
+        start = screen.open(server.address).gini
+        assert start == round(result.metrics["holdout"]["gini"], 4)
+        screen.editor.locator("[data-filter=leak]").click()
+        assert screen.text("li .name") == ["duration"]
+        dropped = screen.choose("duration").click("Drop").gini
+        assert dropped < start - 0.2 and screen.text(".standing") == ["Not on the card: dropped by hand"]
+        screen.editor.locator("[data-filter='on card']").click()
+        screen.choose("balance").drag_cut(1, 40)
+        moved = screen.gini
+        assert moved != dropped
+        cuts = screen.cuts
+        points = screen.text("td.points")
+        screen.press("Control+s", "Enter")
+
+    _, holdout = ws.split(path, target="y")
+    scored = ws.load("out/edited/card/scorecard.json").score(holdout, points=True)
+    assert round(2 * roc_auc_score(scored.y == "yes", scored.probability) - 1, 4) == moved
+    rows = np.searchsorted(cuts, scored.balance, "right")
+    assert scored.balance_points.tolist() == [
+        float(points[row].replace("\N{MINUS SIGN}", "-")) for row in rows
+    ]
+    assert "duration_points" not in scored
+
+
+def test_a_second_press_never_replaces_the_opened_folder(opened, out):
+    opened.press("Control+s")
+    opened.editor.get_by_label("Folder").fill("out")
+    opened.press("Enter", "Enter", "Enter")
+    opened.editor.get_by_role("button", name="Save", exact=True).dblclick()
+    assert "scorecard deleted" in opened.settled().text("[role=alert]")[0]
+    assert (out / "scorecard.json").exists()
+    assert opened.click("Replace").text("dialog[open] h2") == ["Saved to out"]
+
+
+def test_merge_removes_the_cut_that_was_beside_it_and_only_that(opened):
+    opened.choose("age").press("a")
+    opened.enter("60")
+    opened.editor.get_by_label("Upper cut of bin 1").fill("65")
+    opened.click("Merge bin 2 with the next")
+    assert opened.cuts == [60, 65]
+    opened.editor.get_by_label("Merge bin 1 with the next").hover()
+    for clicks in (1, 2):
+        opened.tab.mouse.down(click_count=clicks)
+        opened.tab.mouse.up(click_count=clicks)
+        opened.settled()
+    assert opened.cuts == [65]
+
+
+def test_a_note_outlives_a_failed_request(opened, out):
+    opened.choose("debt").press("n")
+    opened.tab.keyboard.type("as in the policy")
+    opened.tab.route("**/*", lambda route: route.abort())
+    opened.press("Escape")
+    assert "does not answer" in opened.text(".status.error span")[0]
+    assert opened.editor.get_by_label("Note").input_value() == "as in the policy"
+    opened.tab.unroute("**/*")
+    opened.complaints.clear()
+    opened.press("Control+s", "Enter")
+    assert User.at(out).do("show", "debt")["note"] == "as in the policy"
+
+
+def test_levels_are_ordered_by_keyboard_and_special_values_declared_in_all(opened):
+    opened.choose("job").click("Order…")
+    opened.editor.locator(".order li").first.focus()
+    opened.press("ArrowDown", "ArrowDown")
+    assert opened.click("Set the order").text(".level") == list("bcade")
+    opened.editor.get_by_label("Special values").fill("-9, -8")
+    opened.click("In all").editor.locator("[data-filter=edited]").click()
+    assert sorted(opened.text("li .name")) == ["age", "job"]
+
+
+def test_long_names_are_shown_whole_on_a_small_laptop(screen, table, tmp_path):
+    names = [f"bureau_number_of_accounts_opened_in_last_{months}_months_all_lenders" for months in (12, 24)]
+    rows = table[["age", "debt", "bad"]].set_axis([*names, "bad"], axis=1)[:1_000]
+    ws.run(rows, "bad", output={"report": False}).save(tmp_path)
+    screen.tab.set_viewport_size({"width": 1024, "height": 680})
+    with serving(tmp_path) as server:
+        shown = screen.open(server.address).editor.locator("li .name")
+        assert shown.evaluate_all("all => all.map(one => one.scrollWidth <= one.clientWidth)") == [True, True]
 
 
 def test_cuts_are_edited_undone_and_reset_by_keyboard(opened):

@@ -146,6 +146,43 @@ def test_a_range_that_a_special_value_empties_is_warned_of(user):
     )
 
 
+def test_several_special_values_are_declared_at_once_for_one_feature_or_all(table):
+    rows = table[["age", "job", "bad"]].assign(
+        months=np.where(table.id % 9, table.id % 40, -8), flat=table.id % 5
+    )
+    user = editing(ws.fit(rows, "bad", binning={"special": []}))
+    user.do("declare_special", "job", values=["a, b"])
+    assert {"a", "b"} <= {row["label"] for row in user.reply["feature"]["bins"] if row["kind"] == "special"}
+    user.do("declare_special_in_all", text="-9,-8")
+    special = {name: one.get("special") for name, one in Model(user.session.fit).overrides().items()}
+    assert special == {"age": [-9], "job": ["a", "b"], "months": [-8], "flat": None}
+    user.do("undo")
+    assert [one["name"] for one in user.reply["features"] if one["edited"]] == ["job"]
+
+
+def test_levels_are_put_in_order_and_grouped_as_rebin_would(user, result, out):
+    order = list("edcba")
+    assert user.do("set_order", "job", levels=order)["order"] == order
+    assert user.table("job") == table_of(ws.rebin(result.model, overrides={"job": {"order": order}}), "job")
+    assert user.do("merge_next", index=0)["bins"][0]["label"].startswith("e | d")
+    user.do("save", folder="out/edited")
+    assert User.at(out).do("show", "job")["order"] == order
+
+
+def test_a_level_that_passes_through_a_group_leaves_its_hand_set_woe(user):
+    user.do("set_woe", "job", label="c", text="0.25")
+    user.do("move_levels", levels=["a"], to=1)
+    assert "set aside" in user.reply["notice"]
+    user.do("move_levels", levels=["a"], to=2)
+    assert {label: woe for label, _, _, woe in user.table("job")}["c"] == 0.25
+
+
+def test_finding_a_level_does_not_blank_the_feature_that_undo_shows(user):
+    user.do("merge_next", "job", index=0)
+    reply = user.send({"do": "undo", "feature": AWKWARD_NAME, "find": "Brien"})
+    assert sorted(bar["label"] for bar in reply["feature"]["bars"]) == list("abcde")
+
+
 def test_undo_redo_and_reset(user):
     user.do("type_cut", "age", text="40")
     user.do("merge_next", "job", index=0)
@@ -167,7 +204,14 @@ def test_undo_redo_and_reset(user):
         ("merge_next", "age", {"index": 2}, "no next one"),
         ("merge_next", "age", {"index": -1}, "index"),
         ("move_levels", "job", {"levels": ["z"], "to": 0}, "no level 'z'"),
-        ("search", "age", {"trend": "auto", "min_bins": 5, "max_bins": 2}, "Raise max_bins"),
+        ("search", "age", {"trend": "auto", "min_bins": 5, "max_bins": 2}, "smaller number first"),
+        ("search", "age", {"trend": "auto", "min_bins": 1, "max_bins": 99}, "between 1 and 64 bins"),
+        ("search", "age", {"trend": "auto", "min_bins": 1, "max_bins": "2.5"}, "that value for max bins"),
+        ("set_woe", "age", {"label": "missing", "text": "25"}, "between -20 and 20"),
+        ("write_note", "age", {"text": "x" * 10_001}, "Shorten it"),
+        ("remove_cut", "age", {"text": "31"}, "no cut at 31"),
+        ("declare_special", "age", {"values": ["1,000"]}, "is not a number"),
+        ("set_order", "age", {"levels": ["30"]}, "text feature"),
         ("step_cut", "job", {"scale": "value", "index": 0, "step": 1}, "no such cut"),
         ("show", "agee", {}, "no feature 'agee'"),
         ("delete", "age", {}, "cannot be edited by 'delete'"),

@@ -38,8 +38,8 @@ def test_saving_shows_the_next_command_and_leaves_the_opened_folder_alone(user, 
     user.do("move_levels", AWKWARD_NAME, levels=["O'Brien", 'a\\"b'], to="new")
     user.do("save", folder=user.opening["folder"])
     assert user.reply["saved"]["command"] == (
-        "woe-spark run out/edited/settings.toml out/edited/overrides.toml "
-        "--input TABLE --output out/edited/card"
+        f"woe-spark run {out}/edited/settings.toml {out}/edited/overrides.toml "
+        f"--input TABLE --output {out}/edited/card"
     )
     assert contents(out) == before and not user.reply["unsaved"]
     assert table_of(ws.load("out/edited/model.json"), AWKWARD_NAME) == user.table(AWKWARD_NAME)
@@ -106,6 +106,7 @@ def test_only_the_given_folders_are_written(out, tmp_path, folder):
     (tmp_path / "linked").mkdir()
     (out / "link").symlink_to(tmp_path / "linked")
     user, before = User.at(out, "mine"), sorted(tmp_path.rglob("*"))
+    assert "may only save in out or mine" in user.opening["about"]["confinement"]
     assert "may only save in out or mine" in user.attempt("save", folder=folder, confirmed=True)["error"]
     assert sorted(tmp_path.rglob("*")) == before
     assert user.attempt("save", folder="mine")["saved"]["folder"] == "mine"
@@ -136,6 +137,81 @@ def test_the_saved_file_undoes_what_the_fits_own_file_had_set(table, tmp_path):
         assert all(user.table(name) == table_of(again, name) for name in ("age", "debt", "job"))
 
 
+@pytest.mark.parametrize("name", ["settings.toml", "overrides.toml"])
+@pytest.mark.parametrize("reopens", [False, True])
+def test_changes_made_by_hand_are_replaced_only_on_request_and_a_copy_is_kept(user, out, name, reopens):
+    user.do("save", folder="out/edited")
+    file = out / "edited" / name
+    file.write_text(mine := file.read_text() + "# checked with the credit team\n")
+    if reopens:
+        user = User.at(out)
+        assert f"by hand to {name}" in user.opening["notice"]
+    user.do("type_cut", "age", text="40")
+    assert f"by hand to {name}" in user.attempt("save", folder="out/edited")["question"]
+    assert file.read_text() == mine
+    user.do("save", folder="out/edited", confirmed=True)
+    assert "saved" in user.attempt("save", folder="out/edited")
+    assert [copy.read_text() for copy in file.parent.glob("replaced-*")] == [mine]
+
+
+def test_a_second_editors_saved_work_is_not_replaced_unasked(user, out):
+    user.do("save", folder="out/edited")
+    second = User.at(out)
+    second.do("type_cut", "age", text="40")
+    second.do("save", folder="out/edited")
+    theirs = contents(out / "edited")
+    user.do("merge_next", "job", index=0)
+    assert "Another editor" in user.attempt("save", folder="out/edited")["question"]
+    assert contents(out / "edited") == theirs
+
+
+def test_the_unsaved_edits_of_two_editors_return_until_they_are_undone(user, out):
+    second = User.at(out)
+    user.do("type_cut", "opened", text="2024-02-29")
+    user.do("set_woe", "job", label="c", text="0.25")
+    user.do("choose", choice="drop")
+    second.do("write_note", "debt", text="as in the policy")
+    later = User.at(out)
+    assert "unsaved edits" in later.opening["notice"] and later.opening["choices"] == {"job": "drop"}
+    assert [later.table(name) for name in ("opened", "job")] == [user.table("opened"), user.table("job")]
+    assert later.do("show", "debt")["note"] == "as in the policy"
+    later.do("undo")
+    assert not User.at(out).opening["unsaved"]
+
+
+def test_unsaved_edits_are_not_laid_over_another_fit_and_end_with_saving(user, out, table):
+    user.do("type_cut", "age", text="40")
+    user.do("save", folder="out/edited")
+    assert not list(out.glob("_editor/unsaved*"))
+    user.do("type_cut", "age", text="45")
+    ws.run(table[:2_000], "bad", include=["age"], output={"report": False}).save("out")
+    assert not User.at(out).opening["unsaved"]
+
+
+def test_the_user_is_told_when_unsaved_edits_cannot_be_kept(out):
+    (out / "_editor").write_text("in the way")
+    user = User.at(out)
+    assert user.do("type_cut", "age", text="40")["edited"]
+    assert "will be lost" in user.reply["recovery_error"]
+
+
+@pytest.mark.parametrize(("output", "folder"), [(None, "out/second try"), ("mine", "mine")])
+def test_edits_saved_under_another_name_are_found_on_reopening(out, output, folder):
+    user = User.at(out, output)
+    user.do("type_cut", "age", text="40")
+    user.do("save", folder=folder)
+    later = User.at(out)
+    assert later.table("age") == user.table("age") and later.opening["folder"] == folder
+    assert "saved" in later.attempt("save", folder=folder)
+
+
+def test_an_output_that_cannot_be_saved_to_is_refused_before_any_work(out, tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "mine.txt").write_text("mine")
+    with pytest.raises(ws.SettingsError, match="did not write"):
+        User.at(out, "notes")
+
+
 def test_counts_that_are_absent_or_of_other_rows_are_refused(out):
     shutil.move(out / "counts.parquet", out / "moved.parquet")
     with pytest.raises(ws.DataError, match=r"no counts\.parquet"):
@@ -151,7 +227,7 @@ def test_a_widget_holds_the_edited_model(result, out):
         editor = model.edit()
         view = User(editor._session).do("type_cut", "age", text="40")
         assert editor.model.overrides()["age"]["cuts"] == [30, 40, 50] and view["holdout_iv"]
-        assert User(editor.model.edit()._session).do("show", "age")["bins"] == view["bins"]
+        assert User(editor.model.edit("again")._session).do("show", "age")["bins"] == view["bins"]
         assert model == result.model
 
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import woe_spark
+from tests.editor.user import User
 from woe_spark.cli import main
 
 ADD_CUT = json.dumps({"do": "type_cut", "feature": "age", "arguments": {"text": "40"}})
@@ -57,7 +58,7 @@ def test_the_command_names_a_wrong_folder_and_a_busy_port(server, capsys):
 
 
 @pytest.mark.cluster
-def test_the_command_prints_its_address_and_warns_before_dropping_edits(out):
+def test_the_command_prints_its_address_and_keeps_unsaved_edits(out):
     with subprocess.Popen(
         [sys.executable, "-m", "woe_spark", "edit", "out"],
         env=os.environ | {"PYTHONPATH": str(Path(woe_spark.__file__).parents[1])},
@@ -70,10 +71,10 @@ def test_the_command_prints_its_address_and_warns_before_dropping_edits(out):
         try:
             address = urlsplit([process.stdout.readline() for _ in range(2)][1].strip())
             fetch(address.port, f"/?{address.query}", ADD_CUT)
+            assert "may only save in out" in process.stdout.readline()
+            assert User.at(out).session.unsaved == ["age"]
             process.send_signal(signal.SIGINT)
-            assert "'age' are not saved" in process.stderr.readline()
-            assert json.loads(fetch(address.port, f"/?{address.query}", '{"do": "open"}')[1])["unsaved"] == 1
-            process.send_signal(signal.SIGINT)
+            assert "'age' are kept" in process.stderr.readline()
             assert process.wait(60) == 0
         finally:
             process.kill()

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
+from woe_spark.api.editing import edit_session
 from woe_spark.cli.configuration import load_settings
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.server import EditorServer
-from woe_spark.editor.session import EditSession
 from woe_spark.settings import given
 
 AWKWARD_NAME = "<i>a.b</i> 年"
@@ -44,7 +44,7 @@ def saved_sections(*files):
 
 @contextmanager
 def serving(folder):
-    with EditorServer(EditSession(Origin.read(folder), confined=True)) as server:
+    with EditorServer(edit_session(Origin.read(folder), None, confined=True)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server
@@ -59,7 +59,7 @@ class User:
 
     @classmethod
     def at(cls, folder, output=None):
-        return cls(EditSession(Origin.read(folder), output, confined=True))
+        return cls(edit_session(Origin.read(folder), output, confined=True))
 
     def send(self, request):
         self.reply = json.loads(json.dumps(self.session.answer(request), allow_nan=False))
@@ -72,6 +72,12 @@ class User:
         """What is then shown of the feature."""
         assert "error" not in self.attempt(action, feature, **arguments), self.reply["error"]
         return self.reply["feature"]
+
+    @property
+    def card(self):
+        """What is shown of the card, once it has caught up with the edits."""
+        self.session.card.wait()
+        return self.send({"do": "card"})["card"]
 
     def labels(self, feature):
         return [row["label"] for row in self.do("show", feature)["bins"]]

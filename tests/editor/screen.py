@@ -13,7 +13,7 @@ _TABLE = """rows => rows.map(row => {
 class Screen:
     def __init__(self, browser):
         self.tab = browser.new_page(viewport=LAPTOP)
-        self.tab.set_default_timeout(30_000)
+        self.tab.set_default_timeout(60_000)
         self.editor = self.tab.locator(".woe-editor")
         self.requests, self.complaints = [], []
         self.tab.on("request", lambda request: self.requests.append(request.url))

@@ -30,11 +30,11 @@ def list_entry(draft: Draft, start: Draft) -> Document:
     feature = draft.feature
     codes = {finding.code for finding in feature.findings}
     flags = {
+        "leak": "suspected_leak" in codes,
         "trend": draft.against_trend,
         "thin": feature.thin.any(),
         "empty": draft.empty,
         "small": any(draft.small[: draft.bins.regular]) and not feature.stored,
-        "leak": "suspected_leak" in codes,
         "check": codes - {"suspected_leak"},
     }
     return {

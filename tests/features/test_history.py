@@ -96,9 +96,11 @@ def test_no_bit_depends_on_order_buckets_spilling_or_the_other_cases_and_feature
 
     monkeypatch.setattr(join, "BUCKET_ROWS", 1_000)
     monkeypatch.setattr(join, "BATCH_ROWS", 100)
+    monkeypatch.setattr(join, "_SHARED_LEVELS", 2)
     monkeypatch.setattr(pieces, "HELD_BYTES", 10_000)
     shuffled = events.take(np.random.default_rng(0).permutation(len(events)))
     assert built(cases, shuffled, definition) == expected
+    shuffled = shuffled.set_column(4, "channel", pc.dictionary_encode(shuffled["channel"], "encode"))
     assert built(cases.to_reader(70), shuffled.to_reader(300), definition) == expected
 
 

@@ -234,7 +234,7 @@ class _WithFeatures:
     added: frozenset[str]
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        found = {}
+        found: dict[str, pa.Array] = {}
         if own := [name for name in columns if name not in self.added]:
             (rows,) = self.cases.read(own)
             found |= zip(own, rows.columns, strict=True)

@@ -35,8 +35,8 @@ class HistoryTasks:
 
     def build(self, shuffled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Yields the cases with their features, from all the blocks of some buckets."""
-        row_blocks = defaultdict(list)
-        case_blocks = defaultdict(list)
+        row_blocks: dict[int, list[pa.RecordBatch]] = defaultdict(list)
+        case_blocks: dict[int, list[pa.RecordBatch]] = defaultdict(list)
         for batch in shuffled:
             for bucket, is_case, block in zip(*batch.columns, strict=True):
                 blocks = case_blocks if is_case.as_py() else row_blocks

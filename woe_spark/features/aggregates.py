@@ -98,7 +98,7 @@ def parse_formula(text: str, setting: str, source: "Source") -> Formula:
         raise SettingsError(f"{setting} has no aggregate. Use one of {', '.join(_ARGUMENTS)}.")
     if isinstance(outer, exp.Column):
         return Formula(aggregates, None)
-    types = {name: arrow_feature_type(one.type) for name, one in aggregates.items()}
+    types = {name: str(arrow_feature_type(one.type)) for name, one in aggregates.items()}
     return Formula(aggregates, typed_expression(outer, setting, types))
 
 

@@ -132,7 +132,8 @@ class _Zeros(Aggregation[Counter[str], Counter[str]]):
 
     def summarise(self, batch: Batch) -> Counter[str]:
         values = numbers(batch[self.column])
-        return Counter(all=np.sum(~np.isnan(values)), zero=np.sum(values == 0), positive=np.sum(values > 0))
+        kinds = {"all": ~np.isnan(values), "zero": values == 0, "positive": values > 0}
+        return Counter({kind: int(rows.sum()) for kind, rows in kinds.items()})
 
 
 @dataclass(frozen=True)

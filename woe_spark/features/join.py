@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.batch import Batch, large_batches
+from woe_spark.scans.batch import Batch, arrow_feature_type, large_batches
 from woe_spark.values.parser import Parse
 
 from .aggregates import Aggregate, Formula
@@ -34,6 +34,7 @@ BUCKET_ROWS = 300_000
 _COLUMNS_PER_ROW = 10
 # Rows are cut into blocks in large batches, so that the blocks are not tiny.
 _CUT_ROWS = 2_000_000
+_SHARED_LEVELS = 100
 
 
 def bucket_count(coverage: Coverage, width: int) -> int:
@@ -79,7 +80,7 @@ class Join:
         batch = self.parse_rows(Batch.of(rows, self.row_columns))
         keys = [key_column(batch[name]) for name in self.history.source_keys]
         column = time_column(batch[self.history.time])
-        packed = _block([*keys, column, *(decoded(batch[name]) for name in self._aggregated_columns)])
+        packed = _block([*keys, column, *(_compact(batch[name]) for name in self._aggregated_columns)])
         start, end = self._reach
         times = column.to_numpy()
         is_keyed = have_keys(keys)
@@ -123,7 +124,7 @@ class Join:
             start = 0
             for bucket, size in enumerate(np.bincount(homes).tolist()):
                 if size:
-                    yield bucket, in_order.slice(start, size)
+                    yield bucket, _block(list(map(_with_own_levels, in_order.slice(start, size).columns)))
                 start += size
 
     def features(
@@ -176,6 +177,23 @@ class Join:
             for aggregate in self.formulas[feature.expression].aggregates.values():
                 windows[aggregate][window] = None
         return {aggregate: list(distinct) for aggregate, distinct in windows.items()}
+
+
+def _compact(column: pa.Array) -> pa.Array:
+    """Returns text as codes of one type, which are quicker to move and to compare."""
+    if arrow_feature_type(column.type) != "text":
+        return decoded(column)
+    # Arrow cannot join dictionaries that hold a null.
+    if not pa.types.is_dictionary(column.type) or column.dictionary.null_count:
+        column = decoded(column).dictionary_encode()
+    return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+
+
+def _with_own_levels(column: pa.Array) -> pa.Array:
+    """Keeps a block from carrying the many texts of all the blocks that it was cut from."""
+    if pa.types.is_dictionary(column.type) and len(column.dictionary) > _SHARED_LEVELS:
+        return column.dictionary_decode().dictionary_encode()
+    return column
 
 
 def _block(columns: Sequence[pa.Array]) -> pa.RecordBatch:

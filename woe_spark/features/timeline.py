@@ -6,9 +6,10 @@ The rows are sorted once, by key and time. A binary search then finds each windo
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -170,7 +171,7 @@ class _Selection:
         self.slices = slices if self._kept is None else slices.among(kept)
         self._ordered: dict[int, Floats] = {}
 
-    def of(self, values: Floats) -> Floats:
+    def of(self, values: npt.NDArray[Any]) -> npt.NDArray[Any]:
         """Returns these rows' values, given those of all the rows."""
         return values if self._kept is None else values.compress(self._kept)
 

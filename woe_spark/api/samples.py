@@ -192,13 +192,30 @@ class Samples:
         """Announces both scans, so that the engine can prepare the input once for them."""
         return self.table.rescanned(self._carried)
 
+    def add_ratios(self) -> list[Finding]:
+        """Adds the ratios that `scorecard.ratios` asks for as features. It costs one scan."""
+        settings = self._job.settings
+        # Given bins already have any ratios that were found with them.
+        if not settings.scorecard.ratios or self._given_bins:
+            return []
+        from .ratios import search_ratios
+
+        found = search_ratios(self.source, self._train, self._bin_settings, settings)
+        self.table = self.table.derive(*found.steps)
+        self._bin_settings = found.included_in(self._bin_settings)
+        return found.findings
+
+    @property
+    def _train(self) -> Table:
+        return self.table.derive(*self._steps, Where(SAMPLE, (TRAIN,))) if self._steps else self.table
+
     def count(self) -> Counted:
         """The first scan: each sample's fine counts, and what describes the data."""
         table = self.table
         settings = self._job.settings
         plan = CountPlan.of(table, self._bin_settings, self._kept_bins, self.cases.history)
         features = [name for name in chosen_columns(table.types, plan.settings) if table.feature_type(name)]
-        counter = DataCounter.of(table, plan.target, features, settings)
+        counter = DataCounter.of(table, plan.target, features, settings, self.cases.history)
         sums = self._sums_by_sample(plan, counter)
         by_fold = {name: sums.pop(name, None) for name in self.folds.samples} if self.folds else {}
         in_segments = {name: sums.pop(name).counts for name in list(sums) if IN_SEGMENT in name}
@@ -236,9 +253,8 @@ class Samples:
         Counts of only some training rows are `part_of` the fit of them all, and never cause a scan.
         """
         settings = self._job.settings
-        train = self.table.derive(*self._steps, Where(SAMPLE, (TRAIN,))) if self._steps else self.table
         bin_settings = settings_for_bins(self._bin_settings, settings.scorecard)
-        fit = bin_counts(None if part_of else train, counts, bin_settings, self._given_bins)
+        fit = bin_counts(None if part_of else self._train, counts, bin_settings, self._given_bins)
         if part_of:
             stored = [one.name for one in part_of.model.features if one.stored]
             fit = replace(fit, model=fit.model.only(set(fit.model.names).difference(stored)))

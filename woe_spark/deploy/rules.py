@@ -4,7 +4,7 @@ Every scorer and every export renders these rules, and knows nothing else of mod
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -211,6 +211,22 @@ class Rules:
     def only_lookups(self) -> bool:
         """Whether each output follows from one feature's bin, as with a model's WOE."""
         return all(isinstance(one, Lookup) and one.term.is_single for one in self.outputs.values())
+
+    def with_lookups(self, change: Callable[[Lookup], Lookup]) -> "Rules":
+        """Returns the rules with every lookup changed, those of the ranking included."""
+
+        def changed(lookups: Sequence[Lookup]) -> tuple[Lookup, ...]:
+            return tuple(map(change, lookups))
+
+        outputs = dict(self.outputs)
+        for name, output in self.outputs.items():
+            if isinstance(output, Lookup):
+                outputs[name] = change(output)
+            elif isinstance(output, Total):
+                outputs[name] = replace(output, parts=changed(output.parts))
+        shared = tuple(SharedReason(changed(one.sizes), changed(one.leads)) for one in self.ranking.shared)
+        ranking = replace(self.ranking, keys=changed(self.ranking.keys), shared=shared)
+        return replace(self, outputs=outputs, ranking=ranking)
 
     def failing_bins(self, position: int) -> Flags:
         """For each bin of a feature, whether a row in it fails the job, in any segment."""

@@ -8,10 +8,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-
 import pytest
 
 import woe_spark as ws
+from tests.conftest import ROOT
 from woe_spark.errors import DataError
 
 DERIVE = {
@@ -82,6 +82,17 @@ def test_a_saved_card_keeps_just_the_definitions_that_it_uses(tmp_path):
         loaded.score(by_hand(raw()).drop(columns="income"))
 
 
+def test_the_frozen_card_keeps_its_answers():
+    frozen = ws.load(ROOT / "tests/storage/format_3/derived_scorecard.json")
+    opened = [dt.date(2022, 1, 15), dt.date(2022, 1, 16), None]
+    given = {"income": [12_000, 12_000, 0], "debt": [500, 2_000, 500], "zip": ["a1", "b2", None]}
+    rows = pd.DataFrame(given | {"applied": dt.date(2024, 1, 15), "opened": opened, "age": 40})
+    bins = frozen.model.transform(rows, labels=True)
+    assert bins.burden_bin.tolist() == ["(-inf, 1)", "[2, inf)", "missing"]
+    assert bins.months_bin.tolist() == ["[24, inf)", "(-inf, 24)", "missing"]
+    assert frozen.score(rows).score.tolist() == [520, 461, 477]
+
+
 def test_one_row():
     rows = raw().head(40)
     score = pickle.loads(pickle.dumps(card())).score
@@ -147,5 +158,7 @@ def test_spark_keeps_the_direct_path_and_scores_without_python(spark, tmp_path, 
     scored.explain()
     assert not re.search("Python|Arrow", capsys.readouterr().out)
     expected = card().score(loans().assign(burden="kept"))
-    pd.testing.assert_frame_equal(scored.toPandas()[["burden", "score"]], expected[["burden", "score"]], False)
+    pd.testing.assert_frame_equal(
+        scored.toPandas()[["burden", "score"]], expected[["burden", "score"]], False
+    )
     assert scored.columns == list(expected)

@@ -79,7 +79,9 @@ def test_a_planted_difference_is_found_among_included_features():
 
 
 def test_a_continuous_target():
-    assert added(run(table("ratio"), target="amount", kind="continuous", exclude=["bad"])) == {"debt_per_income"}
+    assert added(run(table("ratio"), target="amount", kind="continuous", exclude=["bad"])) == {
+        "debt_per_income"
+    }
 
 
 @pytest.mark.parametrize("effect", ["noise", "additive", "corner"])
@@ -104,7 +106,7 @@ def test_codes_are_no_amounts_and_dropped_features_are_not_used():
 
 
 def test_folds_are_refused():
-    with pytest.raises(SettingsError, match="cannot be used with split.folds"):
+    with pytest.raises(SettingsError, match=r"cannot be used with split\.folds"):
         run(table("ratio"), split={"folds": 3})
 
 

@@ -28,7 +28,9 @@ def arithmetic():
     }
     rows = pa.table(columns | {"y": rng.integers(0, 2, 600)})
     cuts = {"share": {"cuts": [0.5, 1]}, "capped": {"cuts": [-2, 0]}, "size": {"cuts": [0.9, 1.3]}}
-    model = ws.fit(rows, "y", derive=ARITHMETIC, exclude="debt now", overrides=cuts | {"income": {"cuts": [1]}})
+    model = ws.fit(
+        rows, "y", derive=ARITHMETIC, exclude="debt now", overrides=cuts | {"income": {"cuts": [1]}}
+    )
     return Subject(ws.fit_scorecard(rows, model, pairs=[["share", "income"]]), rows, {"points": True})
 
 
@@ -50,7 +52,9 @@ def spelled():
     )
     derive = {"each": "rate / count", "both": "flag AND rate > 20"}
     overrides = {"each": {"cuts": [10, 30]}}
-    model = ws.fit(rows, "y", derive=derive, include=list(derive), binning={"special": ["ND"]}, overrides=overrides)
+    model = ws.fit(
+        rows, "y", derive=derive, include=list(derive), binning={"special": ["ND"]}, overrides=overrides
+    )
     return Subject(model, rows)
 
 
@@ -63,7 +67,9 @@ def test_the_cases_and_the_rows_get_the_same_answers(run, target, make):
             subject.export(target.removeprefix("py"))
         return
     cases = subject.export("cases")
-    stated = {c.removeprefix("expected_"): cases[c].to_pylist() for c in cases.column_names if "expected_" in c}
+    stated = {
+        c.removeprefix("expected_"): cases[c].to_pylist() for c in cases.column_names if "expected_" in c
+    }
     assert stated == subject.answers(cases)
     for rows in (cases, subject.rows):
         assert_same(run(target, subject, rows), subject.answers(rows))
@@ -74,7 +80,10 @@ def test_the_cases_have_raw_columns_that_land_on_the_derived_cuts():
     assert "share" not in cases
     on_cut = cases.loc["Feature share: on the cut 0.5"]
     assert on_cut["debt now"] / on_cut.income == 0.5
-    assert cases.loc["Feature share: just below the cut 0.5"].expected_share_points != on_cut.expected_share_points
+    assert (
+        cases.loc["Feature share: just below the cut 0.5"].expected_share_points
+        != on_cut.expected_share_points
+    )
 
 
 def test_sas_computes_arithmetic_and_refuses_the_rest():

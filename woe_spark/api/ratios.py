@@ -1,4 +1,4 @@
-"""`scorecard.ratios` in `run`: one scan samples the training rows, and what is found becomes derived features."""
+"""`scorecard.ratios` in `run`: one scan samples the training rows, and what is found is then derived."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

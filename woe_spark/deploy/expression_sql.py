@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from woe_spark.binning.derived import InputBins
@@ -255,14 +256,11 @@ class ExpressionSql:
             in_sqlite = "MIN" if function == "least" else "MAX"
             return f"{in_sqlite if self.syntax.key == 'sqlite' else name}({', '.join(filled)})"
         if function == "concat":
-            *earlier, last = values
-            return (
-                self.template(function).format(self._of_values(function, earlier), last) if earlier else last
-            )
+            return reduce(self.template(function).format, values)
         return self.template(function).format(*values)
 
 
 def _is_condition(expression: Expression) -> bool:
-    return isinstance(expression, IsIn) or (
-        isinstance(expression, Call) and expression.function in _CONDITIONS
-    )
+    if isinstance(expression, Call):
+        return expression.function in _CONDITIONS
+    return isinstance(expression, IsIn)

@@ -171,7 +171,9 @@ def find_ratios(
     bar = chdtri(_BINS, _FALSE_ALARMS / max(len(candidates), 1)) - _PER_BIN * (_BINS - 1)
 
     # The model hides most of what a ratio of two of its features explains. The flat one shows how much it is.
-    beyond = {one: flat.promise(bins) - alone[one.first] - alone[one.second] for one, bins in candidates.items()}
+    beyond = {
+        one: flat.promise(bins) - alone[one.first] - alone[one.second] for one, bins in candidates.items()
+    }
 
     found: list[Ratio] = []
     while candidates and len(found) < most:
@@ -196,7 +198,7 @@ def find_ratios(
 
 
 def _gain(model: "_Fit", ratio: Ratio, columns: Mapping[str, Floats], needed: float) -> float:
-    """Returns what the ratio gains beside its two features, or 0 if that is too little or a rival's is more."""
+    """Returns the ratio's gain beside its two features, or 0 if it is too little or a rival's is more."""
     first = columns[ratio.first]
     second = columns[ratio.second]
     alone = [_ranges(first, _BINS), _ranges(second, _BINS)]
@@ -279,7 +281,7 @@ def _some_known(values: Floats) -> Floats:
 
 
 def _ranges(values: Floats, count: int) -> Integers:
-    """Returns each value's bin among about `count` of equal size. Missing is 0, and a common value has its own."""
+    """Bins values into about `count` of equal size. Missing is bin 0, and a common value has its own."""
     known = np.sort(_some_known(values))
     cuts, times = np.unique(known[len(known) * np.arange(1, count) // count], return_counts=True)
     bins = (~np.isnan(values)).astype(np.uint8)
@@ -317,7 +319,7 @@ class _Sample:
         return cls(outcomes, weights, has_events)
 
     def fit(self, terms: Sequence[Integers], offset: Floats) -> "_Fit":
-        """Fits a value for each bin of each term on top of `offset`, by Newton's method with a light ridge."""
+        """Fits a value for each bin of each term on top of `offset`, by Newton's method with a ridge."""
         from scipy import sparse
 
         terms = [np.zeros(len(offset), np.uint8), *terms]

@@ -398,7 +398,7 @@ class _ValueParser(ConditionParser):
         if value.feature_type in kinds:
             return value
         remedies = {
-            "text": "Put a column's name in `backticks`, not in quotes. To convert a column, set input.types.",
+            "text": "Put a name in `backticks`, not in quotes. To convert a column, set input.types.",
             "number": "To read a column as text, set input.types.",
             "boolean": "Use CASE or CAST(... AS INT).",
             "timestamp": "Use datediff or months_between.",

@@ -59,13 +59,18 @@ def with_derived_columns(
     frame = frame.selectExpr("*", *(f"{parsed[one][0]} AS {typed[one].column}" for one in raw))
     frame = frame.selectExpr("*", *(f"{_value(typed[one], one)} AS {values[one]}" for one in raw))
     added: dict[str, SparkColumn] = {}
+    # Each select is analysed with all before it, so there is a new one only where a definition needs it.
+    waiting: dict[str, str] = {}
     for number, (name, derivation) in enumerate(derived.items()):
+        if any(one.name in waiting for one in derivation.inputs):
+            frame = frame.selectExpr("*", *waiting.values())
+            waiting = {}
         values |= {one: added[one.name].column for one in derivation.inputs if one.reading.derivation}
         sql = _SparkSql(SqlSyntax("spark"), name, values).value(derivation.expression)
         kind = _TYPES[derivation.expression.feature_type]
         added[name] = SparkColumn(T.StructField(f"_woe_spark_derived_{number}", kind))
-        frame = frame.selectExpr("*", f"CAST({sql} AS {kind.simpleString()}) AS {added[name].column}")
-    return frame.drop(*working), added
+        waiting[name] = f"CAST({sql} AS {kind.simpleString()}) AS {added[name].column}"
+    return frame.selectExpr("*", *waiting.values()).drop(*working), added
 
 
 def with_named_columns(

@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import woe_spark as ws
@@ -120,6 +121,35 @@ def test_a_result_lends_its_table_to_the_editor_but_not_to_a_pickle(rows):
     user.do("choose", "debt", choice="drop")
     assert points_of(editor.card) == user.card["points"] != points_of(result.card)
     assert "out of reach" in User(pickle.loads(pickle.dumps(result)).edit()._session).card["absence"]
+
+
+def test_derived_and_history_features_and_an_outcome_are_rebuilt_from_another_directory(rows, monkeypatch):
+    rows.drop(columns="bad").assign(month=12).to_parquet("loans.parquet")
+    late = pd.DataFrame({"id": rows.id, "month": 10, "dpd": 30 * rows.bad * (rows.id % 2) + rows.id % 40})
+    pd.concat([late, late.assign(month=14, dpd=90 * rows.bad)]).to_parquet("bills.parquet")
+    bills = {"path": "bills.parquet", "keys": ["id"], "time": "month", "as_of": "month"}
+    result = ws.run(
+        "loans.parquet",
+        derive={"burden": "debt / age"},
+        history={"bills": bills | {"features": {"worst": "max(dpd)"}}},
+        outcome={"history": "bills", "window": 3, "event": "max(dpd) >= 90", "until": 20},
+        **QUIET,
+    )
+    result.save("out")
+    monkeypatch.chdir("out")
+    user = User.at(".")
+    assert user.card["points"] == points_of(result.card)
+    user.do("type_cut", "burden", text="100")
+    user.do("choose", choice="keep")
+    assert user.attempt("save", folder="edited")["saved"]["warning"] is None
+    assert points_of(ws.load("edited/card/scorecard.json")) == user.card["points"]
+    assert {"burden", "worst_all"} <= user.card["points"].keys()
+
+
+def test_rows_on_spark_give_the_card_of_the_run(spark, tmp_path):
+    pytest.importorskip("anywidget")
+    result = ws.run(spark.createDataFrame(loans(2_000)[["id", "age", "opened", "bad"]]), "bad", **QUIET)
+    assert User(result.edit(tmp_path)._session).card["points"] == points_of(result.card)
 
 
 def test_a_large_table_is_sampled_but_the_saved_card_is_of_all_its_rows(rows, monkeypatch):

@@ -71,7 +71,9 @@ class State:
         state = self
         for name, one in edits.items():
             draft = self.drafts[name].restored(one["override"], SavedEdit(*one["edit"]))
-            state = state.with_drafts(draft).with_choice(name, one["choice"])
+            if draft.differs_from(self.drafts[name]):
+                state = state.with_drafts(draft)
+            state = state.with_choice(name, one["choice"])
         return state
 
     @property

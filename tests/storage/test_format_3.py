@@ -35,6 +35,7 @@ def close_to(*values):
         ("additive_table", 2),
         ("approving_scorecard", 3),
         ("table_with_reasons", 2),
+        ("segmented_scorecard", 3),
     ],
 )
 def test_a_frozen_file_saves_to_the_same_bytes(name, version, tmp_path):
@@ -113,3 +114,11 @@ def test_a_table_that_lost_a_baseline_is_refused(tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(document))
     with pytest.raises(ws.DataError, match="baselines for 1"):
         ws.load(tmp_path / "table.json")
+
+
+def test_the_frozen_segments_score_their_own_rows_and_the_single_card_the_others():
+    rows = pd.DataFrame({"product": ["card", "loan", "yacht", None], "age": [20, 20, 20, 70]})
+    scored = ws.load(FROZEN / "segmented_scorecard.json").score(rows)
+    assert scored.segment.tolist() == ["card", "loan", "(other)", "(other)"]
+    assert scored.score.tolist() == [501, 532, 503, 512]
+    assert scored.probability.tolist() == close_to(0.381264, 0.174216, 0.368991, 0.294247)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -82,7 +83,7 @@ def points_section(
     blocks: list[Block | None] = [Text(_how_to_apply(card), Detail.OVERVIEW), _derived_scale(card)]
     if isinstance(card, SegmentedCard):
         blocks.append(Text(_segment_rule(card), Detail.OVERVIEW))
-        blocks += [Section(_segment_title(one), _point_blocks(one.card)) for one in card.segments]
+        blocks += map(_segment_points, card.segments)
     else:
         blocks += _point_blocks(card, rejects, overrides)
     return Section("The card", blocks, "card")
@@ -90,6 +91,12 @@ def points_section(
 
 def _segment_title(segment: Segment) -> str:
     return f"Segment: {segment.name}"
+
+
+def _segment_points(segment: Segment) -> Section:
+    """The terminal shows the notes without the heading, so they name their segment."""
+    notes = tuple(f"In the segment {segment.name!r}: {note}" for note in segment.card.notes)
+    return Section(_segment_title(segment), _point_blocks(replace(segment.card, notes=notes)))
 
 
 def _segment_rule(card: SegmentedCard) -> str:
@@ -325,14 +332,17 @@ def _reason_rule(card: Card, has_rejects: bool) -> str:
 
 def coefficients_section(card: Card, figures: Mapping[str, Record] | None = None) -> Section:
     """The regression, or what each term contributes. `figures` are the features' rows of features.csv."""
-    blocks: list[Block] = [] if card.segments else _coefficient_blocks(card, figures or {}, {})
+    blocks: list[Block] = [] if card.segments else _coefficient_blocks(card, figures or {}, None)
     for one in card.segments:
-        blocks.append(Section(_segment_title(one), _coefficient_blocks(one.card, {}, {"segment": one.name})))
+        blocks += _coefficient_blocks(one.card, {}, one)
+    # The segments share their explanations, each of which is given once.
+    blocks = [one for at, one in enumerate(blocks) if not (isinstance(one, Text) and one in blocks[:at])]
     return Section("Contributions" if card.method == "joint" else "Coefficients", blocks, "coefficients")
 
 
-def _coefficient_blocks(card: Card, figures: Mapping[str, Record], place: Record) -> list[Block]:
-    """`place` holds the columns that begin each row of the workbook."""
+def _coefficient_blocks(card: Card, figures: Mapping[str, Record], segment: Segment | None) -> list[Block]:
+    title = _segment_title(segment) if segment else ""
+    place = {"segment": segment.name} if segment else {}
     term = Column("In the card", lambda row: feature_link(row["feature"]), "text")
     stability = [
         Column("Train IV", "iv", ".3f"),
@@ -351,7 +361,7 @@ def _coefficient_blocks(card: Card, figures: Mapping[str, Record], place: Record
         ]
         rows = [{**figures.get(row["feature"], {}), **row} for row in shares]
         blocks.append(Text(_penalty_note(card), Detail.OVERVIEW))
-        blocks.append(Table([term, *columns, *stability], rows, Detail.SUMMARY))
+        blocks.append(Table([term, *columns, *stability], rows, Detail.SUMMARY, title=title))
         blocks.append(records_table([{**place, **row} for row in shares], "Contributions"))
     intercept, *estimates = map(vars, coefficient_rows(card))
     if estimates:
@@ -363,7 +373,12 @@ def _coefficient_blocks(card: Card, figures: Mapping[str, Record], place: Record
         rows = [intercept, *({**figures.get(row["feature"], {}), **row} for row in estimates)]
         blocks.append(Text(_regression_note(card)))
         blocks.append(
-            Table([term, *columns, *stability], rows, Detail.OVERVIEW if card.free else Detail.SUMMARY)
+            Table(
+                [term, *columns, *stability],
+                rows,
+                Detail.OVERVIEW if card.free else Detail.SUMMARY,
+                title=title,
+            )
         )
     blocks.append(records_table([{**place, **row} for row in (intercept, *estimates)], "Coefficients"))
     return blocks

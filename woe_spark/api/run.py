@@ -46,6 +46,7 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
 
     with _added_to_errors(noted), ExitStack() as caches:
         with job.stage("Counting and binning"):
+            noted += samples.add_ratios()
             caches.enter_context(samples.rescanned())
             counted = samples.count()
             noted += counted.findings

@@ -76,6 +76,7 @@ class RunResult(Result):
             "1", "2" and so on, or the name of the held-out sample.
 
         Example:
+            >>> from woe_spark import run
             >>> result = run(loans, target="bad", split={"folds": 3, "holdout_share": 0})
             >>> sorted(set(result.out_of_fold()["fold"]))
             ['1', '2', '3']

@@ -115,6 +115,8 @@ def _strategy_blocks(samples: Mapping[str, StrategyTable], main: str, of: str) -
     # The cut-off was settled on the first sample.
     yield Text(list(_strategy_words(next(iter(samples.values())), is_run=bool(of))))
     chosen = {name: one.chosen for name, one in samples.items() if isinstance(one.chosen, CutoffRow)}
+    if len({row.cutoff for row in chosen.values()}) > 1:
+        yield Text("Out of fold, the scores are those of other cards, so the capacity is filled again.")
     if chosen and of:
         whole = [column for column in columns if not column.title.startswith("Marginal")]
         yield _sample_table(chosen, whole, detail=Detail.PAGE)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from woe_spark.errors import SettingsError, suggestion
 
 from .cases import cases_table
+from .conditions import with_conditions_as_tables
 from .pmml import to_pmml
 from .python_file import to_python
 from .rules import Rules
@@ -48,7 +49,7 @@ def _to_onnx(request: Request) -> bytes:
     require_extra("onnx")
     from .onnx_graph import to_onnx
 
-    return to_onnx(request.rules, request.model_hash)
+    return to_onnx(with_conditions_as_tables(request.rules), request.model_hash)
 
 
 FORMATS = {
@@ -58,9 +59,12 @@ FORMATS = {
         takes=("dialect", "table", "keys"),
     ),
     "python": Format(lambda one: to_python(one.rules, one.model_hash)),
-    "pmml": Format(lambda one: to_pmml(one.rules, one.model_hash)),
+    "pmml": Format(lambda one: to_pmml(with_conditions_as_tables(one.rules), one.model_hash)),
     "onnx": Format(_to_onnx, is_text=False),
-    "sas": Format(lambda one: to_sas(one.rules, one.model_hash, one.table or "applicants"), takes=("table",)),
+    "sas": Format(
+        lambda one: to_sas(with_conditions_as_tables(one.rules), one.model_hash, one.table or "applicants"),
+        takes=("table",),
+    ),
     "cases": Format(lambda one: cases_table(one.rules, one.model_hash), endings=(".csv", ".parquet")),
 }
 

@@ -83,7 +83,9 @@ class _Model:
         self._derived: list[Element] = []
         for name, derivation in derivations(rules.features).items():
             self._derive(name, float, derivation.expression.written(_leaf, self._call))
-        self._derived += [one for feature in rules.features for one in bin_fields(feature)]
+        self._titles = _titles(rules.features)
+        for feature, title in zip(rules.features, self._titles, strict=True):
+            self._derived += bin_fields(feature, title)
         self._entry_fields: dict[Term, tuple[str, list[str]]] = {}
         sums = (one for one in rules.outputs.values() if isinstance(one, Total) and one.link == "identity")
         self._score = next(sums, None)
@@ -117,8 +119,8 @@ class _Model:
 
     def _entries(self, term: Term) -> tuple[str, list[str]]:
         """The field that holds a row's entry, and its value for each entry."""
-        features = [self._rules.features[axis.feature] for axis in term.axes]
-        names = [bin_names(feature) for feature in features]
+        positions = [axis.feature for axis in term.axes]
+        names = [bin_names(self._rules.features[at], self._titles[at]) for at in positions]
         if term.is_single:
             return names[0]
         if term not in self._entry_fields:
@@ -353,21 +355,27 @@ def data_field(feature: Binned) -> Element:
     )
 
 
-def bin_names(feature: Binned) -> tuple[str, list[str]]:
+def _titles(features: Sequence[Binned]) -> list[str]:
+    """What each feature's fields are named after. A column that a condition tests may be binned twice."""
+    names = [feature.name for feature in features]
+    return [name if names.index(name) == at else f"{name}, {at + 1}" for at, name in enumerate(names)]
+
+
+def bin_names(feature: Binned, title: str) -> tuple[str, list[str]]:
     """The field that holds a row's bin, and its value for each bin."""
     labels = (" ".join(one.label.split())[:_LABEL_LENGTH].rstrip() for one in feature.bins.bins)
-    return f"bin({feature.name})", [f"{index + 1}: {label}" for index, label in enumerate(labels)]
+    return f"bin({title})", [f"{index + 1}: {label}" for index, label in enumerate(labels)]
 
 
-def bin_fields(feature: Binned) -> Iterator[Element]:
+def bin_fields(feature: Binned, title: str) -> Iterator[Element]:
     bins = feature.bins
     source = feature.name
-    (name, labels) = bin_names(feature)
+    (name, labels) = bin_names(feature, title)
     levels = inputs.levels_of(bins)
     missing = labels[bins.missing]
     if inputs.is_trimmed(bins):
         trimmed = _unless_missing("replace", source, constant(_BETWEEN_BLANKS), constant("$1"))
-        source = f"trimmed({feature.name})"
+        source = f"trimmed({title})"
         yield derived(source, str, trimmed)
 
     def by_level(listed: dict[str, int], **otherwise: str) -> Element:
@@ -382,7 +390,7 @@ def bin_fields(feature: Binned) -> Iterator[Element]:
     number = source
     if bins.words or bins.type == "date":
         days = _unless_missing("dateDaysSinceYear", source, constant(1970))
-        number = f"number({feature.name})"
+        number = f"number({title})"
         yield derived(number, float, field(source) if bins.words else days)
     ranges = (tag("DiscretizeBin", one, binValue=labels[index]) for one, index in _intervals(bins))
     # Among words, a number is missing only where an engine could not read the text. That gets no bin.

@@ -142,7 +142,7 @@ class DerivedSource(SteppedTable, Source):
     expected: frozenset[str] = frozenset()
 
     @property
-    def frame(self) -> Any:  # type: ignore[override]
+    def frame(self) -> Any:
         return self.base.frame
 
     @property

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from woe_spark.binning.target import Target, used_rows
-from woe_spark.scans.aggregation import Aggregation
+from woe_spark.scans.aggregation import Aggregation, sum_by_code
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch, levels, numbers
 from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
@@ -66,7 +66,7 @@ class SampledRows(NamedTuple):
     values: Floats
 
     def take(self, rows: Integers) -> "SampledRows":
-        return SampledRows(*(part[..., rows] for part in self))
+        return self._make(part[..., rows] for part in self)
 
 
 @dataclass(frozen=True)
@@ -237,7 +237,7 @@ def _pair(model: "_Fit", *columns: Floats) -> Integers:
     shape = [len(side.bins) for side in sides]
     cells = np.ravel_multi_index(slices, shape)
     residual, curvature = (
-        np.bincount(cells, part / model.dispersion, math.prod(shape)).reshape(shape)
+        sum_by_code(cells, part / model.dispersion, math.prod(shape)).reshape(shape)
         for part in (model.residuals, model.curvatures)
     )
     groups = PairTable.of(sides[0], sides[1], residual, curvature, curvature).grouped().groups
@@ -284,7 +284,8 @@ def _ranges(values: Floats, count: int) -> Integers:
     """Bins values into about `count` of equal size. Missing is bin 0, and a common value has its own."""
     known = np.sort(_some_known(values))
     cuts, times = np.unique(known[len(known) * np.arange(1, count) // count], return_counts=True)
-    bins = (~np.isnan(values)).astype(np.uint8)
+    # One byte a row, since every candidate's bins are kept.
+    bins: Integers = (~np.isnan(values)).astype(np.uint8)  # type: ignore[assignment]
     for cut in (*cuts, *np.nextafter(cuts[times > 1], -np.inf)):
         bins += values > cut
     return bins

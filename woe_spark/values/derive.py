@@ -304,9 +304,9 @@ class _ValueParser(ConditionParser):
             default = node.args.get("default")
         else:
             return None
-        *values, last = self._alike([*(one.args["true"] for one in branches), default or exp.Null()])
+        *results, last = self._alike([*(one.args["true"] for one in branches), default or exp.Null()])
         arguments: list[Expression] = []
-        for branch, value in zip(branches, values, strict=True):
+        for branch, value in zip(branches, results, strict=True):
             if isinstance(node, exp.Case) and node.this:
                 arguments += [self.comparison("=", node.this, branch.this), value]
             else:

@@ -28,7 +28,7 @@ from .job import Job
 
 
 def summarise_outcome(job: Job, cases: Cases) -> OutcomeSummary | None:
-    """Returns None unless the job's settings define the outcome and name its source."""
+    """Returns None unless the job's settings define the outcome and name its source, and that has rows."""
     settings = job.settings.outcome
     history = next((one for one in cases.history if OUTCOME in one.names), None)
     if not (settings and settings.event and history and history.name in cases.sources):
@@ -43,10 +43,11 @@ def summarise_outcome(job: Job, cases: Cases) -> OutcomeSummary | None:
     with job.stage("Following the vintages"):
         watched = replace(history, features=at_ages)
         aged, coverage = with_history(keys_and_times, source, watched, reused=False, until=settings.until)
+        if coverage.last is None:
+            return None
         time_type = source.feature_type(history.time) or "number"
-        counter = VintageCounter.of(
-            history.as_of, time_type, ages, coverage.last_as_of - coverage.first_as_of
-        )
+        spread = (coverage.last_as_of or 0) - (coverage.first_as_of or 0)
+        counter = VintageCounter.of(history.as_of, time_type, ages, spread)
         counts = aged.result_of(counter)
         rolls = None
         if settings.state:

@@ -122,11 +122,12 @@ class ReadingEntry(Entry):
     @classmethod
     def of(cls, reading: Reading) -> "ReadingEntry":
         derivation = reading.derivation and _DerivationEntry.of(reading.derivation)
-        return cls(**vars(reading) | {"derivation": derivation})
+        return cls.model_validate(vars(reading) | {"derivation": derivation})
 
     def reading(self) -> Reading:
-        derivation = self.derivation and self.derivation.derivation()
-        return Reading(**vars(self) | {"derivation": derivation})
+        fields = dict(self)
+        fields["derivation"] = self.derivation and self.derivation.derivation()
+        return Reading(**fields)
 
 
 class BinnedEntry(Entry):

@@ -175,7 +175,7 @@ def _twin_share(train: Profiles, holdout: Profiles) -> float:
 
 def _chance_of_match(feature: FeatureCounts) -> float:
     """Returns at least the chance that two rows have the same value."""
-    cells = [] if feature.histogram is None else feature.histogram.tallies[:, ROWS]
+    cells = np.empty(0) if feature.histogram is None else feature.histogram.tallies[:, ROWS]
     rows = np.concatenate([cells, feature.level_tallies[:, ROWS], [feature.missing[ROWS]]])
     in_tail = feature.tail[ROWS] ** 2 / max(feature.tail_levels, 1)
     return float((rows @ rows + in_tail) / feature.total[ROWS] ** 2)

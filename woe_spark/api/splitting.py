@@ -121,6 +121,8 @@ def hashed_columns(
     table.require(columns, setting)
     if named := [name for name in target if name in columns]:
         raise SettingsError(f"{setting} names the target {listing(named)}, which must not decide. Remove it.")
+    if derived := [name for name in columns if table.reading(name).derivation]:
+        raise SettingsError(f"{setting} names the derived column {listing(derived)}. Name those behind it.")
     if unusable := [name for name in columns if not table.can_hash(name)]:
         raise DataError(f"{setting} names {listing(unusable)}, of a type that cannot be hashed. Cast it.")
     return tuple(sorted(columns))

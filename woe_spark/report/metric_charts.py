@@ -192,7 +192,7 @@ def strategy_charts(samples: Mapping[str, StrategyTable], main: str) -> Iterator
         return 1 - row.approval_rate
 
     if samples[main].labels:
-        reached = lines(flagged, lambda row, _: row.listed and known(row.listed.share_reached))
+        reached = lines(flagged, lambda row, _: known(row.listed.share_reached) if row.listed else None)
         caption = "The grey guide is a list drawn by chance."
         yield Plot(
             "Reach",

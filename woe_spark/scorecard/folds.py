@@ -49,8 +49,9 @@ class OutOfFoldScores:
         for one in self.cards:
             is_own = codes == names.index(one.fold).as_py()
             rows = batch.only(is_own)
-            for step in (*one.to_bins, CardScores(one.card, fails_on_refusal=True)):
+            for step in one.to_bins:
                 rows = step(rows)
+            rows = CardScores(one.card, fails_on_refusal=True)(rows)
             for name, values in added.items():
                 values[is_own] = numbers(rows[name])
         return batch.with_columns({name: pa.array(values) for name, values in added.items()})

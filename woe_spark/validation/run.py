@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -209,7 +210,10 @@ def _finished_folds(folds: FittedFolds, final: Card) -> dict[str, Card]:
         card = replace(
             one.card, cutoff=final.cutoff, grades=final.grades, decision_labels=final.decision_labels
         )
-        cards[one.fold] = settle_reasons(card, folds.seen[one.fold]) if one.features else card
+        # A fold's card may have no row just above the cut-off. Its reasons then start from its best bins.
+        with suppress(DataError):
+            card = settle_reasons(card, folds.seen[one.fold])
+        cards[one.fold] = card
     return cards
 
 

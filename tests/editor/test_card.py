@@ -146,6 +146,21 @@ def test_derived_and_history_features_and_an_outcome_are_rebuilt_from_another_di
     assert {"burden", "worst_all"} <= user.card["points"].keys()
 
 
+def test_a_ratio_that_the_run_found_is_edited_like_any_feature(rows):
+    rng = np.random.default_rng(0)
+    rows["income"] = rng.lognormal(8, 1, len(rows))
+    is_balanced = np.abs(np.log(rows.debt / rows.income)) < 0.4
+    rows.assign(bad=(rng.logistic(size=len(rows)) < 4 * is_balanced - 2).astype(int)).to_parquet(
+        "loans.parquet"
+    )
+    user = opened(include=["debt", "income"], scorecard={"ratios": 1})
+    [ratio] = user.card["points"].keys() - {"debt", "income"}
+    assert user.card["points"] == points_of(ws.load("out/scorecard.json"))
+    user.do("merge_next", ratio, index=0)
+    user.do("save", folder="out/edited")
+    assert points_of(ws.load("out/edited/card/scorecard.json")) == user.card["points"]
+
+
 def test_rows_on_spark_give_the_card_of_the_run(spark, tmp_path):
     pytest.importorskip("anywidget")
     result = ws.run(spark.createDataFrame(loans(2_000)[["id", "age", "opened", "bad"]]), "bad", **QUIET)
@@ -180,7 +195,6 @@ def test_an_input_that_has_changed_or_gone_gives_no_card_but_the_bins_are_edited
         ("[rejects]", {"rejects": {"filter": "age < 20"}}),
         ("[segments]", {"segments": {"by": "job"}}),
         ("split.folds", {"split": {"folds": 3}}),
-        ("scorecard.ratios", {"scorecard": {"ratios": 2}}),
     ],
 )
 def test_what_cannot_be_refitted_is_named(result, tmp_path, name, sections):

@@ -217,7 +217,6 @@ def _why_no_card(origin: Origin, runner: Runner | None) -> str | None:
     unsupported = {
         "[segments]": settings.get("segments"),
         "[rejects]": settings.get("rejects"),
-        "scorecard.ratios": settings.get("scorecard", {}).get("ratios"),
         "split.folds": settings.get("split", {}).get("folds"),
         "a feature whose levels are stored apart": any(one.stored for one in origin.model.features),
     }

@@ -220,6 +220,7 @@ class Origin:
     def settings_file(self) -> Document:
         """The settings that the model was fitted with, less its bins and its place of output."""
         settings = {key: value for key, value in self.settings.items() if key not in ("overrides", "output")}
+        settings = _with_found_ratios(settings, self.model)
         target = asdict(self.model.target).items()
         return settings | {"target": {key: one for key, one in target if one != getattr(Target, key, None)}}
 
@@ -257,6 +258,20 @@ class Origin:
     @cached_property
     def _special(self) -> dict[str, Document]:
         return {one.name: {"special": one.bins.special} for one in self.start.features if one.bins.special}
+
+
+def _with_found_ratios(settings: Document, model: BinnedModel) -> Document:
+    """Lists them under `[derive]` and ends the search, which might not find the same ones after an edit."""
+    if not settings.get("scorecard", {}).get("ratios"):
+        return settings
+    derivations = {feature.name: feature.bins.reading.derivation for feature in model.features}
+    found = {
+        name: one.sql for name, one in derivations.items() if one and name not in settings.get("derive", {})
+    }
+    changes: Document = {"derive": found, "scorecard": {"ratios": 0}}
+    if include := settings.get("features", {}).get("include"):
+        changes["features"] = {"include": list(dict.fromkeys([*include, *found]))}
+    return laid_over(settings, changes)
 
 
 def _on_given_bins(settings: Document, model: BinnedModel) -> Document:

@@ -48,7 +48,7 @@ class _Runner:
         tables = list(Samples(self.job.with_settings(settings), None).tables(model))
 
         def by_sample(aggregation: Aggregation[Any, Any]) -> dict[str, Any]:
-            results = {}
+            results: dict[str | None, list[Any]] = {}
             for table, steps, only_sample in tables:
                 if steps:
                     wanted = table.derive(*steps, Where(SAMPLE, (TRAIN, HOLDOUT)))

@@ -126,7 +126,7 @@ class LiveCard:
 
     def agrees_with(self, card: Card) -> bool:
         """Whether a whole run gave the points on screen. Those of a sample were never promised."""
-        shown = self._latest and self._latest.card
+        shown = self._latest.card if self._latest else None
         return self._share < 1 or (shown is not None and _points(shown) == _points(card))
 
     def view(self) -> Document:

@@ -222,7 +222,7 @@ def _number(draft: Draft, text: str, finite: bool = True) -> float:
 
 def _listed(draft: Draft, texts: list[str]) -> list[str]:
     """Splits lists such as "-9, -8". A level that has a comma in it stays whole."""
-    values = []
+    values: list[str] = []
     for text in texts:
         is_level = text in draft.counts.levels
         values += [text] if is_level else filter(None, map(str.strip, _BETWEEN_VALUES.split(text)))

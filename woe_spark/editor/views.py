@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS, Binary
 from woe_spark.binning.woe import ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.results import Document
@@ -76,7 +76,7 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
     model = draft.origin.model
     feature = draft.feature
     bins = draft.bins
-    counted = model.sign * weight_of_evidence(*feature.classes, model.totals, feature.shrinkage)
+    counted = model.sign * weight_of_evidence(*feature.classes, Binary.cast(model.totals), feature.shrinkage)
     shares = feature.counts / feature.counts.sum()
     rates = feature.event_rates
     ivs = model.bin_strengths(feature)

@@ -143,7 +143,9 @@ def direct_ids(table):
         ("cents <= 0.02", 8),
     ],
 )
-def test_a_filter_keeps_sparks_rows_and_skips_row_groups(spark, read, grouped, condition, row_groups):
+def test_a_filter_keeps_sparks_rows_and_skips_row_groups(spark, conf, read, grouped, condition, row_groups):
+    # Spark's own skipping loses NaN and -0.0 in the files of other writers.
+    conf("spark.sql.parquet.filterPushdown", "false")
     table = read(grouped, spark=spark, filter=condition)
     ids, pieces = direct_ids(table)
     assert ids == sorted(row.id for row in table.frame.select("id").collect())

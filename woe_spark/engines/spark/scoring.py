@@ -30,6 +30,8 @@ _MAX_COMPILED_LEVELS = 1_000
 _MAX_BROADCAST_LEVELS = 500_000
 # Beyond this many CASEs, even the calls to them make a whole stage too long for the JVM to compile.
 _MAX_CASES_IN_A_STAGE = 30
+_MAX_MARKED_CASES = 100
+_MARK_EVERY = 7
 _MAX_REPEATED_KEYS = 100
 _SQL_TYPES = {str: "string", float: "double", int: "int"}
 
@@ -231,6 +233,9 @@ class _Lookups:
         Whole-stage code puts all the CASEs into one method, which from some 15 on runs five times slower.
         """
         self._cases += 1
+        # Planning costs by the node. A few marks keep any sizeable choice of so many columns out of a stage.
+        if self._cases > _MAX_MARKED_CASES and self._cases % _MARK_EVERY:
+            return case
         if self._cases > self._cases_in_stage:
             return _out_of_stage(case)
         # A repeated expression gets its own method, and is evaluated once.

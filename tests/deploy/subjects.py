@@ -155,9 +155,35 @@ def fractional_table(only_doubles):
     return Subject(made, model(only_doubles).rows, {"prefix": "probability_"})
 
 
+@cache
+def segmented_card(only_doubles, **segments):
+    """Each segment finds its own bins, and has a pair. Rows without a flag go to the single card."""
+    rows = awkward(only_doubles)[0].select(["credit.amount", "年齢", "${y}", "ratio", "flag", "y"])
+    card = ws.run(
+        rows,
+        "y",
+        segments=segments or {"by": "flag"},
+        binning={"max_bins": 3},
+        selection={"keep": ["credit.amount", "${y}"]},
+        scorecard={"pairs": [["年齢", "ratio"]]},
+        strategy={"approval_rate": 0.5},
+    ).card
+    return Subject(card, model(only_doubles).rows, {"points": True})
+
+
+@cache
+def card_by_conditions(only_doubles):
+    where = {
+        "it's young": "`年齢` <= 10 AND NOT flag OR `credit.amount` = -9",
+        "odd": "`${y}` IN ('<b>', 'O\\'Brien') OR 0.3 < `credit.amount` OR ratio IS NULL",
+    }
+    return segmented_card.__wrapped__(only_doubles, where=where)
+
+
 SUBJECTS = {
     one.__name__: one for one in (model, labels, special_words, card, graded_card, worded_card, shared_codes)
 } | {
     one.__name__: one
     for one in (means, classes, linear_table, fractional_table, summed_reasons, undated_card, strict_card)
 }
+SUBJECTS |= {one.__name__: one for one in (segmented_card, card_by_conditions)}

@@ -18,7 +18,7 @@ def segments_section(tests: SegmentTests | None) -> Section | None:
         Column("p-value", "p_value", "p"),
         Column("Fitted on", "train_rows", detail=Detail.OVERVIEW),
         Column("Their event rate", "train_event_rate", ".2%", Detail.OVERVIEW),
-        Column("Features", lambda row: len(row.get("features", ())) or None, detail=Detail.OVERVIEW),
+        Column("Features", lambda row: len(row.get("features", ())) or "", detail=Detail.OVERVIEW),
     ]
     rows = [{**vars(one), **vars(one.holdout)} for one in tests.cards]
     about = (

@@ -100,8 +100,8 @@ def _finished(card: SegmentedCard, segment: Segment, scaled: Card, rows: Scannab
     if own.scaling != segment.card.scaling:
         own = with_training_figures(own, card.fitted_rows(segment, rows), None)
     if not segment.levels:
-        steps = [card.rows_of(segment), UsedRows(own.model.target), *card.bins_of(segment), CardScores(own)]
-        weights = rows.derive(*steps).result_of(EntryWeights(own))
+        left_over = rows.derive(card.rows_of(segment), UsedRows(own.model.target), *card.bins_of(segment))
+        weights = left_over.derive(CardScores(own)).result_of(EntryWeights(own))
         if total := weights[0].sum():
             means = (float(points @ one / total) for points, one in zip(own.own_points, weights, strict=True))
             own = replace(own, recounted_points=tuple(round(mean, 10) for mean in means))

@@ -145,7 +145,8 @@ class SegmentedCard(Card):
     def of(cls, whole: Card, segments: Sequence[Segment], by: str, output: str) -> "SegmentedCard":
         """Takes what the segments share, such as the model and the scale, from a card without terms."""
         shared = {one.name: getattr(whole, one.name) for one in fields(Card)}
-        return cls(**shared | {"segments": tuple(segments)}, by=by, output=output)
+        shared["segments"] = tuple(segments)
+        return cls(**shared, by=by, output=output)
 
     def __post_init__(self) -> None:
         zero = 0 if self.scale.whole_points else 0.0

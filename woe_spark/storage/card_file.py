@@ -169,7 +169,10 @@ class _SegmentsEntry(Entry):
 
     @classmethod
     def of(cls, card: SegmentedCard) -> "_SegmentsEntry":
-        cards = (_SegmentEntry(**vars(one) | {"card": CardEntry.of(one.card)}) for one in card.segments)
+        cards = (
+            _SegmentEntry(name=one.name, levels=one.levels, card=CardEntry.of(one.card))
+            for one in card.segments
+        )
         return cls(by=card.by, output=card.output, cards=tuple(cards))
 
     def added_to(self, whole: Card) -> SegmentedCard:

@@ -234,7 +234,7 @@ class SegmentCounter(Sum[dict[str, FeatureCounts]]):
 
     def compare(self, counts: Mapping[str, FeatureCounts], level: float) -> dict[str, Drift]:
         """Return the drift of each feature in each segment that has rows, under its title."""
-        drifts = {}
+        drifts: dict[str, Drift] = {}
         for segment in self.card.segments if self.card else ():
             counter = self.counters.get(segment.name)
             if counter and counter.totals(counts[segment.name]).rows.any():

@@ -6,6 +6,7 @@ A column that the settings ask for by name is taken whatever it looks like.
 import re
 from collections.abc import Collection, Mapping, Sized
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 
@@ -71,7 +72,26 @@ def features_among(columns: Collection[str], settings: FitSettings) -> list[str]
     target = settings.target
     others = {target.column, target.weight, target.trials, *excluded_columns(columns, settings.features)}
     included = set(settings.features.include or columns)
+    if isinstance(settings, Settings) and settings.derive and target.column:
+        telling = _telling_target(target.column, tuple(settings.derive.items()))
+        others |= {column for column in columns if column.lower() in telling} - {*settings.features.include}
     return [column for column in columns if column in included and column not in others]
+
+
+@lru_cache(maxsize=1)
+def _telling_target(target: str, definitions: tuple[tuple[str, str], ...]) -> frozenset[str]:
+    """Returns, in lower case, the target, the columns that it is derived from, and all derived from those."""
+    from woe_spark.values.derive import names_in
+
+    inputs = {name.lower(): {*map(str.lower, names_in(sql, f"derive.{name}"))} for name, sql in definitions}
+    telling = {target.lower()}
+    for name in reversed(inputs):
+        if name in telling:
+            telling |= inputs[name]
+    for name in inputs:
+        if inputs[name] & telling:
+            telling.add(name)
+    return frozenset(telling)
 
 
 def chosen_columns(columns: Collection[str], settings: FitSettings) -> list[str]:

@@ -66,7 +66,7 @@ class SampledRows(NamedTuple):
     values: Floats
 
     def take(self, rows: Integers) -> "SampledRows":
-        return self._make(part[..., rows] for part in self)
+        return SampledRows._make(part[..., rows] for part in self)
 
 
 @dataclass(frozen=True)
@@ -285,7 +285,7 @@ def _ranges(values: Floats, count: int) -> Integers:
     known = np.sort(_some_known(values))
     cuts, times = np.unique(known[len(known) * np.arange(1, count) // count], return_counts=True)
     # One byte a row, since every candidate's bins are kept.
-    bins: Integers = (~np.isnan(values)).astype(np.uint8)  # type: ignore[assignment]
+    bins: Integers = (~np.isnan(values)).astype(np.uint8)
     for cut in (*cuts, *np.nextafter(cuts[times > 1], -np.inf)):
         bins += values > cut
     return bins

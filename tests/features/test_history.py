@@ -171,10 +171,10 @@ def test_keys_that_differ_in_type_or_hardly_match_are_refused():
     others = events([f"A{number:04}" for number in range(3_000)])
     with pytest.raises(DataError, match="hardly ever match"):
         coverage(cases, others, windows="all")
-    assert coverage(cases, others, windows="all", min_match=0).matched == 0
+    assert coverage(cases, others, windows="all", min_match=0).rows == 3_000
     # Neither a few new customers nor a source of rare events is a mistake.
-    assert coverage(cases[:3], others, windows="all").matched == 0
-    assert coverage(cases, events(["0007"]), windows="all").keys == pytest.approx(3_000, rel=0.1)
+    assert coverage(cases[:3], others, windows="all").cases == 3
+    assert coverage(cases, events(["0007"]), windows="all").rows == 1
 
 
 def test_a_source_that_ends_well_before_the_as_of_times_fails_the_checks():

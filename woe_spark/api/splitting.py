@@ -3,18 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from woe_spark.constants import TargetKind
+from woe_spark.constants import OUTCOME, TargetKind
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
+from woe_spark.features.coverage import count_keys
+from woe_spark.features.definitions import History
 from woe_spark.redaction import redacting
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.scans.samples import BUCKETS, Folds, Split
-from woe_spark.settings import SplitSettings
+from woe_spark.settings import Settings, SplitSettings
 from woe_spark.values.text_types import ColumnUses
 
 from . import needs
 from .job import Job, Options
 from .needs import Names
+
+# Fewer keys name groups, such as regions, and a hash of them would give a lopsided holdout.
+_MIN_SPLIT_KEYS = 100
 
 
 @redacting
@@ -72,6 +77,40 @@ def split(
     rule = split_rule(table, how, target_columns)
     require_steady(table, rule.hashed, "keys")
     return tuple(part.frame for part in table.samples(rule))
+
+
+def with_split_keys(job: Job, stored: Sequence[History]) -> Job:
+    """Cases of one key share their history, so they stay in one sample, unless another split is set."""
+    settings = job.settings
+    if settings.split.keys or settings.split.date or settings.split.input:
+        return job
+    keys = _history_keys(job, stored)
+    if not keys:
+        return job
+    how = settings.split.model_copy(update={"keys": keys})
+    return job.with_settings(settings.model_copy(update={"split": how}))
+
+
+def _history_keys(job: Job, stored: Sequence[History]) -> tuple[str, ...]:
+    """Returns the keys of the source that holds the outcome, or else those that tell most cases apart."""
+    settings = job.settings
+    by_source = {one.name: one.case_keys for one in stored}
+    by_source |= {name: tuple(one.keys) for name, one in settings.history.items() if one.keys}
+    if not by_source:
+        return ()
+    first = next(iter(by_source))
+    if settings.outcome and settings.outcome.event:
+        return by_source.get(settings.outcome.history or first, ())
+    if of_outcome := [one.name for one in stored if OUTCOME in one.names]:
+        return by_source[of_outcome[0]]
+    if settings.cases and job.table is None and not settings.input.names_source:
+        return by_source.get(settings.cases.history or first, ())
+
+    cases = job.with_settings(Settings(input=settings.input)).read(ColumnUses())
+    choices = [keys for keys in dict.fromkeys(by_source.values()) if set(keys) <= set(cases.names)]
+    counts = {keys: count_keys(cases, keys) for keys in choices}
+    finest = max(counts, key=counts.__getitem__, default=())
+    return finest if counts.get(finest, 0) >= _MIN_SPLIT_KEYS else ()
 
 
 def split_rule(table: Table, settings: SplitSettings, target_columns: Sequence[str]) -> Split:

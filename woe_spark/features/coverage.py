@@ -3,11 +3,12 @@
 Without these checks a wrong key or a late file would give features that look valid: everyone is inactive.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError, FailedCheck, SettingsError
@@ -18,7 +19,7 @@ from woe_spark.scans.feature_types import MICROS_PER_DAY, TIME_TYPES, parse_numb
 from woe_spark.scans.samples import Hashes
 from woe_spark.values.reading import is_utc
 
-from .definitions import History
+from .definitions import History, HistoryFeature
 from .keys import have_keys, key_column, key_hashes
 from .times import Span, Times, in_days, time_column
 
@@ -52,23 +53,16 @@ class Extent:
     # Those of another table's sample that it has.
     found: Hashes = field(default_factory=_no_hashes)
 
-    @property
-    def keys(self) -> int:
-        """The number of distinct keys, which above a thousand is an estimate."""
-        if len(self.sample) < _SAMPLED_KEYS:
-            return len(self.sample)
-        return round((_SAMPLED_KEYS - 1) * 2**64 / int(self.sample[-1]))
-
 
 @dataclass(frozen=True, eq=False)
 class _Survey(Sum[Extent]):
     keys: tuple[str, ...]
-    time: str
+    time: str | None = None
     sought: Hashes = field(default_factory=_no_hashes)
 
     @property
     def columns(self) -> list[str]:
-        return [*self.keys, self.time]
+        return [*self.keys, self.time] if self.time else list(self.keys)
 
     def empty(self) -> Extent:
         return Extent()
@@ -82,7 +76,7 @@ class _Survey(Sum[Extent]):
         found = np.intersect1d(hashes[hashes <= self.sought.max(initial=0)], self.sought)
         if len(state.sample) == _SAMPLED_KEYS:
             hashes = hashes[hashes < state.sample[-1]]
-        column = time_column(batch[self.time])
+        column = time_column(batch[self.time]) if self.time else pa.nulls(batch.size, pa.float64())
         times = np.sort(pc.unique(column).drop_null().to_numpy())
         days = times if times.dtype.kind == "f" else times - times % MICROS_PER_DAY
         ends = [*times[:1].tolist(), *times[-1:].tolist()]
@@ -108,8 +102,6 @@ class Coverage:
     Attributes:
         rows: The number of the source's rows.
         cases: The number of cases.
-        keys: About how many distinct keys the cases have.
-        matched: About what share of those keys the source has.
         first: The source's first time.
         last: The source's last time.
         end: The first time that the source does not cover.
@@ -120,8 +112,6 @@ class Coverage:
 
     rows: int
     cases: int
-    keys: int
-    matched: float
     first: float | None
     last: float | None
     end: float | None
@@ -133,6 +123,15 @@ class Coverage:
         """Fails the checks if the source ends well before the as-of times."""
         if self.finding is not None:
             raise FailedCheck(self.finding.text, self.finding.action or "")
+
+
+def no_rows(history: History) -> FailedCheck:
+    return FailedCheck(f"The source {history.setting} has no rows.", "Give one that is complete.")
+
+
+def count_keys(table: "Table", keys: Sequence[str]) -> int:
+    """Returns the number of distinct keys, or 1,000 if there are more."""
+    return len(table.result_of(_Survey(tuple(keys))).sample)
 
 
 def measure_coverage(
@@ -151,7 +150,9 @@ def measure_coverage(
             f"rows, so they fall in no window. Correct them, or leave them out with {history.setting}.filter."
         )
     matched = len(of_source.found) / max(len(of_cases.sample), 1)
-    if matched < history.min_match and of_cases.keys >= _MIN_JUDGED_KEYS:
+    if matched < history.min_match and len(of_cases.sample) >= _MIN_JUDGED_KEYS:
+        if not of_source.rows:
+            raise no_rows(history)
         # A source of rare events has few of the cases' keys, but the cases have many of its keys.
         found = cases.result_of(_Survey(history.case_keys, history.as_of, of_source.sample)).found
         if len(found) / max(len(of_source.sample), 1) < history.min_match:
@@ -163,16 +164,17 @@ def measure_coverage(
             )
     first, last = of_source.ends or (None, None)
     first_as_of, last_as_of = of_cases.ends or (None, None)
-    is_checked = history.max_gap is not False and (history.max_gap is not None or not is_lookup)
-    finding = _ends_early(history, of_source, last_as_of) if is_checked and last_as_of is not None else None
+    end = _end(of_source, until, is_number=source.type_of(history.time) == "number")
+    finding = None
+    if history.max_gap is not False and last_as_of is not None:
+        needs = _times_needed(history, np.array([last_as_of]), is_lookup, None if until is None else end)
+        finding = _ends_early(history, of_source, needs)
     return Coverage(
         rows=of_source.rows,
         cases=of_cases.rows,
-        keys=of_cases.keys,
-        matched=matched,
         first=first,
         last=last,
-        end=_end(of_source, until, is_number=source.type_of(history.time) == "number"),
+        end=end,
         first_as_of=first_as_of,
         last_as_of=last_as_of,
         finding=finding,
@@ -194,20 +196,33 @@ def _end(source: Extent, until: object, is_number: bool) -> float | None:
     return times[-1] + (0 if any(time % step for time in times) else step)
 
 
-def _ends_early(history: History, source: Extent, last_as_of: float) -> Finding | None:
-    windows = [Span.parse(feature.window) for feature in history.features if not feature.after]
-    if not windows:
+def _times_needed(
+    history: History, as_of: Times, is_lookup: bool, stated_end: float | None
+) -> dict[HistoryFeature, float]:
+    """Returns how far each feature needs the source to reach, for a case with this as-of time.
+
+    An outcome needs nothing unless `outcome.until` states an end, since the source's own makes it immature.
+    """
+    needs = {}
+    for feature in history.features:
+        if feature.after and stated_end is not None:
+            needs[feature] = min(Span.parse(feature.window).added_to(as_of)[0], stated_end)
+        elif not feature.after and (history.max_gap or not is_lookup):
+            needs[feature] = Span.parse(history.delay or "0").added_to(as_of, -1)[0]
+    return needs
+
+
+def _ends_early(history: History, source: Extent, needs: Mapping[HistoryFeature, float]) -> Finding | None:
+    if not needs:
         return None
-    needed = np.array([last_as_of])
-    if history.delay:
-        needed = Span.parse(history.delay).added_to(needed, -1)
+    needed = np.array([max(needs.values())])
     problem = "has no rows"
     if source.ends:
         last = source.ends[-1]
         if history.max_gap:
             earliest_end = Span.parse(history.max_gap).added_to(needed, -1)
         else:
-            earliest_end = needed - _usual_gap(source, windows)
+            earliest_end = needed - _usual_gap(source, [Span.parse(one.window) for one in needs])
         if last >= earliest_end[0]:
             return None
         problem = f"ends at {_shown(np.array([last]))}"
@@ -218,6 +233,23 @@ def _ends_early(history: History, source: Extent, last_as_of: float) -> Finding 
         "so they would look inactive.",
         action=f"Give a source that is up to date. If this one is, set {history.setting}.max_gap to a "
         "longer time, or to false.",
+    )
+
+
+def starts_late(history: History, coverage: Coverage) -> Finding | None:
+    """Reports cases whose whole outcome window lies before the source's first row."""
+    if coverage.first is None or coverage.first_as_of is None:
+        return None
+    as_of = np.array([coverage.first_as_of])
+    windows = [Span.parse(feature.window) for feature in history.features if feature.after]
+    if all(window.added_to(as_of)[0] > coverage.first for window in windows):
+        return None
+    return Finding(
+        "history_starts_late",
+        Severity.CRITICAL,
+        f"The source {history.setting} starts at {_shown(np.array([coverage.first]))}, but the cases start "
+        f"at {_shown(as_of)}, so the earliest get their outcome from no rows at all.",
+        action="Give a source that reaches back as far, or leave those cases out with input.filter.",
     )
 
 

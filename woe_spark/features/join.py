@@ -137,9 +137,8 @@ class Join:
         if row_blocks:
             rows = _columns(row_blocks)
         else:
-            rows = [column[:0] for column in cases[: keys + 1]] + [pa.nulls(0)] * len(
-                self._aggregated_columns
-            )
+            rows = [column[:0] for column in cases[: keys + 1]]
+            rows += [pa.nulls(0) for _ in self._aggregated_columns]
         row_codes, case_codes = key_codes(rows[:keys], cases[:keys])
         values = dict(zip(self._aggregated_columns, rows[keys + 1 :], strict=True))
         timeline = Timeline(
@@ -156,11 +155,10 @@ class Join:
             column = formula.values(
                 {name: aggregated[one][window] for name, one in formula.aggregates.items()}
             )
-            if feature.immature and self.coverage.end is not None:
+            if feature.immature:
                 _, ends = window.bounds(as_of.fill_null(0).to_numpy())
-                column = pc.if_else(
-                    ends > self.coverage.end, pa.scalar(feature.immature, column.type), column
-                )
+                covered = -math.inf if self.coverage.end is None else self.coverage.end
+                column = pc.if_else(ends > covered, pa.scalar(feature.immature, column.type), column)
             features.append(pc.if_else(as_of.is_valid(), column, None) if as_of.null_count else column)
         return cases[keys + 1 :] + features
 

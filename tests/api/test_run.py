@@ -53,7 +53,7 @@ def test_the_figures_are_those_of_scoring_the_split_by_hand():
 
 
 @pytest.mark.parametrize(("features", "settings"), [(3, {"evaluate": {"by": "on"}}), (30, BY_ID)])
-def test_run_scans_the_source_twice(spark, tmp_path, features, settings):
+def test_run_computes_a_dataframe_once(spark, tmp_path, features, settings):
     seen = spark.sparkContext.accumulator(0)
 
     def watch(batches):
@@ -64,7 +64,8 @@ def test_run_scans_the_source_twice(spark, tmp_path, features, settings):
     loans(features).to_parquet(tmp_path / "rows.parquet")
     rows = spark.read.parquet(str(tmp_path / "rows.parquet"))
     metrics = ws.run(rows.mapInArrow(watch, rows.schema), "y", **settings).metrics
-    assert seen.value == 2 * 3000
+    # A DataFrame is read once, and both scans take that copy.
+    assert seen.value == 3000
     assert metrics["rows"] == {"read": 3000, "used": 3000, "left_out": {}}
 
 

@@ -36,7 +36,7 @@ def with_conditions_as_tables(rules: Rules) -> Rules:
 
 def _tested_bins(derivation: Derivation) -> dict[str, Bins]:
     """Returns for each input the bins within which the result cannot change, or nothing if there are none."""
-    constants = defaultdict(set)
+    constants: dict[Input, set[Any]] = defaultdict(set)
     for part in derivation.expression.walk():
         for column in (one for one in part.parts if isinstance(one, Input)):
             found = _constants(part, column)

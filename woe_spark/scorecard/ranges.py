@@ -64,10 +64,10 @@ class ScoreEntries(NamedTuple):
         return cls(safety, sums, np.zeros(len(safety), np.int16), carried)
 
     def take(self, positions: Integers) -> "ScoreEntries":
-        return self._make(values.take(positions, axis=-1) for values in self)
+        return ScoreEntries._make(values.take(positions, axis=-1) for values in self)
 
     def between(self, start: int, end: int) -> "ScoreEntries":
-        return self._make(values[..., start:end] for values in self)
+        return ScoreEntries._make(values[..., start:end] for values in self)
 
     def merged(self) -> "ScoreEntries":
         """Orders the entries by segment and then by rising safety, and adds up the ties."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def point_rows(card: Card) -> list[PointRow] | list[MeanPointRow]:
 def score_rows(card: Card) -> list[PointRow]:
     """Returns the `point_rows` of a card that has a score."""
     if card.segments:
-        no_interval = {"points_low": math.nan, "points_high": math.nan}
+        no_interval: dict[str, Any] = {"points_low": math.nan, "points_high": math.nan}
         return [
             SegmentPointRow(**no_interval | vars(row), segment=segment.name)
             for segment in card.segments

@@ -91,3 +91,12 @@ def test_whole_numbers_with_gaps_reach_pandas_unrounded():
 def test_a_single_column_is_no_table():
     assert frame_table(pa.chunked_array([[1]])) is None
     assert frame_table(pd.Series([1])) is None
+
+
+def test_a_lazy_frame_gets_its_own_types_back(expected):
+    size = pl.lit("large").cast(pl.Enum(["small", "large"]))
+    query = STREAMS["lazy"]().with_columns(size=size, wide=pl.lit(7, pl.Int128))
+    for returned in (expected.card.score(query), ws.split(query, keys="id")[0]):
+        assert returned.select("size", "wide").head(1).collect().rows() == [("large", 7)]
+        assert returned.collect_schema()["size"] == pl.Enum(["small", "large"])
+        assert returned.collect_schema()["wide"] == pl.Int128

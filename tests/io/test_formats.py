@@ -155,3 +155,10 @@ def test_a_workbook(read, tmp_path):
         ("007", 1.234, dt.date(2024, 1, 31), True),
         ("120", 5.0, None, False),
     ]
+
+
+def test_orc_with_a_time_beyond_nanoseconds_is_not_called_damaged(read, tmp_path):
+    path = tmp_path / "t.orc"
+    pa.orc.write_table(pa.table({"until": [dt.datetime(9999, 12, 31)]}), path)
+    with pytest.raises(NeedsSpark, match="after 2261 in 'until'"):
+        rows(read(path))

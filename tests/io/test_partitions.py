@@ -138,3 +138,8 @@ def test_other_folders_are_left_out_as_by_spark_but_with_a_warning(read, part, t
     part(".", n=[2])
     assert rows(read(tmp_path)) == [(2,)]
     assert "files in 'old'" in caplog.text
+
+
+def test_a_folders_number_keeps_its_digits(read, part, tmp_path):
+    part("amount=12345678901234.12345678", n=[1])
+    assert rows(read(tmp_path)) == [(1, "12345678901234.12345678")]

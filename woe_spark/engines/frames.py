@@ -27,6 +27,7 @@ _PERIOD_LENGTHS = {
     "Y": "year",
     "A": "year",
 }
+_WIDE_INTEGERS = ("Int128", "UInt128")
 
 
 class Library(ABC):
@@ -171,7 +172,7 @@ class _Polars(Library):
         import polars as pl
 
         series = frame.to_series(position)
-        if str(series.dtype) in ("Int128", "UInt128"):
+        if str(series.dtype) in _WIDE_INTEGERS:
             # Arrow has no such type. Numbers too long for 64 bits are codes, as in a CSV file.
             narrow = series.cast(pl.Int64, strict=False)
             series = narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
@@ -206,9 +207,22 @@ class _Polars(Library):
         return pl.concat(frames)
 
 
+@dataclass(frozen=True)
 class _LazyPolars(_Polars):
+    # The query's own types.
+    schema: Mapping[str, Any]
+
     def from_arrow(self, rows: pa.Table) -> Any:
-        return super().from_arrow(rows).lazy()
+        """Enums and 128-bit numbers, which Arrow held as other types, get their own back."""
+        import polars as pl
+
+        columns = []
+        for series in super().from_arrow(rows).get_columns():
+            own = self.schema.get(series.name)
+            was_enum = own == pl.Enum and series.dtype == pl.Categorical
+            was_wide = str(own) in _WIDE_INTEGERS and series.dtype in (pl.Int64, pl.String)
+            columns.append(series.cast(pl.String).cast(own) if was_enum or was_wide else series)
+        return pl.DataFrame(columns).lazy()
 
 
 PANDAS = _Pandas()
@@ -255,7 +269,8 @@ def stream_of(source: Any) -> Stream | None:
 
 
 def _polars_stream(query: Any) -> Stream:
-    library = _LazyPolars()
+    empty = query.clear().collect()
+    library = _LazyPolars(empty.schema)
 
     def as_arrow(frame: Any) -> pa.Table:
         columns = {name: library.column(frame, position) for position, name in enumerate(frame.columns)}
@@ -265,7 +280,7 @@ def _polars_stream(query: Any) -> Stream:
 
     frames = query.collect_batches() if hasattr(query, "collect_batches") else [query.collect()]
     batches = (batch for frame in frames for batch in as_arrow(frame).to_batches(BATCH_ROWS))
-    return Stream(as_arrow(query.clear().collect()).schema, batches, library)
+    return Stream(as_arrow(empty).schema, batches, library)
 
 
 def readable(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -317,6 +317,8 @@ def _typed_folders(texts: Sequence[str], may_be_codes: bool) -> pa.Array:
     numbers = list(map(float, texts))
     if not all(map(math.isfinite, numbers)) or (may_be_codes and len(set(numbers)) < len(texts)):
         raise ValueError("As numbers, 1.1 and 1.10 would be one.")
+    if may_be_codes and any(len(text.partition("E")[0].replace(".", "").strip("-0")) > 17 for text in texts):
+        raise ValueError("They have more digits than a double.")
     return pa.array([*numbers, None])
 
 

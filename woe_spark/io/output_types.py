@@ -33,7 +33,9 @@ def written_type(kind: pa.DataType, column: str) -> pa.DataType:
     try:
         type_name(written)
     except KeyError:
-        raise NeedsSpark(f"The column {column!r} holds {kind}, which only Spark can write.") from None
+        raise NeedsSpark(
+            f"The column {column!r} holds {kind}, which only Spark can write. --keys can leave it out."
+        ) from None
     return written
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.engines.pieces import open_parquet
-from woe_spark.errors import DataError, NeedsSpark
+from woe_spark.errors import DataError, NeedsSpark, listing
 from woe_spark.locations import for_people
 from woe_spark.scans.batch import arrow_feature_type, is_bytes, numbers
 
@@ -141,8 +141,19 @@ class Orc:
 
     def batches(self, part: Part, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._open(part) as file:
+            stored = among(file.schema.names, columns)
+            times = [name for name in stored if pa.types.is_timestamp(file.schema.field(name).type)]
             for stripe in range(file.nstripes)[part.start : part.end]:
-                yield file.read_stripe(stripe, among(file.schema.names, columns))
+                try:
+                    yield file.read_stripe(stripe, stored)
+                except pa.ArrowInvalid:
+                    if not times:
+                        raise
+                    # pyarrow reads them as nanoseconds, which cannot reach the usual 9999-12-31.
+                    raise NeedsSpark(
+                        f"{for_people(part.uri)} seems to have times before 1678 or after 2261 in "
+                        f"{listing(times)}, which only Spark reads from ORC."
+                    ) from None
 
     def is_blank(self, part: Part, column: str) -> bool:
         return False

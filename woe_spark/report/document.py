@@ -13,7 +13,7 @@ from typing import Any, Literal
 from woe_spark.findings import Finding
 from woe_spark.results import Undefined
 
-from .formats import show
+from .formats import interval, show
 
 
 class Detail(Flag):
@@ -140,7 +140,7 @@ class Column:
         if isinstance(value, Undefined):
             value = None
         if self.interval:
-            return " to ".join(show(end, spec) for end in value or ())
+            return interval(value, spec)
         if spec in ("text", "word") and isinstance(value, list | tuple):
             return value
         return show(value, "text" if spec == "word" else spec)

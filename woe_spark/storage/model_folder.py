@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import tomli_w
 
 from woe_spark.binning.fit import Fit
@@ -75,11 +74,6 @@ def levels_name(feature: Feature) -> str:
     """Returns the folder of a feature's stored levels, relative to the model's."""
     assert feature.stored is not None
     return f"levels/{feature.stored.digest}"
-
-
-def woe_of_levels(uri: str, wanted: pa.Array) -> pa.Table:
-    """Reads the level and the WOE of those stored levels that are wanted."""
-    return _dataset(uri).to_table(["level", "woe"], filter=pc.field("level").isin(wanted.drop_null()))
 
 
 def _levels_beside(model_path: PathLike, feature: Feature) -> str:

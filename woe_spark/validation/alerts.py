@@ -8,11 +8,12 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
+from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.metrics.significance import critical_z
 from woe_spark.scorecard.distribution import MIN_CLASS_ROWS
 from woe_spark.settings import MonitorSettings
 
-from .drift import MIN_LABELLED_ROWS, Drift, excess_p
+from .drift import MIN_LABELLED_ROWS, Drift
 from .monitoring import History, Stability, Subject, fall_level
 from .scores import Development, ScoreDrift, ScoreShift
 
@@ -179,7 +180,8 @@ def _is_dead(rows: Stability, drift: Drift) -> bool:
     """This has its own test, as missing values may share a bin with others and then leave the PSI low."""
     if drift.missing_share < 1:
         return False
-    return excess_p(drift.effective_rows, 1, drift.baseline_missing_share) < rows.subject_significance
+    chance = binomial_p(drift.effective_rows, drift.effective_rows, drift.baseline_missing_share)
+    return chance < rows.subject_significance
 
 
 def _places(periods: Sequence[str | None]) -> str:
@@ -243,7 +245,8 @@ def _psi_above(rows: Stability, drift: Drift, limit: float) -> float | None:
 
 
 def _missing_share_above(rows: Stability, drift: Drift, limit: float) -> float | None:
-    is_above = excess_p(drift.effective_rows, drift.missing_share, limit) < rows.subject_significance
+    missing = drift.effective_rows * drift.missing_share
+    is_above = binomial_p(drift.effective_rows, missing, limit) < rows.subject_significance
     return drift.missing_share if is_above else None
 
 

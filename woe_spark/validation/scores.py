@@ -19,6 +19,7 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Labelled, Target, is_sampled
 from woe_spark.binning.woe import gini_and_ks, ratio
 from woe_spark.findings import Finding, Severity
+from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
 from woe_spark.results import INLINE, OPTIONAL, known
 from woe_spark.scans.aggregation import Sum, sum_by_code
@@ -38,7 +39,6 @@ from .drift import (
     FeatureCounts,
     compare_bins,
     event_outcomes,
-    excess_p,
     share_rows,
     shift_p,
 )
@@ -274,7 +274,9 @@ def _calibration_p(card: Card, seen: OutcomeSums, observed: float, expected: flo
     if variance <= 0:
         return float(observed == expected)
     rows = expected * (1 - expected) / variance
-    return min(2 * excess_p(rows, observed, expected), 2 * excess_p(rows, 1 - observed, 1 - expected), 1.0)
+    so_many = binomial_p(rows, rows * observed, expected)
+    so_few = binomial_p(rows, rows * (1 - observed), 1 - expected)
+    return min(2 * so_many, 2 * so_few, 1.0)
 
 
 class PredictionCounts(NamedTuple):

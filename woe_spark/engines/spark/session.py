@@ -177,7 +177,7 @@ def _launch_jvm(log_path: str) -> Any:
         where = f"JAVA_HOME ({home})" if home else "the PATH"
         raise SettingsError(
             f"Spark needs Java 17 or newer, and {where} has none. Point JAVA_HOME at one, or install it:\n"
-            f"  {install}\nFor local files, --engine local needs no Java."
+            f"  {install}\nOr pass --engine local, which needs no Java and names anything that needs Spark."
         ) from error
 
 

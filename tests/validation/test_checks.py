@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.deploy.unusual_rows import ROWS, UnknownRows, check_unknown
+from woe_spark.deploy.unusual_rows import ROWS, UnusualRows, check_unknown
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import CheckSettings
 from woe_spark.storage.model_folder import load_fitted
@@ -18,7 +18,7 @@ DEFAULTS = CheckSettings()
 
 def unknown_values(tmp_path, rows, **options):
     ws.fit(rows, "y", include="x0", **options).save(tmp_path / "model.json")
-    [unknown] = UnknownRows(load_fitted(tmp_path / "model.json").model).columns.values()
+    [unknown] = UnusualRows(load_fitted(tmp_path / "model.json").model).unknown.columns.values()
     return unknown
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from woe_spark.deploy.unusual_rows import ROWS, UnknownValues, check_unknown
+from woe_spark.deploy.unusual_rows import ROWS, FlaggedBins, check_unknown
 from woe_spark.errors import DataError
 from woe_spark.settings import CheckSettings
 
-DEBT = UnknownValues("debt", None, (), 0.01, 10_000)
+DEBT = FlaggedBins("debt", None, (), 0.01, 10_000)
 
 
 def check(missing, **settings):

@@ -34,7 +34,7 @@ class SegmentBins:
     Attributes:
         single: The features as they are binned on all these rows.
         by: The column that divides the rows.
-        bins: Its bins, of which each segment in `candidates` has one.
+        bins: Its bins, of which each segment has one.
         candidates: By segment that is large enough, the features as it bins them.
         names: Every segment that the training rows have.
         output: The name of the column that is to hold each row's segment.
@@ -60,7 +60,8 @@ class SegmentBins:
             if counts is not None and name not in ("", OTHER):
                 with naming_segment(name), suppress(NoFeatures):
                     _, candidates[name] = samples.bin(counts, part_of=whole)
-        groups = tuple((name,) for name in candidates)
+        # A segment without a card has a bin too, which tells its rows from those of an unseen value.
+        groups = tuple((name,) for name in by_segment if name not in ("", OTHER))
         bins = Bins(divider.type, groups=groups, reading=divider.reading.keeping(by_segment))
         is_taken = "segment" in map(str.lower, samples.table.names)
         output = "card_segment" if is_taken else "segment"
@@ -104,7 +105,7 @@ class SegmentBins:
         # Conditions, unlike a column, give no value beyond their names.
         if settings.segments.by or {*settings.segments.where, REST} != set(with_cards):
             segments.append(Segment(OTHER, (), single))
-        divider = BinNumbers({self.by: replace(self.bins, groups=tuple((name,) for name in with_cards))})
+        divider = BinNumbers({self.by: self.bins})
         card = join_segments(segments, divider, self.output, single, train, step, settings)
         left_over = [name for name in self.names if name not in with_cards]
         card = replace(card, findings=(*_without_cards(left_over, settings), *card.findings))

@@ -58,6 +58,11 @@ def holding_parts(common: Bins, bins: Bins) -> Integers:
     return np.array(found)
 
 
+def holding_bins(common: Bins, bins: Bins) -> Integers:
+    """Returns for each of the `common_bins` the one of `bins` that holds it."""
+    return np.take(bins.bin_of_part, holding_parts(common, bins))
+
+
 def _parts_of(values: Sequence[str], bins: Bins) -> list[int]:
     """Returns the bin of each value, which is given as its canonical text."""
     if bins.cuts is None:

@@ -5,18 +5,21 @@ Rows in thin bins lead to a warning. A rise in missing and unseen values fails t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from woe_spark.binning.bins import Bins
+from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import FailedCheck
 from woe_spark.metrics.significance import SIGNIFICANCE, wilson
 from woe_spark.scans.arrays import Flags
+from woe_spark.scorecard.card import Segment
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Term
 from woe_spark.validation.drift import excess_p, shift_p
 
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 # The sum of each added column over some rows, and their number under ROWS.
 Sums = Mapping[str, int]
 ROWS = "_woe_spark_rows"
+_Flagging = Callable[[Feature], "FlaggedBins | None"]
 
 # The most that a batch's luck alone may fail it, over all its features.
 _FALSE_ALARMS = 0.001
@@ -39,124 +43,159 @@ _MARGIN = 0.01
 _MIN_ROWS = 10
 
 
-def _thin_or_empty(feature: Feature) -> Flags:
-    return feature.thin | (np.array(feature.rows) == 0)
-
-
-def _training_share(feature: Feature) -> float:
-    """New rows may be sampled as the training rows were, or be the population that the weights stand for."""
-    thin = _thin_or_empty(feature)
-    return max(float(np.dot(sizes, thin) / np.sum(sizes)) for sizes in (feature.rows, feature.counts))
-
-
 @dataclass(frozen=True)
-class ThinRows:
-    """An engine adds the `columns` with the other outputs, sums them and drops them."""
+class FlaggedBins:
+    """Those bins of a feature whose rows are counted.
 
-    model: BinnedModel
-
-    @cached_property
-    def columns(self) -> dict[str, int]:
-        """Each column's feature, by position. With stored levels, unseen ones are to be expected."""
-        return {
-            f"_woe_spark_thin_{position}": position
-            for position, feature in enumerate(self.model.features)
-            if not feature.stored and _thin_or_empty(feature).any()
-        }
-
-    def added_to(self, rules: Rules) -> Rules:
-        features = self.model.features
-        flags = {
-            name: Lookup(Term.single(i, features[i]), tuple(map(int, _thin_or_empty(features[i]))))
-            for name, i in self.columns.items()
-        }
-        return replace(rules, outputs=rules.outputs | flags)
-
-    def by_feature(self, sums: Mapping[str, int]) -> dict[str, int]:
-        return {self.model.features[i].name: sums[name] for name, i in self.columns.items() if sums[name]}
-
-    def warnings(self, by_feature: Mapping[str, int], rows: int) -> list[str]:
-        found = []
-        for name, count in by_feature.items():
-            feature = self.model.feature(name)
-            before = _training_share(feature)
-            if count < _MIN_ROWS or count / rows <= _MULTIPLE * before + _MARGIN:
-                continue
-            trained = np.array([before, 1 - before]) * sum(feature.rows)
-            if shift_p(trained, np.array([count, rows - count])) < SIGNIFICANCE / len(self.columns):
-                found.append(
-                    f"{count:,} rows ({count / rows:.1%}) fall in bins of {name!r} that training never or "
-                    f"barely filled, against {before:.1%} in training. Check how it is coded, or fit again."
-                )
-        return found
-
-
-@dataclass(frozen=True)
-class UnknownValues:
-    """Which of a feature's values are unknown, as bins in which those stand alone."""
+    Attributes:
+        name: The feature.
+        bins: Bins in which the values to count stand alone.
+        flags: For each bin, 1 if it is counted.
+        training_share: The share of the training rows in those bins.
+        training_rows: The rows that this is a share of.
+        segment: The segment within which the rows are counted, if any.
+        among: The sum that holds the rows which the count is a share of.
+        is_bound: Whether `training_share` is only the most that it can have been.
+    """
 
     name: str
     bins: Bins
     flags: tuple[int, ...]
     training_share: float
     training_rows: int
+    segment: Segment | None = None
+    among: str = ROWS
+    is_bound: bool = False
 
-    @classmethod
-    def of(cls, feature: Feature) -> UnknownValues:
-        bins = feature.bins
-        rows = np.array(feature.rows)
-        if feature.stored:
-            # Among so many levels, unseen ones are to be expected.
-            bins = replace(bins.unmerged, stored_levels=0)
-            flags = tuple(int(one.kind == "missing") for one in bins.bins)
-            return cls(feature.name, bins, flags, feature.missing_share, int(rows.sum()))
-        unknown = (rows == 0) | [one.kind in ("missing", "other") for one in bins.bins]
-        # New rows may be sampled as the training rows were, or be the population that the weights stand for.
-        share = max(float(counts[unknown].sum() / counts.sum()) for counts in (rows, feature.counts))
-        if not unknown[bins.missing]:
-            # Missing values share a bin with others.
-            unknown = unknown[bins.bin_of_part] | [one.kind == "missing" for one in bins.parts]
-            share += feature.missing_share
-            bins = bins.unmerged
-        return cls(feature.name, bins, tuple(map(int, unknown)), min(share, 1), int(rows.sum()))
+    @property
+    def title(self) -> str:
+        return self.segment.title(self.name) if self.segment else self.name
+
+    @property
+    def against_training(self) -> str:
+        at_most = "at most " if self.is_bound else ""
+        return f"against {at_most}{self.training_share:.1%} in training"
 
 
-@dataclass(frozen=True)
-class UnknownRows:
-    """An engine adds the `columns` with the other outputs, sums them and drops them."""
+def _flagged(feature: Feature, flags: Flags) -> FlaggedBins:
+    # New rows may be sampled as the training rows were, or be the population that the weights stand for.
+    share = max(float(np.dot(sizes, flags) / np.sum(sizes)) for sizes in (feature.rows, feature.counts))
+    return FlaggedBins(feature.name, feature.bins, tuple(map(int, flags)), share, sum(feature.rows))
 
-    model: BinnedModel
 
-    @cached_property
-    def columns(self) -> dict[str, UnknownValues]:
-        features = enumerate(self.model.features)
-        return {f"_woe_spark_unknown_{i}": UnknownValues.of(feature) for i, feature in features}
+def _thin(feature: Feature) -> FlaggedBins | None:
+    """Flags the thin and the empty bins. With stored levels, unseen ones are to be expected."""
+    flags = feature.thin | (np.array(feature.rows) == 0)
+    return _flagged(feature, flags) if flags.any() and not feature.stored else None
+
+
+def _unknown(feature: Feature) -> FlaggedBins:
+    """Flags the missing values and, unless the levels are so many that they are stored, the unseen ones."""
+    bins = feature.bins
+    if feature.stored:
+        bins = replace(bins.unmerged, stored_levels=0)
+        flags = tuple(int(one.kind == "missing") for one in bins.bins)
+        return FlaggedBins(feature.name, bins, flags, feature.missing_share, sum(feature.rows))
+    unknown = (np.array(feature.rows) == 0) | [one.kind in ("missing", "other") for one in bins.bins]
+    found = _flagged(feature, unknown)
+    if unknown[bins.missing]:
+        return found
+    # Missing values share a bin with others.
+    unknown = unknown[bins.bin_of_part] | [one.kind == "missing" for one in bins.parts]
+    share = min(found.training_share + feature.missing_share, 1)
+    return replace(found, bins=bins.unmerged, flags=tuple(map(int, unknown)), training_share=share)
+
+
+def _in_segments(card: SegmentedCard, flag: _Flagging) -> Iterator[FlaggedBins]:
+    """Flags each segment's own features. A column may well be empty in a segment that does not use it."""
+    in_own_cards = sum(sum(one.card.model.features[0].rows) for one in card.segments if one.levels)
+    for position, segment in enumerate(card.segments):
+        features = (one for one in segment.card.model.features if one.name != card.by)
+        for own in filter(None, map(flag, features)):
+            common = card.model.feature(own.name).bins
+            flags = tuple(np.take(own.flags, holding_bins(common, own.bins)).tolist())
+            found = replace(own, bins=common, flags=flags, segment=segment, among=f"{ROWS}_{position}")
+            left_over = own.training_rows - in_own_cards
+            if not segment.levels and left_over > 0:
+                # The card of all rows does not know how many of the flagged ones were among those it scores.
+                share = min(own.training_share * own.training_rows / left_over, 1)
+                found = replace(found, training_share=share, training_rows=left_over, is_bound=True)
+            yield found
+
+
+class _FlaggedRows:
+    """An engine adds the `counted` columns with the other outputs, sums them and drops them."""
+
+    def __init__(self, fitted: BinnedModel | SegmentedCard, flag: _Flagging, prefix: str) -> None:
+        self._fitted = fitted
+        if isinstance(fitted, SegmentedCard):
+            # No points rest on the bins of the dividing column, so none of them is too thin.
+            dividing = [flag(fitted.divider)] if flag is _unknown else []
+            found = [*dividing, *_in_segments(fitted, flag)]
+        else:
+            found = list(map(flag, fitted.features))
+        self.columns = {f"{prefix}_{position}": one for position, one in enumerate(found) if one}
+        of_segments = dict.fromkeys(one.among for one in self.columns.values() if one.segment)
+        self.counted = (*self.columns, *of_segments)
 
     def added_to(self, rules: Rules) -> Rules:
+        names = [feature.name for feature in rules.features]
         features = list(rules.features)
         outputs = dict(rules.outputs)
-        for position, (column, unknown) in enumerate(self.columns.items()):
-            if unknown.bins != features[position].bins:
+        for column, flagged in self.columns.items():
+            position = names.index(flagged.name)
+            if flagged.bins != features[position].bins:
                 position = len(features)
-                features.append(unknown)
-            outputs[column] = Lookup(Term.single(position, unknown), unknown.flags)
+                features.append(flagged)
+            if flagged.segment is None:
+                outputs[column] = Lookup(Term.single(position, flagged), flagged.flags)
+                continue
+            assert isinstance(self._fitted, SegmentedCard)
+            halves = self._fitted.halves(flagged.segment)
+            both = Term(flagged.name, (halves, *Term.single(position, flagged).axes))
+            outputs[column] = Lookup(both, (*flagged.flags, *[0] * len(flagged.flags)))
+            outputs[flagged.among] = Lookup(Term(flagged.name, (halves,)), (1, 0))
         return replace(rules, features=tuple(features), outputs=outputs)
+
+
+class ThinRows(_FlaggedRows):
+    """The rows in bins that training never or barely filled."""
+
+    def __init__(self, fitted: BinnedModel | SegmentedCard) -> None:
+        super().__init__(fitted, _thin, "_woe_spark_thin")
+
+    def by_feature(self, sums: Sums) -> dict[str, int]:
+        return {thin.title: sums[column] for column, thin in self.columns.items() if sums[column]}
+
+    def warnings(self, sums: Sums) -> Iterator[str]:
+        for column, thin in self.columns.items():
+            count = sums[column]
+            rows = sums[thin.among]
+            before = thin.training_share
+            if count < _MIN_ROWS or count / rows <= _MULTIPLE * before + _MARGIN:
+                continue
+            trained = np.array([before, 1 - before]) * thin.training_rows
+            if shift_p(trained, np.array([count, rows - count])) < SIGNIFICANCE / len(self.columns):
+                yield (
+                    f"{count:,} rows ({count / rows:.1%}) fall in bins of {thin.title!r} that training never "
+                    f"or barely filled, {thin.against_training}. Check how it is coded, or fit again."
+                )
 
 
 class UnusualRows:
     """Both kinds of count, which an engine takes while it writes, so that they cost no scan."""
 
-    def __init__(self, model: BinnedModel) -> None:
-        self.thin = ThinRows(model)
-        self.unknown = UnknownRows(model)
-        self.columns = (*self.thin.columns, *self.unknown.columns)
+    def __init__(self, fitted: BinnedModel | SegmentedCard) -> None:
+        self.thin = ThinRows(fitted)
+        self.unknown = _FlaggedRows(fitted, _unknown, "_woe_spark_unknown")
+        self.columns = tuple(dict.fromkeys((*self.thin.counted, *self.unknown.counted)))
 
     def added_to(self, rules: Rules) -> Rules:
         return self.unknown.added_to(self.thin.added_to(rules))
 
 
 def check_unknown(
-    columns: Mapping[str, UnknownValues],
+    columns: Mapping[str, FlaggedBins],
     sums: Sums,
     checks: CheckSettings,
     by_period: Callable[[], Mapping[str, Sums]],
@@ -173,30 +212,34 @@ def check_unknown(
     risen = {
         name: unknown
         for name, unknown in columns.items()
-        if _has_risen(unknown, sums[name], sums[ROWS], 0, len(columns))
+        if _has_risen(unknown, sums[name], sums[unknown.among], 0, len(columns))
     }
     if risen:
         _refuse_rises(risen, by_period(), limit)
 
 
-def _has_risen(unknown: UnknownValues, count: int, rows: int, limit: float, tests: int) -> bool:
+def _has_risen(unknown: FlaggedBins, count: int, rows: int, limit: float, tests: int) -> bool:
     allowed = _highest_share(unknown) + limit
-    return count > allowed * rows and excess_p(rows, count / rows, allowed) < _FALSE_ALARMS / tests
+    if count <= allowed * rows:
+        return False
+    level = _FALSE_ALARMS / tests
+    # The chance of exactly this count settles a quiet batch without scipy, which is slow to import.
+    ways = math.lgamma(rows + 1) - math.lgamma(count + 1) - math.lgamma(rows - count + 1)
+    exactly = math.exp(ways + count * math.log(allowed) + (rows - count) * math.log1p(-allowed))
+    return exactly < level and excess_p(rows, count / rows, allowed) < level
 
 
-def _refuse_rises(columns: Mapping[str, UnknownValues], periods: Mapping[str, Sums], limit: float) -> None:
+def _refuse_rises(columns: Mapping[str, FlaggedBins], periods: Mapping[str, Sums], limit: float) -> None:
     """`periods` has the sums by a name such as day=2025-03-01, which is empty for all the rows."""
     lines = []
     for period in sorted(periods):
-        rows = periods[period][ROWS]
         for name, unknown in columns.items():
+            rows = periods[period][unknown.among]
             count = periods[period][name]
             if _has_risen(unknown, count, rows, limit, len(periods) * len(columns)):
-                place = f"{unknown.name!r} in {period}" if period else repr(unknown.name)
-                lines.append(
-                    f"\n  {place}: {count:,} of {rows:,} rows ({count / rows:.1%}), "
-                    f"against {unknown.training_share:.1%} in training."
-                )
+                place = f"{unknown.title!r} in {period}" if period else repr(unknown.title)
+                found = f"{count:,} of {rows:,} rows ({count / rows:.1%})"
+                lines.append(f"\n  {place}: {found}, {unknown.against_training}.")
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"\n  And {len(lines) - _MAX_LISTED:,} more."]
     if lines:
@@ -208,7 +251,7 @@ def _refuse_rises(columns: Mapping[str, UnknownValues], periods: Mapping[str, Su
         )
 
 
-def _highest_share(unknown: UnknownValues) -> float:
+def _highest_share(unknown: FlaggedBins) -> float:
     """The training rows are a sample too."""
     rows = unknown.training_rows
     interval = wilson(unknown.training_share * rows, rows, _TRAINING_CONFIDENCE)

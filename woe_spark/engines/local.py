@@ -25,7 +25,7 @@ from woe_spark.binning.counters import LEVEL_TALLIES, TALLY, LevelRequest, Level
 from woe_spark.binning.derived import raw_inputs
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels, zone_of
-from woe_spark.deploy.unusual_rows import ThinRows
+from woe_spark.deploy.unusual_rows import ROWS, ThinRows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
@@ -451,11 +451,11 @@ def _shuffled(partials: Sequence[Piece], size: int) -> Iterator[list[pa.RecordBa
 
 def _added_columns(scoring: Scoring, values: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
     """Applies the rules to whole columns, and warns if many rows fall in bins that training barely filled."""
-    thin = ThinRows(scoring.model)
+    thin = ThinRows(scoring.segmented or scoring.model)
     added = outputs_of_values(thin.added_to(scoring.rules), values, stored_levels(scoring.levels))
-    sums = {name: pc.sum(added.pop(name)).as_py() for name in thin.columns}
-    rows = max(map(len, values.values()), default=0)
-    for warning in thin.warnings(thin.by_feature(sums), rows):
+    sums = {name: pc.sum(added.pop(name), min_count=0).as_py() for name in thin.counted}
+    sums[ROWS] = max(map(len, values.values()), default=0)
+    for warning in thin.warnings(sums):
         _log.warning("%s", warning)
     return added
 

@@ -15,6 +15,7 @@ from woe_spark.deploy.columns import (
 )
 from woe_spark.deploy.rules import Rules
 from woe_spark.scorecard.card import Card
+from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.settings import ScoreSettings, Strategy, TransformSettings
 
 
@@ -33,12 +34,15 @@ class Scoring:
     # Each feature's stored levels, as a URI, a Spark DataFrame or an Arrow table.
     levels: Mapping[str, Any] = field(default_factory=dict)
     strategy: Strategy = "auto"
+    # The card, if it has segments, since unusual rows are then counted within each.
+    segmented: SegmentedCard | None = None
 
     @classmethod
     def of_card(cls, card: Card, settings: ScoreSettings, model_hash: str = "") -> "Scoring":
         """Scores by a card. `model_hash` fills the column that `settings` may ask for."""
         rules = with_model_hash(card_rules(card, settings), settings, model_hash)
-        return cls(card.model, rules, "score", settings.keys)
+        segmented = card if isinstance(card, SegmentedCard) else None
+        return cls(card.model, rules, "score", settings.keys, segmented=segmented)
 
     @classmethod
     def of_model(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.binning.bins import BinNumbers, Bins, bin_column
-from woe_spark.binning.common_bins import holding_parts
+from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.counters import FeaturePlan
 from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Target, is_sampled, used_rows
@@ -180,18 +180,20 @@ class SegmentedCard(Card):
     def terms(self) -> tuple[Term, ...]:
         by = self.model.names.index(self.by)
         terms = [Term(self.output, (Axis(by, tuple(self._segment_of_bins.tolist())),))]
-        for position, segment in enumerate(self.segments):
-            halves = Axis(by, tuple(map(int, self._segment_of_bins != position)))
+        for segment in self.segments:
             for term in segment.card.terms:
-                axes = (halves, *self._on_common_bins(segment.card, term))
+                axes = (self.halves(segment), *self._on_common_bins(segment.card, term))
                 terms.append(Term(segment.title(term.name), axes, segment.name))
         return tuple(terms)
+
+    def halves(self, segment: Segment) -> Axis:
+        """Returns the axis that has a segment's rows first, and all the others second."""
+        return Axis(self.model.names.index(self.by), tuple(map(int, ~self.rows_of(segment).flags)))
 
     def _on_common_bins(self, card: Card, term: Term) -> Iterator[Axis]:
         for axis in term.axes:
             feature = card.model.features[axis.feature]
-            parts = holding_parts(self.model.feature(feature.name).bins, feature.bins)
-            groups = np.take(axis.groups, np.take(feature.bins.bin_of_part, parts))
+            groups = np.take(axis.groups, holding_bins(self.model.feature(feature.name).bins, feature.bins))
             yield Axis(self.model.names.index(feature.name), tuple(groups.tolist()))
 
     @cached_property

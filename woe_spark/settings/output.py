@@ -49,8 +49,9 @@ class CheckSettings(Section):
     )
     min_gini: Annotated[float, Field(ge=-1, le=1)] | Literal[False] | None = setting(
         None,
-        "The lowest Gini, on the holdout or else in the folds, that `run` publishes. Unless this is "
-        "`false`, or 0 or less, a card that is no better than chance replaces no earlier card",
+        "The lowest Gini, on the holdout or else in the folds, that `run` publishes, and the lowest on the "
+        "new rows that `update` does. Unless this is `false`, or 0 or less, a card that is no better than "
+        "chance replaces no earlier card",
     )
 
     @field_validator("*", mode="wrap")

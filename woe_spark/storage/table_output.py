@@ -110,7 +110,7 @@ class TableOutput(ABC):
         """
         keys = self._output.partition_by
         scoring = scoring.keeping(key for key in keys if key in source.names)
-        unusual = UnusualRows(scoring.model)
+        unusual = UnusualRows(scoring.segmented or scoring.model)
         rows = self._scored_rows(source, scoring, unusual)
         if absent := [key for key in keys if key not in rows.types]:
             hint = suggestion(absent[0], rows.types)
@@ -167,7 +167,7 @@ class TableOutput(ABC):
         sums = rows.sums(written)
         record.rows_in_thin_bins = unusual.thin.by_feature(sums)
         check_unknown(unusual.unknown.columns, sums, checks, partial(self._periods, rows))
-        for warning in unusual.thin.warnings(record.rows_in_thin_bins, written):
+        for warning in unusual.thin.warnings(sums):
             _log.warning("%s", warning)
             record.warnings.append(warning)
 

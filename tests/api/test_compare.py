@@ -99,3 +99,12 @@ def test_a_card_against_itself(cards):
     assert found["migration"]["same_grade"] == 1 and found["migration"]["upper_bandwidth"] is None
     assert {one["z"] for one in found["migration"]["tests"]} == {None}
     assert found["paired_test"]["p_value"] is None
+
+
+def test_a_column_that_one_card_derives_is_not_taken_for_the_input_of_the_other():
+    rows = NEW.assign(ratio=NEW.x1)
+    derives = built(derive={"ratio": "x0 / 2"}, include=["ratio"])
+    reads = built(rows, derive={"doubled": "ratio * 2"}, include=["doubled"])
+    for pair in ((derives, reads), (reads, derives)):
+        with pytest.raises(ws.SettingsError, match="'ratio' different types or definitions"):
+            ws.compare(rows, *pair)

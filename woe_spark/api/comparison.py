@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from woe_spark.binning.bins import BinNumbers
+from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.binning.fit import shared_history
-from woe_spark.binning.model import Feature
+from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target
 from woe_spark.constants import WeightKind
@@ -180,13 +181,15 @@ def card_with_score(given: Scorecard | PathLike, command: str) -> Card:
 
 def _to_apply_both(first: Card, second: Card, target: Target) -> ColumnUses:
     """One read serves both cards, so they have to agree on what each of their columns is."""
-    features = {feature.name: feature for feature in first.model.features}
-    for feature in second.model.features:
-        if _meaning(features.setdefault(feature.name, feature)) != _meaning(feature):
-            raise SettingsError(
-                f"The two cards give {feature.name!r} different types or definitions. Score the table with "
-                "each, and compare the two scores with evaluate --challenger."
-            )
+    features = {feature.name: feature for feature in (*second.model.features, *first.model.features)}
+    differing = [one.name for one in second.model.features if one.bins.type != features[one.name].bins.type]
+    own = _definitions(first.model)
+    differing += [name for name, sql in _definitions(second.model).items() if own.get(name, sql) != sql]
+    if differing:
+        raise SettingsError(
+            f"The two cards give {differing[0]!r} different types or definitions. Score the table with "
+            "each, and compare the two scores with evaluate --challenger."
+        )
     history = shared_history([first.model.history, second.model.history])
     uses = needs.to_apply(replace(first.model, features=tuple(features.values()), history=history), target)
     of_second = needs.to_apply(second.model)
@@ -195,9 +198,8 @@ def _to_apply_both(first: Card, second: Card, target: Target) -> ColumnUses:
     )
 
 
-def _meaning(feature: Feature) -> object:
-    derivation = feature.bins.reading.derivation
-    if derivation is None:
-        return feature.bins.type
-    behind = (one.reading.derivation for one in derivation.all_inputs)
-    return feature.bins.type, derivation.sql, [one.sql for one in behind if one]
+def _definitions(model: BinnedModel) -> dict[str, str | None]:
+    """Returns the SQL of every column that the features depend on, or None for one of the table's own."""
+    found: dict[str, str | None] = {column.name: None for column in raw_inputs(model.features)}
+    found |= {name: derivation.sql for name, derivation in derivations(model.features).items()}
+    return found | {one.name: one.expression for source in model.history for one in source.features}

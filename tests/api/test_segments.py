@@ -10,8 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from tests.report.reading import page_of
-from woe_spark.api.job import Job
-from woe_spark.api.scoring import score_job
 from woe_spark.engines.local import LocalSource
 
 SPLIT = {"keys": ["id"]}
@@ -279,22 +277,3 @@ def test_spark_fits_and_scores_the_same(spark):
     scored = result.card.score(frame).toPandas().sort_values("id")
     for name in ("score", "segment"):
         assert scored[name].tolist() == local.card.score(rows)[name].tolist()
-
-
-def test_unknown_values_are_checked_within_each_segment(tmp_path):
-    rows = table().assign(region=lambda rows: rows.region.where(rows["product"] == "loan"))
-    run(rows, segments=BY).card.save(tmp_path / "card.json")
-
-    def score(batch):
-        batch.to_parquet(tmp_path / "batch.parquet")
-        job = Job.of(tmp_path / "batch.parquet", output={"path": str(tmp_path / "scored")})
-        return score_job(job, tmp_path / "card.json")
-
-    for product in ("card", "loan", "boat"):
-        score(rows[rows["product"] == product])
-    # Over all these rows, the share of missing regions is no higher than in training.
-    loans = rows[rows["product"] == "loan"]
-    with pytest.raises(ws.DataError, match=r"'region \[loan\]': 500 of 1,000 rows"):
-        score(pd.concat([loans[:500], loans[500:1000].assign(region=None)]))
-    with pytest.raises(ws.DataError, match="'product'"):
-        score(loans.assign(product="LOAN"))

@@ -149,13 +149,23 @@ def test_a_range_is_kept_and_the_cutoff_keeps_its_odds(refit):
     card = built(scorecard={"range": [300, 850]})
     new = ws.update(NEW, card, refit=refit)
     by_term = new.points().groupby("feature").points
-    assert (by_term.min().sum(), by_term.max().sum()) == approx((302, 848), abs=2)
+    ends = (by_term.min().sum(), by_term.max().sum())
+    assert 300 <= ends[0] < ends[1] <= 850
+    assert new._card.scale == card._card.scale or ends == approx((302, 848), abs=2)
 
     def odds_at_cutoff(card):
         scored = card.score(NEW)
         return np.polyval(np.polyfit(scored.score, log_odds(card, NEW), 1), card._card.cutoff)
 
     assert odds_at_cutoff(new) == approx(odds_at_cutoff(card), abs=0.03)
+
+
+@pytest.mark.parametrize("refit", ["slope", "points"])
+def test_a_scale_stays_while_every_score_is_in_its_range(refit):
+    card = built(scorecard={"range": [300, 850], "reason_baseline": "best"})
+    new = ws.update(book(2, slope=0.4), card, refit=refit)._card
+    assert (new.scale, new.cutoff) == (card._card.scale, card._card.cutoff)
+    assert new.baselines == tuple(map(max, new.points))
 
 
 @pytest.mark.parametrize(

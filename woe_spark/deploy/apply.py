@@ -121,6 +121,8 @@ def _total(output: Total, entries: Callable[[Term], Integers], rows: int) -> pa.
     total = np.full(rows, output.start)
     for part in output.parts:
         total = total + _numbers(part, entries(part.term))
+    if output.bounds:
+        total = total.clip(*output.bounds)
     with np.errstate(over="ignore"):
         return pa.array(1 / (1 + np.exp(-total)) if output.link == "logistic" else total)
 

@@ -54,7 +54,7 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
     prediction = Total(tuple(map(Lookup, card.terms, card.effects)), card.intercept.coefficient, card.link)
     outputs: list[tuple[str, Output]]
     if card.has_score:
-        outputs = [("score", Total(points)), ("probability", prediction)]
+        outputs = [("score", Total(points, bounds=card.score_bounds)), ("probability", prediction)]
     else:
         outputs = [("prediction", prediction)]
     outputs += _bandings(card, settings.prefix + "score")

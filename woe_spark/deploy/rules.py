@@ -44,6 +44,8 @@ class Total:
     parts: tuple[Lookup, ...]
     start: float = 0
     link: Literal["identity", "logistic"] = "identity"
+    # The lowest and the highest sum. Only a fold's card needs them, so exports do not write them.
+    bounds: tuple[float, float] | None = None
 
     @cached_property
     def type(self) -> ValueType:

@@ -88,6 +88,9 @@ class RulesSql(ABC):
             elif isinstance(output, Total):
                 parts = [self.look_up(part, entry(part.term)) for part in output.parts]
                 total = in_blocks([self.literal(output.start), *parts] if output.start else parts, self.add)
+                if output.bounds:
+                    lowest, highest = map(self.literal, output.bounds)
+                    total = f"LEAST(GREATEST({total}, {lowest}), {highest})"
                 added[name] = self.logistic(total) if output.link == "logistic" else total
         if banded := sorted({one.total for one in rules.outputs.values() if isinstance(one, Banding)}):
             totals = {f"total_{i + 1}": (added[name], rules.type_of(name)) for i, name in enumerate(banded)}

@@ -16,12 +16,13 @@ from woe_spark.binning.bins import Bins
 from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import FailedCheck
+from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.metrics.significance import SIGNIFICANCE, wilson
 from woe_spark.scans.arrays import Flags
 from woe_spark.scorecard.card import Segment
 from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Term
-from woe_spark.validation.drift import excess_p, shift_p
+from woe_spark.validation.drift import shift_p
 
 from .rules import Lookup, Rules
 
@@ -226,7 +227,7 @@ def _has_risen(unknown: FlaggedBins, count: int, rows: int, limit: float, tests:
     # The chance of exactly this count settles a quiet batch without scipy, which is slow to import.
     ways = math.lgamma(rows + 1) - math.lgamma(count + 1) - math.lgamma(rows - count + 1)
     exactly = math.exp(ways + count * math.log(allowed) + (rows - count) * math.log1p(-allowed))
-    return exactly < level and excess_p(rows, count / rows, allowed) < level
+    return exactly < level and binomial_p(rows, count, allowed) < level
 
 
 def _refuse_rises(columns: Mapping[str, FlaggedBins], periods: Mapping[str, Sums], limit: float) -> None:

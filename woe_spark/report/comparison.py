@@ -28,13 +28,7 @@ from .model import target_words
 
 # What the two cards are called in the headings of columns.
 _Names = tuple[str, str]
-_CHANGES = {
-    "added": "added",
-    "removed": "removed",
-    "bins": "other bins",
-    "points": "other points",
-    "none": "none",
-}
+_CHANGES = {"bins": "other bins", "points": "other points"}
 _REFITTED = {
     "intercept": "The intercept was",
     "slope": "The intercept and the slope were",
@@ -91,7 +85,8 @@ def update_report(update: Update, found: CardComparison) -> Report:
         f"{show(found.event_rate, '.2%')}. The parent predicts {found.champion.mean_probability:.2%} for "
         f"them, and the new card {found.challenger.mean_probability:.2%}."
     )
-    ranking = f"The ranking is the parent's, with a Gini of {update.gini:.3f} on these rows."
+    within = " within each segment" if card.segments else ""
+    ranking = f"The ranking{within} is the parent's. The Gini on these rows is {update.gini:.3f}."
     if not update.calibrations:
         ranking = (
             f"Allowing for fitted noise, its Gini on these rows is {update.gini:.3f}. The parent's is "
@@ -230,7 +225,7 @@ def _migration_blocks(migration: Migration, names: _Names) -> Iterator[Block]:
 def _change_blocks(features: Sequence[FeatureChange], names: _Names) -> Iterator[Block]:
     columns = [
         Column("Feature", "feature", "text"),
-        Column("Change", lambda one: _CHANGES[one.change], "word"),
+        Column("Change", lambda one: _CHANGES.get(one.change, one.change), "word"),
     ]
     yield Table(columns, features, Detail.SUMMARY)
     columns = [

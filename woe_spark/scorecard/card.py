@@ -32,6 +32,12 @@ def logit(rate: float) -> float:
     return math.log(rate / (1 - rate))
 
 
+def extremes(values: Sequence[ByEntry]) -> tuple[float, float]:
+    """Returns the lowest and the highest sum of one entry from each term."""
+    by_term = [[value for value in by_entry if value is not None] for by_entry in values]
+    return sum(map(min, by_term)), sum(map(max, by_term))
+
+
 class Estimate(NamedTuple):
     """A coefficient of a regression. One that was not estimated has no error or p-value."""
 
@@ -89,6 +95,14 @@ class Scaling:
     def factor(self) -> float:
         """Points per unit of log-odds."""
         return self.points_to_double / math.log(2)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and the highest score that the range allows, which are whole if the points are."""
+        if self.range is None:
+            return None
+        low, high = self.range
+        return (math.ceil(low), math.floor(high)) if self.whole_points else (float(low), float(high))
 
     def neutral(self, intercept: float, terms: int) -> float:
         """Returns the points of an entry that leaves the odds as they are."""
@@ -377,7 +391,17 @@ class Card:
 
     def scores(self, bins: Sequence[Integers]) -> Floats:
         """Returns each row's sum of points, given each feature's bin per row."""
-        return self._sum(0.0, self.points, bins)
+        total = self._sum(0.0, self.points, bins)
+        return total.clip(*self.score_bounds) if self.score_bounds else total
+
+    @cached_property
+    def score_bounds(self) -> tuple[float, float] | None:
+        """The ends of the range, if a sum of points can pass them. A fold's card has another card's scale."""
+        bounds = self.scaling and self.scaling.bounds
+        if not bounds:
+            return None
+        lowest, highest = extremes(self.points)
+        return bounds if lowest < bounds[0] or highest > bounds[1] else None
 
     def predictions(self, bins: Sequence[Integers]) -> Floats:
         """Returns each row's probability of an event, or its predicted amount."""

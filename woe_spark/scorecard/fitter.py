@@ -16,7 +16,7 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
 
-from .card import ByEntry, Card, Estimate, FreeLogOdds, Scaling, logit
+from .card import ByEntry, Card, Estimate, FreeLogOdds, Scaling, extremes, logit
 from .passes import PREDICTION, CardScores
 from .ranges import exact_auc
 from .terms import Axis, Pair, Term
@@ -153,10 +153,13 @@ def with_points(card: Card) -> Card:
     return card
 
 
-def on_one_scale(cards: Sequence[Card]) -> list[Card]:
-    """Gives the cards the points of their log-odds. If they have a range, they fill it between them."""
-    scaling = cards[0].scale
-    if scaling.range is not None:
+def on_one_scale(cards: Sequence[Card], earlier: Scaling | None = None) -> list[Card]:
+    """Gives the cards the points of their log-odds.
+
+    If they have a range, they fill it between them, unless an `earlier` scale keeps all their scores in it.
+    """
+    scaling = earlier or cards[0].scale
+    if scaling.range is not None and not (earlier and _stay_within(cards, earlier, *scaling.range)):
         if any(feature.hand_set.points for card in cards for feature in card.model.features):
             raise SettingsError(
                 "scorecard.range derives the scale from the fit, so points cannot be set by hand. "
@@ -172,7 +175,7 @@ def on_one_scale(cards: Sequence[Card]) -> list[Card]:
 def _filling_range(cards: Sequence[Card], low: float, high: float) -> Scaling:
     """Returns the widest scale on which no choice of one entry from each term scores outside the range."""
     given = cards[0].scale
-    ends = [card.intercept.coefficient + end for card in cards for end in _extremes(card.effects)]
+    ends = [card.intercept.coefficient + end for card in cards for end in extremes(card.effects)]
     doublings = (max(ends) - min(ends)) / math.log(2)
     middle = (max(ends) + min(ends)) / 2
     digits = 4 - math.floor(math.log10(high - low))
@@ -181,8 +184,7 @@ def _filling_range(cards: Sequence[Card], low: float, high: float) -> Scaling:
         to_double = round((high - low) * (1 - 2 * margin) / max(doublings, 1), digits)
         base_score = (low + high) / 2 + to_double * (middle + math.log(given.base_odds)) / math.log(2)
         scaling = replace(given, base_score=round(base_score, digits), points_to_double=to_double)
-        points = [scaling.points(card.intercept.coefficient, card.effects) for card in cards]
-        if all(low <= score <= high for own in points for score in _extremes(own)):
+        if _stay_within(cards, scaling, low, high):
             return scaling
     raise SettingsError(
         f"scorecard.range = [{low:g}, {high:g}] is too narrow for this card's whole points. "
@@ -190,10 +192,9 @@ def _filling_range(cards: Sequence[Card], low: float, high: float) -> Scaling:
     )
 
 
-def _extremes(values: Sequence[ByEntry]) -> tuple[float, float]:
-    """Returns the lowest and the highest sum of one entry from each term."""
-    by_term = [[value for value in by_entry if value is not None] for by_entry in values]
-    return sum(map(min, by_term)), sum(map(max, by_term))
+def _stay_within(cards: Sequence[Card], scaling: Scaling, low: float, high: float) -> bool:
+    points = (scaling.points(card.intercept.coefficient, card.effects) for card in cards)
+    return all(low <= score <= high for own in points for score in extremes(own))
 
 
 def _riskiest(table: Feature | Pair, log_odds: ByEntry) -> int:

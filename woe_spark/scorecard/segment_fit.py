@@ -1,6 +1,6 @@
 """Joins the cards that were fitted for the segments into one card, and counts its common bins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from .carried import to_store
 from .fitter import Fitted, on_one_scale
 from .fitting import CardFit, with_segment_figures, with_training_figures
 from .passes import CardScores, EntryWeights, SlicesToBins, WoeCardScores, as_packed_by
-from .reasons import with_wording
+from .reasons import with_mean_baselines, with_wording
 from .segments import BinTallies, SegmentedCard
 
 
@@ -77,6 +77,9 @@ def join_segments(
     features = (_counted(name, bins, tallies[name], single.model) for name, bins in common.bins.items())
     model = replace(single.model, features=tuple(features))
     scaled = [with_wording(own, settings.scorecard) for own in on_one_scale([one.card for one in segments])]
+    findings = []
+    for one in segments:
+        findings += findings_of(one, (*one.card.findings, *one.card.model.findings))
     whole = Card(
         model,
         single.link,
@@ -86,7 +89,7 @@ def join_segments(
         correction=single.correction,
         reason_rules=replace(scaled[0].reason_rules, codes={}, bins={}, never_given=()),
         dropped=_dropped_by_all(segments, model),
-        findings=tuple(finding for one in segments for finding in _findings_of(one)),
+        findings=tuple(findings),
         settings=to_store(settings),
     )
     card = SegmentedCard.of(whole, segments, by, output)
@@ -101,16 +104,20 @@ def _finished(card: SegmentedCard, segment: Segment, scaled: Card, rows: Scannab
         own = with_training_figures(own, card.fitted_rows(segment, rows), None)
     if not segment.levels:
         left_over = rows.derive(card.rows_of(segment), UsedRows(own.model.target), *card.bins_of(segment))
-        weights = left_over.derive(CardScores(own)).result_of(EntryWeights(own))
-        if total := weights[0].sum():
-            means = (float(points @ one / total) for points, one in zip(own.own_points, weights, strict=True))
-            own = replace(own, recounted_points=tuple(round(mean, 10) for mean in means))
+        own = with_mean_points(own, left_over)
     return replace(segment, card=own)
 
 
-def _findings_of(segment: Segment) -> Iterator[Finding]:
-    for finding in (*segment.card.findings, *segment.card.model.findings):
-        yield replace(finding, text=f"In the segment {segment.name!r}: {finding.text}")
+def with_mean_points(card: Card, rows: Scannable) -> Card:
+    """Records each term's mean points on rows other than those behind its WOE, if there are any."""
+    weights = rows.derive(CardScores(card)).result_of(EntryWeights(card))
+    if not weights[0].any():
+        return card
+    return replace(card, recounted_points=with_mean_baselines(card, weights).baselines)
+
+
+def findings_of(segment: Segment, findings: Iterable[Finding]) -> list[Finding]:
+    return [replace(one, text=f"In the segment {segment.name!r}: {one.text}") for one in findings]
 
 
 def _dropped_by_all(segments: Sequence[Segment], model: BinnedModel) -> dict[str, Dropped]:

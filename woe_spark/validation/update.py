@@ -33,9 +33,10 @@ from woe_spark.scorecard.distribution import (
 )
 from woe_spark.scorecard.fitter import correction_for, on_one_scale
 from woe_spark.scorecard.fitting import with_segment_figures, with_training_figures
-from woe_spark.scorecard.passes import CardScores, EntryWeights
-from woe_spark.scorecard.reasons import settle_reasons, with_mean_baselines
+from woe_spark.scorecard.passes import CardScores
+from woe_spark.scorecard.reasons import settle_reasons
 from woe_spark.scorecard.refit import Calibration, calibrate, recalibrated, with_new_points
+from woe_spark.scorecard.segment_fit import findings_of, with_mean_points
 from woe_spark.scorecard.segments import SegmentedCard, naming_segment
 from woe_spark.settings import CheckSettings, MonitorSettings, ScorecardSettings
 
@@ -129,7 +130,7 @@ def update_card(
                 found = calibrate(part.card, part.rows, target, counted.totals.mean, refit == "slope")
                 calibrations.append(replace(found, segment=part.segment))
                 cards.append(_with_counts(recalibrated(part.card, found, correction), counted))
-    both = zip(on_one_scale(cards), parts, strict=True)
+    both = zip(on_one_scale(cards, parent.scale), parts, strict=True)
     cards = [_with_figures(replace(card, parent=parent_hash), part) for card, part in both]
 
     card = _joined(parent, cards, rows) if parent.segments else cards[0]
@@ -153,7 +154,7 @@ def _joined(parent: Card, cards: Sequence[Card], rows: Scannable) -> Card:
     findings = []
     for one, card in zip(parent.segments, cards, strict=True):
         segments.append(replace(one, card=replace(card, findings=(), settings={})))
-        findings += [replace(own, text=f"In the segment {one.name!r}: {own.text}") for own in card.findings]
+        findings += findings_of(one, card.findings)
     first = cards[0]
     whole = replace(
         parent,
@@ -213,9 +214,7 @@ def _with_figures(card: Card, part: _Part) -> Card:
     """Measures the scores, and the mean points that reasons and monitoring start from, on the new rows."""
     card = replace(with_training_figures(card, part.rows, None), recounted_points=())
     if card.recounted or part.scored_rows:
-        weights = (part.scored_rows or part.rows).derive(CardScores(card)).result_of(EntryWeights(card))
-        if weights[0].any():
-            return replace(card, recounted_points=with_mean_baselines(card, weights).baselines)
+        return with_mean_points(card, part.scored_rows or part.rows)
     return card
 
 

@@ -1,5 +1,6 @@
 """Which engine a command chooses, and what it says of its choice. No test here starts a JVM."""
 
+import datetime as dt
 import json
 import os
 import subprocess
@@ -8,6 +9,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import woe_spark as ws
@@ -103,6 +106,25 @@ def test_what_needs_a_jvm_gets_one_or_is_refused_by_name(chosen, command, line, 
     assert (engine, named in reason.lower()) == ("spark", True)
     assert f"Error: {reason} Use --engine spark or auto." in command(f"{line} --engine local", code=2).err
     assert not Path("out").exists()
+
+
+def test_spark_does_not_add_to_the_rows_that_were_written_before_it_was_needed(command, monkeypatch):
+    rows = pa.table(pd.read_parquet("loans.parquet"))
+    os.mkdir("old")
+    for name, day in {"a": dt.date(2025, 1, 1), "b": dt.date(1, 1, 1)}.items():
+        dated = rows.append_column("opened", pa.repeat(day, len(rows)))
+        notes = {"org.apache.spark.version": "2.4.8"}
+        pq.write_table(dated.replace_schema_metadata(notes), f"old/{name}.parquet")
+
+    def count_staged(*_):
+        raise SettingsError(f"{len(list(Path().rglob('part-*')))} files are staged.")
+
+    monkeypatch.setattr("woe_spark.engines.spark.session.session", count_staged)
+    monkeypatch.setattr("woe_spark.io.write_local._GATHERED_BYTES", 1)
+    monkeypatch.setattr("pyarrow.cpu_count", lambda: 1)
+    assert (
+        "Error: 0 files are staged" in command("score --model card.json --input old --output out", code=2).err
+    )
 
 
 def test_a_command_that_reads_no_table_starts_nothing(command):

@@ -8,6 +8,8 @@ import pytest
 
 import woe_spark as ws
 from tests.deploy import subjects
+from woe_spark.cli.commands import COMMANDS
+from woe_spark.deploy.formats import FORMATS
 
 TOKYO = timezone(timedelta(hours=9))
 
@@ -67,3 +69,10 @@ def test_what_a_format_has_no_use_for_is_refused(tmp_path):
 def test_a_setting_that_an_export_cannot_follow_is_named(setting, caplog):
     subjects.model(False).fitted.export("python", **setting)
     assert f"transform.{next(iter(setting))}" in caplog.text
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_help_names_every_format(name):
+    [flag] = [flag for command in COMMANDS for flag in command.flags if flag.key == "to"]
+    for text in (flag.help, ws.Model.export.__doc__, ws.Scorecard.export.__doc__):
+        assert name in text

@@ -66,6 +66,9 @@ class Engine:
             if self.asked == "local":
                 raise SettingsError(f"{_sentence(str(error))} Use --engine spark or auto.") from None
             self._settle("spark", str(error))
+            if self.table_output:
+                # Spark would add its rows to those that were written so far.
+                self.table_output.abandon(self.record)
             done = self._explained(work)
         if self.record.engine is None:
             self.record.engine = "local"

@@ -129,6 +129,7 @@ class _FlaggedRows:
 
     def __init__(self, fitted: BinnedModel | SegmentedCard, flag: _Flagging, prefix: str) -> None:
         self._fitted = fitted
+        found: list[FlaggedBins | None]
         if isinstance(fitted, SegmentedCard):
             # No points rest on the bins of the dividing column, so none of them is too thin.
             dividing = [flag(fitted.divider)] if flag is _unknown else []

@@ -395,7 +395,10 @@ def _within(batch: Batch, name: str, most: float, rule: str) -> Floats:
 
 @dataclass(frozen=True)
 class ScoreCounter(Sum[ScoreDistribution]):
-    """Counts a card's scores on all rows. They are floored to a tenth of a point, to bound their number."""
+    """Counts a card's scores on all rows. They are floored to a tenth of a point, to bound their number.
+
+    It makes only the `OutcomeSums`, and leaves the others at 0. For those, use `ScoreSampler`.
+    """
 
     target: Target
 
@@ -407,11 +410,15 @@ class ScoreCounter(Sum[ScoreDistribution]):
         return ScoreDistribution.empty()
 
     def summarise(self, batch: Batch) -> ScoreDistribution:
-        tenths = np.floor(numbers(batch[SCORE]) * 10 + 1e-6) / 10
+        tenths = pc.dictionary_encode(np.floor(numbers(batch[SCORE]) * 10 + 1e-6) / 10)
+        scores = tenths.dictionary.to_numpy()
+        codes = tenths.indices.to_numpy().astype(np.intp)
         outcomes = Labelled.read(batch, self.target).outcomes
-        rows = ScoredRows(batch, outcomes, tenths, np.nan_to_num(numbers(batch[PROBABILITY])))
+        chances = np.nan_to_num(numbers(batch[PROBABILITY]))
+        sums = np.zeros((ScoreSums.WIDTH, len(scores)))
+        sums[: OutcomeSums.WIDTH] = outcome_sums(codes[None], len(scores), outcomes, chances).T
         # Adding puts the scores in order.
-        return (self.empty() + ScoreDistribution(*rows.by_score())).occupied()
+        return (self.empty() + ScoreDistribution(scores, ScoreSums(*sums))).occupied()
 
 
 @dataclass(frozen=True)

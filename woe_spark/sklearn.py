@@ -11,6 +11,7 @@ from .api.fitting import fit
 from .api.job import Options
 from .api.model import Model
 from .api.scorecard import Scorecard, fit_scorecard
+from .binning.target import default_event
 from .constants import WeightKind
 from .errors import NoFeatures, SettingsError
 from .scans.arrays import Floats
@@ -87,6 +88,8 @@ class _Binning(BaseEstimator):  # type: ignore[misc]
         # The alphabet says nothing about which of "bad" and "good" is the event.
         is_first = isinstance(self.classes_[0], str) and rows[0] < rows[1]
         usual = self.classes_[0] if is_first else self.classes_[1]
+        if default_event(list(map(str, self.classes_))) == str(self.classes_[1]):
+            usual = self.classes_[1]
         self.event_ = usual if self.event is None else self.event
         return y == self.event_
 
@@ -111,7 +114,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, _Binning):  # type: ign
     Args:
         binning: The `[binning]` settings, for every feature.
         overrides: By feature, its own settings. The columns of an array are called x0, x1 and so on.
-        event: The label to predict. By default it is the larger number, or the rarer of two texts.
+        event: The label to predict. By default it is the larger number, Yes, or the rarer of two texts.
         weight_kind: What `sample_weight` means: "sampling", or "frequency" if 3 stands for three rows.
 
     Attributes:
@@ -179,7 +182,7 @@ class ScorecardClassifier(ClassifierMixin, _Binning):  # type: ignore[misc]
         overrides: By feature, its own settings. The columns of an array are called x0, x1 and so on.
         selection: The `[selection]` settings, True for their defaults, or False to use every feature.
         scorecard: The `[scorecard]` settings, such as the method and the scale.
-        event: The label to predict. By default it is the larger number, or the rarer of two texts.
+        event: The label to predict. By default it is the larger number, Yes, or the rarer of two texts.
         weight_kind: What `sample_weight` means: "sampling", or "frequency" if 3 stands for three rows.
 
     Attributes:

@@ -70,6 +70,11 @@ def test_the_rarer_text_is_the_event_and_probabilities_follow_the_classes(rows):
     )
 
 
+def test_yes_is_the_event_even_where_it_is_the_commoner_label(rows):
+    x, y = rows
+    assert WoeEncoder().fit(x, y.map({1: "No", 0: "Yes"})).event_ == "Yes"
+
+
 def test_pipelines_are_cross_validated_and_searched(rows):
     pipeline = make_pipeline(WoeEncoder(), LogisticRegression())
     assert cross_val_score(pipeline, *rows, cv=2, scoring="roc_auc").min() > 0.78

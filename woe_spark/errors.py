@@ -1,7 +1,8 @@
 """The mistakes a user can make. Every message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class WoeSparkError(Exception):
@@ -22,6 +23,12 @@ class NeedsSpark(SettingsError):
 
 class NoFeatures(DataError):
     """No feature is left to build a card on."""
+
+
+class NothingSelected(NoFeatures):
+    """Selection dropped every feature. `dropped` says why, by feature."""
+
+    dropped: Mapping[str, Any]
 
 
 class FailedCheck(DataError):

@@ -80,6 +80,13 @@ def test_the_verdict_counts_the_leavers_that_the_list_reaches(staff):
     assert f"chance would reach {len(listed) * leavers / len(staff):.1f}" in verdict
 
 
+def test_out_of_fold_scores_fill_the_capacity_beside_a_holdout_too(staff):
+    scored = ws.run(staff, "y", split={"keys": "id", "folds": 2}, strategy={"capacity": 100}).out_of_fold()
+    assert set(scored.decision) == {"pass", "flag"}
+    next_score = scored.score[scored.decision == "pass"].min()
+    assert (scored.decision == "flag").sum() <= 100 < (scored.score <= next_score).sum()
+
+
 @pytest.mark.parametrize(("capacity", "length"), [(137, 137), (0.0123, 73), (1, 1)])
 def test_a_capacity_is_exact_among_many_scores(capacity, length):
     rng = np.random.default_rng(0)

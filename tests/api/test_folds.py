@@ -148,6 +148,35 @@ def test_pure_noise_has_a_gini_near_zero():
     assert "no_better_than_chance" in [finding["code"] for finding in metrics["findings"]]
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"scorecard": {"method": "joint"}}, {"kind": "continuous"}], ids=str
+)
+def test_pure_noise_on_default_settings_gives_an_empty_card(settings, tmp_path):
+    result = ws.run(people(signal=0), "y", split=ONLY_FOLDS, **settings)
+    found = result.metrics["cross_validation"]
+    low, high = found["intervals"]["gini"]
+    assert abs(found["gini"]) < 0.05
+    assert low < -0.05 < 0.05 < high
+    assert "empty_card" in codes(result)
+    assert "the card of 0 features" in page_of(result).text
+    result.save(tmp_path)
+    assert ws.load(tmp_path / "scorecard.json") == result.card
+
+
+def test_the_outcomes_of_a_fold_reach_nothing_of_its_card(rows):
+    split = {"keys": "id", "folds": 2}
+    # The holdout has no -2, which shows only in bins that part it from -1.
+    is_held = rows.id.isin(ws.split(rows, keys="id")[1].id)
+    level = np.where(rows.x0 > 0, 1, np.where(is_held, -1, -1 - rows.id % 2))
+    rows = rows.assign(x2=level).drop(columns="x0")
+    before = ws.run(rows, "y", split=split).out_of_fold()
+    own = before.fold == "1"
+    # These outcomes make the final bins do so.
+    changed = rows.assign(y=np.where(own & (level < 0), level == -1, rows.y))
+    after = ws.run(changed, "y", split=split).out_of_fold()
+    assert after.probability[own].tolist() == before.probability[own].tolist()
+
+
 @pytest.mark.parametrize("kind", ["binary", "continuous"])
 def test_a_fold_that_selects_nothing_counts_as_chance(rows, result, kind):
     own = result.out_of_fold().fold == "1"

@@ -13,7 +13,7 @@ from woe_spark.engines.table import Source, Table
 from woe_spark.errors import DataError, NeedsSpark, NoFeatures, SettingsError, WoeSparkError
 from woe_spark.locations import locate
 from woe_spark.scans.aggregation import Where
-from woe_spark.scans.samples import FOLD, TRAIN, Folds, Split
+from woe_spark.scans.samples import FOLD, HOLDOUT, TRAIN, Folds, Split
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitting import Candidates, fit_card, flat_card
 from woe_spark.scorecard.folds import FoldCard, OutOfFoldScores
@@ -25,8 +25,9 @@ from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.publish import publishing
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.table_output import FolderOutput
-from woe_spark.validation.folds import FittedFolds
+from woe_spark.validation.folds import FittedFolds, selected_features
 from woe_spark.validation.results import Validation
+from woe_spark.validation.run import Drifts, feature_drifts
 
 from .samples import Counted, Packed, Samples
 from .segments import SegmentBins
@@ -46,7 +47,6 @@ def fit_folds(
     packed: Packed,
     final: Card,
     settings: Settings,
-    psi: Mapping[str, float],
     segments: Mapping[str, SegmentBins],
 ) -> FittedFolds:
     """Selects and regresses once for each fold, on the packed rows of the others."""
@@ -58,7 +58,7 @@ def fit_folds(
         samples = (name for name in (TRAIN, rejects_of(TRAIN)) if name in packed.common)
         rows = [packed.common[name].derive(others) for name in samples]
         with _naming(fold):
-            fitted = _fit_fold(fold, own, segments.get(fold), rows, packed, settings, psi)
+            fitted = _fit_fold(fold, own, segments.get(fold), rows, packed, settings)
         cards.append(fitted)
         seen[fold] = [one.derive(*fitted.to_bins) for one in rows]
     return FittedFolds(cards, seen, packed.common[TRAIN].derive(OutOfFoldScores(cards)))
@@ -71,25 +71,36 @@ def _fit_fold(
     rows: Sequence[Table],
     packed: Packed,
     settings: Settings,
-    psi: Mapping[str, float],
 ) -> FoldCard:
     """`rows` are the training rows of the other folds, and then any rejects of theirs."""
+    repacked = as_packed_by(packed.step, candidates.step)
+    psi = {}
+    if HOLDOUT in packed.common:
+        # The final bins have seen this fold's outcomes, so the PSI is measured on the fold's own.
+        holdout = candidates.on_bins(packed.common[HOLDOUT].derive(repacked))
+        psi = psi_for_selection(feature_drifts({HOLDOUT: holdout}, candidates.model), packed)
     if segments:
         # If no segment can have a card, the fold gets a single one.
         with suppress(NoFeatures):
             fit = segments.fit(rows[0], packed, settings, psi)
             chosen = dict.fromkeys(name for one in fit.card.segments for name in one.card.model.names)
             return FoldCard(fold, fit.card, (fit.to_card,), list(chosen))
-    repacked = as_packed_by(packed.step, candidates.step)
     train, *rejects = (one.derive(repacked) for one in rows)
     try:
         card = fit_card(candidates, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
-        features = card.model.names
+        features = selected_features(card)
     except NoFeatures:
         card = flat_card(candidates, settings)
         features = []
     steps = (repacked, to_bins(candidates.slices, card.model.features))
     return FoldCard(fold, card, steps, features)
+
+
+def psi_for_selection(drifts: Drifts, packed: Packed) -> dict[str, float]:
+    """Selection gets the holdout's PSI alone, which no row's class can move. An uneven split swamps it."""
+    if packed.uneven_split or HOLDOUT not in drifts:
+        return {}
+    return {name: drift.psi for name, drift in drifts[HOLDOUT].items()}
 
 
 def _fold_settings(settings: Settings, final: Card) -> Settings:
@@ -134,7 +145,9 @@ class OutOfFold:
         """Returns None for a run without folds, whose result then keeps no hold on its input."""
         if samples.folds is None:
             return None
-        held_out = dict.fromkeys(samples.split.samples[1:], validation.card)
+        # A capacity is filled again from these scores, so the folds' cut-off may not be the final card's.
+        final = replace(validation.card, cutoff=next(iter(validation.fold_cards.values())).cutoff)
+        held_out = dict.fromkeys(samples.split.samples[1:], final)
         return cls(samples.source, samples.split, samples.folds, {**validation.fold_cards, **held_out})
 
     def frame(self, settings: ScoreSettings) -> Any:

@@ -9,19 +9,19 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.deploy.formats import require_extra
 from woe_spark.engines.table import Table
-from woe_spark.errors import DataError, NeedsSpark, SettingsError, WoeSparkError
+from woe_spark.errors import DataError, NeedsSpark, NothingSelected, SettingsError, WoeSparkError
 from woe_spark.findings import Finding, Severity
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
-from woe_spark.scans.samples import HOLDOUT, TRAIN
+from woe_spark.scans.samples import TRAIN
 from woe_spark.scorecard.carried import carried_over
-from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card
+from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card, flat_fit
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings, given
-from woe_spark.validation.run import Drifts, feature_drifts, validate
+from woe_spark.validation.run import feature_drifts, validate
 
 from .cases import with_stored_keys
-from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output
+from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output, psi_for_selection
 from .job import Job, Options
 from .loading import opened
 from .model import Model
@@ -62,26 +62,19 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
         with job.stage("Selecting and regressing"):
             on_bins = {name: candidates.on_bins(rows) for name, rows in packed.rows.items()}
             drifts = feature_drifts(on_bins, candidates.model)
-            psi = _psi_for_selection(drifts, packed)
+            psi = psi_for_selection(drifts, packed)
             fitted, rows = _fit_final_card(candidates, segments.get(TRAIN), packed, settings, psi)
 
         folds = None
         if fold_candidates:
             with job.stage("Cross-validating"):
-                folds = fit_folds(fold_candidates, packed, fitted.card, settings, psi, segments)
+                folds = fit_folds(fold_candidates, packed, fitted.card, settings, segments)
 
         with job.stage("Validating"):
             validation = validate(fitted, rows, drifts, counted.data, settings, noted, folds)
 
     fit = replace(fit, model=fitted.model, holdout_counts=counted.holdout)
     return RunResult(fit, validation, settings, OutOfFold.of(samples, validation), job)
-
-
-def _psi_for_selection(drifts: Drifts, packed: Packed) -> dict[str, float]:
-    """Selection gets the holdout's PSI alone, which no row's class can move. An uneven split swamps it."""
-    if packed.uneven_split or HOLDOUT not in drifts:
-        return {}
-    return {name: drift.psi for name, drift in drifts[HOLDOUT].items()}
 
 
 def _fit_final_card(
@@ -97,7 +90,13 @@ def _fit_final_card(
         return segments.fit(rows[TRAIN], packed, settings, psi), rows
     rows = packed.rows
     rejects = rows.get(rejects_of(TRAIN))
-    return fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True), rows
+    try:
+        return fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True), rows
+    except NothingSelected as error:
+        # That the features tell nothing is an answer of cross-validation, and so it is reported as one.
+        if not settings.split.folds:
+            raise
+        return flat_fit(candidates, rows[TRAIN], settings, error), rows
 
 
 def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, BinnedModel | None]:

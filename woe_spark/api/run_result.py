@@ -19,6 +19,7 @@ from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging
 from woe_spark.validation.checks import check_gini
+from woe_spark.validation.folds import selected_features
 from woe_spark.validation.results import Validation
 
 from .folds import OutOfFold
@@ -187,5 +188,5 @@ class RunResult(Result):
     def __repr__(self) -> str:
         gini = known(self._validation.ranking.gini)
         name = "holdout_gini" if self._settings.split.has_holdout else "cross_validated_gini"
-        features = len(self._validation.card.model.features)
+        features = len(selected_features(self._validation.card))
         return f"RunResult(features={features}, {name}={gini and round(gini, 4)})"

@@ -72,8 +72,7 @@ def evaluate_card(
         totals: The weights of the sample's non-events and events. Knowing them spares a pass.
         beside: Aggregations for the first pass, which see the card's score and probability.
         against_woe: Whether the rows also have the scores of a WOE card, to test this one against.
-        is_scored: Whether the rows have scores already, from other cards on this one's scale. A
-            capacity is then filled from those scores, and the card that comes back has that cut-off.
+        is_scored: Whether the rows have scores already, from other cards on this one's scale.
         held_out: The other samples, whose rows take their places in a capacity too.
     """
     scored = rows if is_scored else rows.derive(CardScores(card, fails_on_refusal=True))
@@ -90,9 +89,8 @@ def evaluate_card(
     else:
         metrics = metrics.with_chosen_threshold() if train.heading.threshold_criterion else metrics
         plan = _later_plan(plan, card, train, against_woe)
-    capacity = settings.strategy.capacity if settings.strategy else None
-    if capacity and (train is None or is_scored):
-        card = _with_capacity(card, [scored, *(one.derive(CardScores(card)) for one in held_out)], capacity)
+    if train is None:
+        card = with_capacity(card, scored, held_out, settings)
     if plan.evaluate.reference and not is_scored:
         points = TermPoints(card)
         scored = scored.derive(points)
@@ -188,8 +186,12 @@ def _with_policy(card: Card, train: Scannable, plan: DecisionPlan, sample: Score
     return replace(card, cutoff=cutoff, grades=scale, decision_labels=labels)
 
 
-def _with_capacity(card: Card, samples: Sequence[Scannable], capacity: float) -> Card:
-    """Fills the capacity from all the rows, with or without an outcome. It asks nothing of their outcomes."""
+def with_capacity(card: Card, scored: Scannable, held_out: Sequence[Scannable], settings: Settings) -> Card:
+    """Fills any capacity from the scored rows and the held-out ones, with or without an outcome."""
+    capacity = settings.strategy.capacity if settings.strategy else None
+    if capacity is None:
+        return card
+    samples = [scored, *(one.derive(CardScores(card)) for one in held_out)]
     counter = ScoreCounter(card.model.target)
     scores = reduce(add, (rows.result_of(counter) for rows in samples)).scored()
     cutoff = known(capacity_cutoff(scores, capacity, math.exp(card.correction)))

@@ -34,7 +34,7 @@ MAX_LISTED_CUTOFFS = 1_000
 _PERCENTILES = tuple(step / 100 for step in range(1, 101))
 _NO_COSTS = Undefined("strategy.gain and strategy.loss are not set")
 _NO_PROFIT = Undefined("none makes a profit")
-_NO_LIST = Undefined("strategy.capacity covers every row, or fewer rows than share the riskiest score")
+_NO_LIST = Undefined("strategy.capacity has room for every row, or not for all that tie as the riskiest")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from woe_spark.results import Undefined, known, measurements, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.tables import point_rows
-from woe_spark.validation.folds import CrossValidation
+from woe_spark.validation.folds import CrossValidation, selected_features
 from woe_spark.validation.results import Validation
 
 from .card import card_terms, coefficients_section, leak_paragraphs, points_section, reasons_section
@@ -143,6 +143,9 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
     if decisions and decisions.strategy and decisions.strategy.verdict:
         whose = "These are the holdout's figures." if has_holdout else "Each row is scored out of fold."
         yield f"{decisions.strategy.verdict} {whose}"
+        if decisions.strategy.rule == "capacity" and card.cutoff is not None:
+            shared = " The holdout has only its share of the places." if has_holdout else ""
+            yield f"Rows with the same score stay together, so the list may not fill the capacity.{shared}"
     if has_holdout:
         yield _performance(card, holdout, train)
     if validation.segments:
@@ -177,7 +180,7 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
 
 def _cross_validated(card: Card, found: CrossValidation, train: Metrics) -> str:
     ginis = sorted(one.gini for one in found.folds)
-    features = counted(len(card.model.features), "feature")
+    features = counted(len(selected_features(card)), "feature")
     text = (
         f"Cross-validation in {len(ginis)} folds gives the card of {features} "
         f"a Gini of {_gini(found, train.heading.confidence)}, against {show(train.gini, '.3f')} in training. "
@@ -200,7 +203,7 @@ def _folds_section(card: Card, found: CrossValidation | None) -> Section | None:
     by_feature = [
         Column("Feature", feature_link, "text"),
         Column(f"Folds, of {len(found.folds)}", found.chosen.get),
-        Column("On the card", lambda name: "yes" if name in card.model.names else "no", "word"),
+        Column("On the card", lambda name: "yes" if name in selected_features(card) else "no", "word"),
     ]
     note = "A feature that few folds choose may owe its place to luck, or stand in for a similar one."
     blocks = [
@@ -225,7 +228,7 @@ def _gini(metrics: Metrics | CrossValidation, confidence: float) -> str:
 
 
 def _performance(card: Card, holdout: Metrics, train: Metrics) -> str:
-    name = f"The card of {counted(len(card.model.features), 'feature')}"
+    name = f"The card of {counted(len(selected_features(card)), 'feature')}"
     if holdout.errors and train.errors:
         return (
             f"{name} has an R² of {show(holdout.errors.r2, '.3f')} on the holdout, against "
@@ -296,7 +299,7 @@ def _tiles(model: BinnedModel, card: Card, validation: Validation) -> Tiles:
         figures[f"{name} RMSE"] = show(errors.rmse, units(model))
     if sample.score:
         figures["Score PSI"] = show(sample.score.psi, ".3f")
-    figures["Features in the card"] = f"{len(card.model.features):,} of {len(model.features):,}"
+    figures["Features in the card"] = f"{len(selected_features(card)):,} of {len(model.features):,}"
     return Tiles(figures)
 
 

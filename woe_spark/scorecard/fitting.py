@@ -17,7 +17,7 @@ from woe_spark.binning.histogram import EXACT, Histogram
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
 from woe_spark.binning.woe import gini_and_ks
-from woe_spark.errors import SettingsError, WoeSparkError, listing, suggestion
+from woe_spark.errors import NothingSelected, SettingsError, WoeSparkError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL, known
 from woe_spark.scans.aggregation import Scannable, added
@@ -291,8 +291,21 @@ def flat_card(candidates: Candidates, settings: Settings) -> Card:
         card = scaled_card(model, Estimate(logit(mean), None, None), no_effect, mean, settings.scorecard, ())
     else:
         points = (0.0,) * len(model.features[0].bins)
-        card = Card(model, "identity", None, Estimate(mean, None, None), no_effect, (points,))
+        intercept = Estimate(mean, None, None)
+        card = Card(model, "identity", None, intercept, no_effect, (points,), standard_errors="robust")
     return with_best_baselines(with_wording(card, settings.scorecard))
+
+
+def flat_fit(candidates: Candidates, rows: Scannable, settings: Settings, cause: NothingSelected) -> CardFit:
+    """Returns the empty card that stands in when selection leaves nothing, with the reasons why."""
+    # One score cannot fill a range.
+    scorecard = settings.scorecard.model_copy(update={"range": None})
+    card = flat_card(candidates, settings.model_copy(update={"scorecard": scorecard}))
+    text = f"The card is empty: every row gets the mean outcome. {cause}"
+    findings = (Finding("empty_card", Severity.CRITICAL, text), *card.findings)
+    card = replace(card, dropped=cause.dropped, findings=findings)
+    card = with_training_figures(card, candidates.on_bins(rows), None)
+    return CardFit(card, candidates.binned, candidates.slices, Fitted(card), None, None)
 
 
 def _woe_card(

@@ -15,7 +15,7 @@ from woe_spark.binning.kinds import Kind
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.search import SLICES
 from woe_spark.binning.woe import ratio
-from woe_spark.errors import NoFeatures, SettingsError, listing, suggestion
+from woe_spark.errors import NothingSelected, SettingsError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import sum_by_code
 from woe_spark.scans.arrays import Flags, Floats, Integers
@@ -104,10 +104,12 @@ class Selection(ABC):
         left = [name for name in names if name not in self.dropped]
         if not left:
             steps = ", ".join(step for step in STEPS if any(d.step == step for d in self.dropped.values()))
-            raise NoFeatures(
+            error = NothingSelected(
                 f"Selection dropped every feature (steps: {steps}). Add rows or features that tell more, "
                 "name some in selection.keep, or loosen the [selection] limits."
             )
+            error.dropped = self.dropped
+            raise error
         return left
 
     def drop(self, name: str, step: str, figure: float | None, reason: str, by: str | None = None) -> None:

@@ -87,14 +87,16 @@ class StrategySettings(Section):
     capacity: Positive | None = setting(
         None, "Flag the riskiest rows, up to this many or, if it is below 1, up to this share"
     )
-    labels: Texts = setting((), 'The two decisions, in place of `["approve", "decline"]`')
+    labels: Texts = setting(
+        (), 'The two decisions, in place of `["approve", "decline"]` or, with a capacity, `["pass", "flag"]`'
+    )
 
     @property
     def decision_labels(self) -> tuple[str, str] | None:
         """The safe decision and the risky one, if rows are flagged and not approved."""
         if self.capacity is None and not self.labels:
             return None
-        safe, risky = self.labels or ("approve", "decline")
+        safe, risky = self.labels or ("pass", "flag")
         return safe, risky
 
     @property

@@ -21,6 +21,12 @@ from woe_spark.scorecard.passes import PREDICTION
 from woe_spark.settings import EvaluateSettings
 
 
+def selected_features(card: Card) -> Sequence[str]:
+    """Returns the features that a card uses. An empty card uses none, though it lists one."""
+    is_empty = not card.segments and any(finding.code == "empty_card" for finding in card.findings)
+    return [] if is_empty else card.model.names
+
+
 @dataclass(frozen=True)
 class FittedFolds:
     """The cards of the folds, and the packed rows that they were fitted on and are tested on.
@@ -89,7 +95,7 @@ def cross_validate(folds: FittedFolds, card: Card, confidence: float) -> CrossVa
 
     gini = fmean(one.gini for one in results)
     error = _standard_error(results)
-    chosen = Counter(dict.fromkeys(card.model.names, 0))
+    chosen = Counter(dict.fromkeys(selected_features(card), 0))
     chosen.update(name for one in results for name in one.features)
     interval = wald(gini, error, confidence, lowest=-1)
     return CrossValidation(metrics.rows, gini, error, interval, results, dict(chosen.most_common()))

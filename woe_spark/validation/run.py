@@ -11,7 +11,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import UsedRows
 from woe_spark.errors import DataError
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.cards import evaluate_card
+from woe_spark.metrics.cards import evaluate_card, with_capacity
 from woe_spark.metrics.decisions import compared_columns
 from woe_spark.metrics.evaluation import evaluate_numbers
 from woe_spark.metrics.numeric import ErrorMetrics
@@ -34,7 +34,7 @@ from woe_spark.settings import Settings
 
 from .data import CountedInput
 from .drift import Drift, FeatureCounter
-from .folds import CrossValidation, FittedFolds, cross_validate
+from .folds import CrossValidation, FittedFolds, cross_validate, selected_features
 from .leaks import Correlations, TermCorrelations, suspected_leaks
 from .results import ColumnResult, SampleResult, Validation
 from .scores import LEAST_KEPT, MATERIAL_ERROR, Development, PredictionCounter, compare_scores
@@ -102,12 +102,13 @@ def validate(
 
     record = data.record({name: result.rows for name, result in results.items()}, samples)
     crossed = cross_validate(folds, card, settings.evaluate.confidence) if folds else None
+    # The folds' cards give other scores than the final one, so a capacity needs another cut-off for them.
     deciding = card
+    if folds and card.has_score:
+        deciding = with_capacity(card, folds.scored, [samples[name] for name in drifts], settings)
     ranking: Metrics | CrossValidation
     if folds and crossed and HOLDOUT not in samples:
-        deciding, results[OUT_OF_FOLD] = _measure_out_of_fold(
-            card, folds.scored, results[TRAIN].metrics, settings
-        )
+        results[OUT_OF_FOLD] = _measure_out_of_fold(deciding, folds.scored, results[TRAIN].metrics, settings)
         ranking = crossed
     else:
         ranking = results[HOLDOUT].metrics
@@ -193,14 +194,11 @@ def _prediction_metrics(card: Card, predicted: Scannable, settings: Settings) ->
     return replace(metrics, heading=replace(metrics.heading, prediction="prediction"))
 
 
-def _measure_out_of_fold(
-    card: Card, rows: Scannable, train: Metrics, settings: Settings
-) -> tuple[Card, SampleResult]:
-    """Measure the folds' scores as one sample. The card that comes back has the cut-off that they take."""
+def _measure_out_of_fold(card: Card, rows: Scannable, train: Metrics, settings: Settings) -> SampleResult:
+    """Measure the folds' scores as one sample."""
     if not card.has_score:
-        return card, SampleResult(_prediction_metrics(card, rows, settings))
-    found = evaluate_card(rows, card, settings, train=train, is_scored=True)
-    return found.card, SampleResult(found.metrics)
+        return SampleResult(_prediction_metrics(card, rows, settings))
+    return SampleResult(evaluate_card(rows, card, settings, train=train, is_scored=True).metrics)
 
 
 def _finished_folds(folds: FittedFolds, final: Card) -> dict[str, Card]:
@@ -244,7 +242,7 @@ def _column_results(
             binned=row,
             holdout={f"holdout_{strength}": drift.outcomes[strength] if drift else None},
             psi=drift.psi if drift else None,
-            selected=name in card.model.names,
+            selected=name in card.model.names and (dropped is None or name in selected_features(card)),
             term=terms.get(name),
             contribution=shares.get(name),
         )

@@ -20,7 +20,6 @@ from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.settings import Settings, given
 from woe_spark.validation.run import feature_drifts, validate
 
-from .cases import with_stored_keys
 from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output, psi_for_selection
 from .job import Job, Options
 from .loading import opened
@@ -30,6 +29,7 @@ from .run_result import RunResult
 from .samples import Packed, Packing, Samples
 from .scorecard import Scorecard, card_settings_in, fitted_in
 from .segments import SegmentBins, bin_segments
+from .splitting import with_split_keys
 
 
 def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: bool = False) -> RunResult:
@@ -37,6 +37,7 @@ def run_job(job: Job, bins: Model | Scorecard | PathLike | None = None, mlflow: 
     if mlflow:
         require_extra("mlflow")
     job, kept = _on_bins(job, bins)
+    job = with_split_keys(job, kept.history if kept else ())
     settings = job.settings
     if settings.output.out_of_fold:
         # A mistake in it is refused before any work.
@@ -106,7 +107,7 @@ def _on_bins(job: Job, bins: Model | Scorecard | PathLike | None) -> tuple[Job, 
     earlier = opened(bins)
     model = fitted_in(earlier).model
     settings = carried_over(card_settings_in(earlier), job.settings, model)
-    return job.with_settings(with_stored_keys(settings, model.history)), model
+    return job.with_settings(settings), model
 
 
 def _given_bins_findings(

@@ -61,6 +61,7 @@ class Flagged:
     def of(cls, approved: ScoreSums, everyone: ScoreSums) -> Flagged:
         rows = max(float(everyone.weights - approved.weights), 0.0)
         events = max(float(everyone.events - approved.events), 0.0)
+        with_outcome = max(float(everyone.labelled_weights - approved.labelled_weights), 0.0)
         share = rows / float(everyone.weights)
         return cls(
             flagged=int_if_whole(rows),
@@ -68,7 +69,7 @@ class Flagged:
             events_reached=int_if_whole(events),
             events_by_chance=share * float(everyone.events),
             share_reached=quotient(events, float(everyone.events), "there are no events"),
-            flagged_event_rate=quotient(events, rows, "it flags no row"),
+            flagged_event_rate=quotient(events, with_outcome, "it flags no row"),
         )
 
 
@@ -84,6 +85,8 @@ class CutoffRow:
     # The event rate of the rows that it approves beyond those of the row above.
     marginal_event_rate: Figure
     profit: Figure = _NO_COSTS
+    # The approved rows that are indeterminate, if any are. Event rates, amounts and profits leave them out.
+    indeterminates: float | None = field(default=None, metadata=OPTIONAL)
     # The profit with the probabilities in place of the events.
     expected_profit: float | None = field(default=None, metadata=OPTIONAL)
     approved_amount: float | None = field(default=None, metadata=OPTIONAL)
@@ -137,7 +140,7 @@ def percentile_cutoffs(scores: ScoreDistribution) -> Floats:
 
 def _within_event_rate(events: Floats, approved: Floats, limit: float) -> Integers:
     """Returns the most lenient cut-off whose approved rows keep to the limit, if there is one."""
-    return np.flatnonzero(events <= limit * approved * (1 + ROUNDING))[-1:]
+    return np.flatnonzero((approved > 0) & (events <= limit * approved * (1 + ROUNDING)))[-1:]
 
 
 def _capacity_share(capacity: float, weight: float) -> float:
@@ -189,19 +192,21 @@ class CutoffSearch(OverRanges[Floats, Floats]):
     def entries(self, batch: Batch) -> ScoreEntries:
         rows = self.scored.read(batch)
         profits = rows.weights * rows.amounts * np.where(rows.is_event, -self.loss, self.gain)
-        sums = [rows.weights, rows.weights * rows.is_event, profits, np.abs(profits)]
+        counted = np.ones(len(profits)) if rows.outcomes.weights is None else rows.outcomes.weights
+        sums = [counted, rows.weights, rows.weights * rows.is_event, profits, np.abs(profits)]
         return ScoreEntries.of(rows.safety, np.array(sums))
 
     def summarise_range(self, part: ScoreRange) -> Floats:
         cutoffs = part.entries.safety[::-1]
-        approved, events, profits, _ = part.safer + np.cumsum(part.entries.sums[:, ::-1], axis=1)
-        weight, _, _, stakes = part.totals[:, 0]
+        running = part.safer + np.cumsum(part.entries.sums[:, ::-1], axis=1)
+        approved, with_outcome, events, profits, _ = running
+        weight, *_, stakes = part.totals[:, 0]
         rates = approved / weight
         unflagged = () if self.capacity is None else (1 - _capacity_share(self.capacity, weight),)
         reaching = first_reaching(rates, (*self.approval_rates, *unflagged))
         kept = [*reaching, *(reaching - 1).clip(min=0), len(rates) - 1, _most_profitable(profits, stakes)]
         if self.max_event_rate is not None:
-            kept.extend(_within_event_rate(events, approved, self.max_event_rate))
+            kept.extend(_within_event_rate(events, with_outcome, self.max_event_rate))
         return np.array([cutoffs, rates])[:, np.unique(kept)]
 
     def add(self, first: Floats, second: Floats) -> Floats:
@@ -240,7 +245,8 @@ def choose_cutoff(scores: ScoreDistribution, settings: StrategySettings, sign: i
     if settings.approval_rate is not None:
         return float(scores.cutoffs[first_reaching(scores.approval_rates, (settings.approval_rate,))[0]])
     if settings.max_event_rate is not None:
-        found = _within_event_rate(scores.approved.events, scores.approved.weights, settings.max_event_rate)
+        approved = scores.approved
+        found = _within_event_rate(approved.events, approved.labelled_weights, settings.max_event_rate)
         return float(scores.cutoffs[found[0]]) if len(found) else no_cutoff(settings)
     return _best_cutoff(scores, settings) if settings.rule == "profit" else given_cutoff(settings, sign)
 
@@ -323,8 +329,9 @@ def _cutoff_row(
         approved=int_if_whole(float(approved.weights)),
         approval_rate=float(approved.weights / everyone.weights),
         events=int_if_whole(float(approved.events)),
-        event_rate=share(approved.events, approved.weights, "it approves no row"),
-        marginal_event_rate=share(margin.events, margin.weights, "it approves no further row"),
+        event_rate=share(approved.events, approved.labelled_weights, "it approves no row"),
+        marginal_event_rate=share(margin.events, margin.labelled_weights, "it approves no further row"),
+        indeterminates=int_if_whole(float(approved.unlabelled)) if everyone.unlabelled else None,
         listed=Flagged.of(approved, everyone) if settings.decision_labels else None,
     )
     if settings.gain and settings.loss:

@@ -16,6 +16,7 @@ from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.kinds import EVENT, NON_EVENT, UNLABELLED, Outcomes
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
+from woe_spark.constants import INDETERMINATE
 from woe_spark.errors import DataError
 from woe_spark.results import Figure
 from woe_spark.scans.aggregation import Sum, sum_by_code, sum_by_key
@@ -337,6 +338,8 @@ class ScoredColumns:
     required: tuple[str, ...] = ()
     # Multiplies the weight of each event, to undo an oversampling.
     event_weight: float = 1
+    # Whether indeterminates are in use too, as rows without an outcome.
+    with_indeterminates: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -349,9 +352,15 @@ class ScoredColumns:
         return batch.shared(self, lambda: self._read(batch))
 
     def _read(self, batch: Batch) -> ScoredRows:
-        outcomes = Labelled.read(batch, self.target).outcomes
+        labelled = Labelled.read(batch, self.target)
+        outcomes = labelled.outcomes
         safety = self.score.safety(batch)
-        used = outcomes.used & ~np.isnan(safety)
+        used = outcomes.used
+        if self.with_indeterminates:
+            by_label = np.array([label == INDETERMINATE for label in labelled.labels.to_pylist()])
+            has_weight = True if outcomes.weights is None else outcomes.weights > 0
+            used = used | (by_label[labelled.codes] & has_weight)
+        used = used & ~np.isnan(safety)
         for name in self.required:
             used &= _is_present(batch[name])
         batch = batch.only(used)

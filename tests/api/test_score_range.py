@@ -78,3 +78,12 @@ def test_a_cutoff_in_points_is_not_carried_to_a_range():
 def test_mistakes_are_named(sections, message):
     with pytest.raises(ws.SettingsError, match=message):
         ws.run(ROWS, "y", split=SPLIT, **sections)
+
+
+@pytest.mark.portable
+def test_out_of_fold_scores_stay_in_the_range(engine):
+    settings = {"include": ["x0"], "scorecard": {"range": [300, 850]}}
+    scored = ws.run(engine(ROWS), "y", split=SPLIT | {"folds": 3}, **settings).out_of_fold()
+    scores = (scored.toPandas() if hasattr(scored, "toPandas") else scored).score
+    assert 300 <= scores.min() < scores.max() <= 850
+    assert scores.dtype.kind == "i" and scores.isin([300, 850]).any()

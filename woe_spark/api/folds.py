@@ -59,7 +59,8 @@ def fit_folds(
         rows = [packed.common[name].derive(others) for name in samples]
         with _naming(fold):
             fitted = _fit_fold(fold, own, segments.get(fold), rows, packed, settings)
-        cards.append(fitted)
+        # The range comes back, and holds the scores that this card's extremes would take outside it.
+        cards.append(replace(fitted, card=replace(fitted.card, scaling=final.scaling)))
         seen[fold] = [one.derive(*fitted.to_bins) for one in rows]
     return FittedFolds(cards, seen, packed.common[TRAIN].derive(OutOfFoldScores(cards)))
 

@@ -139,7 +139,8 @@ def write_database_table(frame: DataFrame, output: OutputSettings) -> int:
         numbered = frame.withColumn(_ROW, F.monotonically_increasing_id())
         try:
             database.create(numbered, aside)
-            columns, exists = database.columns(aside), database.has(name)
+            columns = database.columns(aside)
+            exists = database.has(name)
             # An output has columns that its input lacks, so this also keeps a run off its own input.
             if exists and (differing := set(columns.items()) ^ set(database.columns(name).items())):
                 raise SettingsError(

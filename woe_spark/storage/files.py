@@ -1,13 +1,16 @@
-"""Whole small files, at any place that fsspec knows, and what the JSON files among them share.
+"""Whole small files, at any place that fsspec knows, and what the JSON and CSV files among them share.
 
 A stored JSON file names its format and its version, so that anything else gets a clear refusal.
 """
 
+import csv
 import errno
+import io
 import json
 import posixpath
+import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -19,6 +22,8 @@ MAX_NESTING = 64
 _WRONG_PLACE = (errno.ENOENT, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
 _REFUSALS = (PermissionError, FileExistsError)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# An apostrophe is escaped too, so that removing one from the front always gives the text back.
+_NEEDS_APOSTROPHE = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|['\t\r])")
 
 
 def read_bytes(path: PathLike, max_mb: int = 1024) -> bytes:
@@ -101,6 +106,23 @@ def header(kind: str, version: int) -> dict[str, Any]:
 
 def as_json(document: Mapping[str, Any]) -> bytes:
     return (json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def as_csv(records: Iterable[Mapping[str, Any]]) -> str:
+    """Returns CSV for a spreadsheet: numbers at full precision, undefined ones empty, formulas defused."""
+    rows = list(records)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_field, names))
+    writer.writerows([_field(row.get(name)) for name in names] for row in rows)
+    return text.getvalue()
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, str) and _NEEDS_APOSTROPHE.match(value):
+        return f"'{value}"
+    return None if value != value else value
 
 
 def require_format(document: Mapping[str, Any], versions: Mapping[str, int], source: str) -> str:

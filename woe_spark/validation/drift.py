@@ -19,7 +19,6 @@ from woe_spark.binning.kinds import Binary, Continuous
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.target import Labelled, Target, used_rows
 from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_evidence
-from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.results import INLINE
 from woe_spark.scans.aggregation import Step, Sum
 from woe_spark.scans.arrays import Floats, Integers
@@ -320,11 +319,6 @@ def shift_p(old: Floats, new: Floats) -> float:
     inflation = 1 + _MOST_INFLATION / np.maximum(expected.min(axis=0), 1)
     parts = 2 * rel_entr(counts, expected).sum(axis=0) / inflation
     return float(chdtrc(max(len(parts) - 1, 1), max(parts.sum(), 0)))
-
-
-def excess_p(rows: float, rate: float, expected: float) -> float:
-    """Return the chance of so high a rate among independent rows, by the binomial tail."""
-    return binomial_p(rows, rows * rate, expected)
 
 
 def event_outcomes(feature: Feature, seen: OutcomeSums, sign: int) -> BinOutcomes:

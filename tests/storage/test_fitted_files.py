@@ -13,7 +13,7 @@ import woe_spark as ws
 from tests.awkward import OVERRIDES, as_pandas, probe_rows
 from tests.storage.comparing import assert_holds_all_of
 from tests.tables import counted, fitted
-from woe_spark.storage.csv_file import as_csv
+from woe_spark.storage.files import as_csv
 
 FROZEN = Path(__file__).parent / "format_1"
 

@@ -31,8 +31,7 @@ from woe_spark.redaction import redacting
 from woe_spark.results import measurements, plain_data
 from woe_spark.scorecard.distribution import ScoreSampler
 from woe_spark.settings import Settings, given
-from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.files import as_json, parse_nested, read_bytes, write_bytes
+from woe_spark.storage.files import as_csv, as_json, parse_nested, read_bytes, write_bytes
 from woe_spark.storage.publish import Staging
 from woe_spark.values.text_types import ColumnUses
 

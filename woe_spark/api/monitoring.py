@@ -16,8 +16,7 @@ from woe_spark.redaction import redacting
 from woe_spark.results import Document, plain_data
 from woe_spark.scans.aggregation import Nulls
 from woe_spark.settings import MonitorSettings, Settings, TargetSettings, given
-from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.files import as_json, header
+from woe_spark.storage.files import as_csv, as_json, header
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.publish import Staging
 from woe_spark.validation import alerts

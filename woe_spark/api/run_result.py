@@ -13,8 +13,7 @@ from woe_spark.results import known, plain_data
 from woe_spark.scorecard.tables import point_rows
 from woe_spark.settings import ScoreSettings, Settings, given
 from woe_spark.storage.counts_file import counts_to_bytes
-from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.files import as_json, read_bytes
+from woe_spark.storage.files import as_csv, as_json, read_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging

@@ -19,8 +19,7 @@ from woe_spark.results import plain_data
 from woe_spark.scorecard.passes import CardScores
 from woe_spark.scorecard.tables import point_rows
 from woe_spark.settings import Settings
-from woe_spark.storage.csv_file import as_csv
-from woe_spark.storage.files import as_json, header, read_bytes
+from woe_spark.storage.files import as_csv, as_json, header, read_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.publish import Staging
 from woe_spark.validation.update import REFITS, Update, update_card

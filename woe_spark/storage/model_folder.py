@@ -19,8 +19,7 @@ from woe_spark.results import plain_data
 from woe_spark.scorecard.card import Card
 
 from .counts_file import counts_to_bytes
-from .csv_file import as_csv
-from .files import read_bytes, write_bytes
+from .files import as_csv, read_bytes, write_bytes
 from .fitted import from_bytes, to_bytes
 from .publish import Staging
 

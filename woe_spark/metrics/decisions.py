@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from woe_spark.binning.target import Target
-from woe_spark.constants import INDETERMINATE
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import HIDDEN, OPTIONAL, Figure, Undefined, known
@@ -192,12 +191,11 @@ def _with_indeterminates(
 ) -> tuple[ScoreDistribution, bool]:
     """Returns the distribution that cut-offs go by, and whether it has every score.
 
-    Indeterminates are approved or declined like any applicant, so here they count, as non-events.
+    Indeterminates are approved or declined like any applicant, so they count in approval rates.
     """
-    target = plan.scored.target
-    if plan.strategy is None or target.non_event != ("non_event",):
+    if plan.strategy is None or plan.scored.target.non_event != ("non_event",):
         return scores, sample.is_complete
-    scored = replace(plan.scored, target=replace(target, non_event=("non_event", INDETERMINATE)))
+    scored = replace(plan.scored, with_indeterminates=True)
     sample = rows.result_of(ScoreSampler(scored))
     return cutoff_distribution(rows, scored, sample, plan.strategy, chosen), sample.is_complete
 

@@ -182,6 +182,7 @@ def _cutoff_columns(strategy: StrategyTable) -> list[Column]:
         *_edge_columns("Cut-off", "cutoff", strategy.higher_is_safer),
         Column("Approved", "approved", detail=counts),
         Column("Approval rate", "approval_rate", ".1%"),
+        Column("Indeterminates", "indeterminates", detail=counts),
         Column("Events", "events", detail=counts),
         Column("Event rate", "event_rate", ".2%"),
         Column("Marginal event rate", "marginal_event_rate", ".2%"),
@@ -220,16 +221,18 @@ def _chief_cutoffs(table: Sequence[CutoffRow], steps: int, marked: Sequence[floa
 
 
 def _with_margins(row: CutoffRow, before: CutoffRow | None) -> CutoffRow:
-    def margin(size: str, rate: str) -> Figure:
-        sizes = [getattr(one, size, 0) for one in (row, before)]
+    def margin(size: Callable[[CutoffRow], float], rate: str) -> Figure:
+        sizes = [size(one) if one else 0 for one in (row, before)]
         rates = [known(getattr(one, rate, 0)) or 0 for one in (row, before)]
         events = max(sizes[0] * rates[0] - sizes[1] * rates[1], 0)
         return quotient(events, sizes[0] - sizes[1], "it approves nothing further")
 
-    row = replace(row, marginal_event_rate=margin("approved", "event_rate"))
+    by_rows = margin(lambda one: one.approved - (one.indeterminates or 0), "event_rate")
+    row = replace(row, marginal_event_rate=by_rows)
     if row.approved_amount is None:
         return row
-    return replace(row, marginal_event_rate_by_amount=margin("approved_amount", "event_rate_by_amount"))
+    by_amount = margin(attrgetter("approved_amount"), "event_rate_by_amount")
+    return replace(row, marginal_event_rate_by_amount=by_amount)
 
 
 def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
@@ -241,6 +244,8 @@ def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
         text += (
             f' Relaxing the cut-off pays while {rate} is below break-even. "Best" has the most profit{of}.'
         )
+    if strategy.table[-1].indeterminates:
+        text += " Indeterminates count among the rows, but not in event rates, amounts or profits."
     if shown < len(strategy.table):
         count = f"all {len(strategy.table):,}" if strategy.lists_every_score else f"{len(strategy.table):,}"
         text += f" metrics.json has {count} cut-offs."

@@ -70,7 +70,9 @@ def proposed(history: History, windows: Sequence[str], source: "Table") -> Histo
 def _of_column(name: str, kind: str, counts: Counter[str] | None, since: str) -> Iterator[_Proposal]:
     from sqlglot import exp
 
-    column = exp.column(name, quoted=not name.isidentifier() or _is_reserved(name)).sql("spark")
+    from woe_spark.values.derive import sql_name
+
+    column = sql_name(name)
     label = _label(name)
     if kind == "boolean":
         yield from _of_condition(label, column, since)
@@ -95,12 +97,6 @@ def _of_condition(label: str, condition: str, since: str) -> Iterator[_Proposal]
     yield _Proposal(f"share_{label}", f"{count} / count(*)")
     yield _Proposal(f"{since}_{label}", f"time_since({condition})", is_once=True)
     yield _Proposal(f"longest_run_{label}", f"longest_run({condition})", is_once=True)
-
-
-def _is_reserved(name: str) -> bool:
-    from sqlglot.dialects import Spark
-
-    return name.upper() in {*Spark.tokenizer_class.KEYWORDS, *Spark.parser_class.NO_PAREN_FUNCTION_PARSERS}
 
 
 def _label(text: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 from sqlglot import exp
+from sqlglot.dialects import Spark
 
 from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.scans.batch import MAX_CELL_LENGTH
@@ -40,6 +41,7 @@ _TESTS = (
 # Further arguments that would change what a function means, such as the 2 of floor(x, 2).
 _OPTIONS = ("decimals", "unit", "format", "position", "roundoff", "binary")
 _MAX_POWER = 8
+_RESERVED = {*Spark.tokenizer_class.KEYWORDS, *Spark.parser_class.NO_PAREN_FUNCTION_PARSERS}
 
 
 class Columns(Protocol):
@@ -76,8 +78,8 @@ def names_in(text: str, setting: str = "derive") -> list[str]:
 
 def sql_name(column: str) -> str:
     """Returns a column's name as an expression spells it: in backticks, unless it reads rightly without."""
-    bare = tree_of(column) if column.isidentifier() else None
-    return column if isinstance(bare, exp.Column) else "`" + column.replace("`", "``") + "`"
+    is_bare = column.isidentifier() and column.upper() not in _RESERVED
+    return column if is_bare else "`" + column.replace("`", "``") + "`"
 
 
 def typed_expression(sql: Any, setting: str, source: Columns | Mapping[str, str]) -> Expression:

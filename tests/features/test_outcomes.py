@@ -106,6 +106,27 @@ def test_indeterminates_count_in_approval_rates(built, result):
     assert chosen["approved"] == (applicants.decision == "approve").sum()
     assert chosen["approval_rate"] == pytest.approx((applicants.decision == "approve").mean())
     assert chosen["approval_rate"] >= 0.7
+    counts = applicants[applicants.decision == "approve"].outcome.value_counts()
+    assert chosen["indeterminates"] == counts["indeterminate"]
+    assert chosen["event_rate"] == pytest.approx(counts["event"] / (counts["event"] + counts["non_event"]))
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_indeterminates_neither_dilute_a_limit_on_the_event_rate_nor_earn(decimals):
+    rng = np.random.default_rng(0)
+    risk = np.sort(rng.random(8_000)).round(decimals)
+    labels = np.where(rng.random(8_000) < risk, "event", "non_event")
+    rows = pd.DataFrame({"risk": risk, "outcome": np.where(rng.random(8_000) < 0.3, "indeterminate", labels)})
+    strategy = {"max_event_rate": 0.2, "gain": 1, "loss": 2}
+    metrics = ws.evaluate(
+        rows, "outcome", event="event", non_event="non_event", score="risk", strategy=strategy
+    )
+    chosen = metrics.to_dict()["strategy"]["chosen"]
+    approved = pd.crosstab(rows.risk, rows.outcome).cumsum()
+    expected = approved[approved.event <= 0.2 * (approved.event + approved.non_event)].iloc[-1]
+    assert chosen["cutoff"] == expected.name
+    assert chosen["approved"] == expected.sum()
+    assert chosen["profit"] == expected.non_event - 2 * expected.event
 
 
 def test_a_saved_card_rebuilds_only_what_it_uses(tables, built, result, tmp_path):
@@ -148,6 +169,31 @@ def test_scoring_needs_a_source_that_is_up_to_date(tables, result):
         result.card.score(cases, history={"statements": statements[statements.day < "2025-01-01"]})
 
 
+@pytest.mark.parametrize("is_file", [True, False])
+def test_a_source_is_read_as_in_training(tmp_path, is_file):
+    status = np.tile(["1", "2", " 2", "NA", "X"], 40)
+    cases = pd.DataFrame({"account": range(200), "applied": pd.Timestamp("2025-03-01"), "bad": status == "2"})
+    rows = pd.DataFrame({"account": range(200), "day": "20250225", "status": status})
+
+    def source(table):
+        table.to_csv(tmp_path / "rows.csv", index=False)
+        return tmp_path / "rows.csv" if is_file else table
+
+    features = {"state": "last(status)", "twos": "count(*) FILTER (WHERE status = '2')", "n": "count(status)"}
+    given = {"data": source(rows), **LINK, "features": features, "types": {"day": "date"}}
+    if is_file:
+        with pytest.raises(ws.DataError, match=r"write history\.s in place of input"):
+            ws.build(cases, history={"s": given})
+        given["types"]["status"] = "text"
+    built = ws.build(cases, history={"s": given})
+    ws.fit(cases, "bad", history={"s": given}).save(tmp_path / "model.json")
+    model = ws.load(tmp_path / "model.json")
+    scored = model.transform(cases, history={"s": source(rows[status != "X"])})
+    pd.testing.assert_frame_equal(
+        scored[status != "X"], model.transform(built).loc[status != "X", list(scored)]
+    )
+
+
 def test_definitions_survive_counts_rebin_and_refresh(tables, built, tmp_path):
     cases, statements = tables
     sources = {"statements": statements}
@@ -176,6 +222,46 @@ def test_the_outcome_is_no_feature_of_another_target(tables):
     cases = cases.assign(old=cases.age > 50)
     model = ws.fit(cases, "old", history=history(statements), outcome=OUTCOME)
     assert "outcome" not in set(model.features().feature)
+
+
+@pytest.mark.parametrize("target", ["bad", "late"])
+def test_what_a_target_is_derived_from_or_into_is_no_feature(target):
+    rows = pd.DataFrame({"x": np.arange(200) % 7, "late": np.arange(200) % 2})
+    derive = {"step": "LATE + 0", "bad": "step > 0", "leak": "late + x", "more": "leak * 2", "fair": "x * 2"}
+    assert set(ws.fit(rows, target, derive=derive).features().feature) == {"x", "fair"}
+
+
+@pytest.mark.parametrize(
+    ("names", "hashed"), [(["prices", "statements"], "account"), (["prices"], "all other")]
+)
+def test_a_source_of_few_keys_does_not_decide_the_split(tables, built, names, hashed):
+    cases, statements = tables
+    cases = cases.assign(region=cases.age % 3, bad=built.outcome == "event")
+    prices = pd.DataFrame({"region": range(3), "day": pd.Timestamp("2020-01-01"), "price": range(3)})
+    lookup = {"data": prices, **LINK, "keys": "region", "features": {"price": "last(price)"}}
+    sources = {"prices": lookup, **history(statements)}
+    result = ws.run(cases.assign(x=built.mean_6m), "bad", history={name: sources[name] for name in names})
+    assert f"a hash of {hashed}" in result.metrics["split"]
+
+
+def test_a_source_that_misses_the_outcome_windows_is_reported(tables, tmp_path, caplog):
+    cases, statements = tables
+
+    def outcomes(data, **more):
+        return ws.build(cases, history={"statements": {"data": data, **LINK}}, outcome=OUTCOME | more).outcome
+
+    empty = {"statements": {"data": statements[:0], **LINK}}
+    assert set(ws.build(cases[:3], history=empty, outcome=OUTCOME).outcome) == {"immature"}
+    outcomes(statements, until="2025-12-31")
+    assert not caplog.text
+    outcomes(statements[statements.day < "2025-07-01"], until="2025-12-31")
+    assert "ends at 2025-06-01" in caplog.text
+    outcomes(statements[statements.day >= "2025-07-01"])
+    assert "starts at 2025-07-01" in caplog.text
+    statements[:0].to_csv(tmp_path / "empty.csv", index=False)
+    for data in (statements[:0], tmp_path / "empty.csv"):
+        with pytest.raises(ws.DataError, match=r"history\.statements has no rows"):
+            outcomes(data)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ The outcome is built with the features of its source. Nothing that is built late
 
 import logging
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
@@ -20,13 +20,13 @@ from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.features.aggregates import parse_formula
 from woe_spark.features.auto import proposed
-from woe_spark.features.coverage import Coverage
+from woe_spark.features.coverage import Coverage, no_rows, starts_late
 from woe_spark.features.definitions import History, HistoryFeature, source_uses
 from woe_spark.features.outcomes import outcome_feature
 from woe_spark.findings import Finding
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.settings import HistorySettings, OutcomeSettings, Settings
-from woe_spark.values.text_types import ColumnUses
+from woe_spark.values.text_types import ColumnUses, UnreadableColumns
 
 from .needs import ModelUses
 
@@ -64,7 +64,7 @@ class Cases:
 
 
 def with_defaults(settings: Settings) -> Settings:
-    """Returns the settings with the target, the features and the split that history and an outcome imply."""
+    """Returns the settings with the target and the features that history and an outcome imply."""
     linked = {name: one for name, one in settings.history.items() if one.keys and one.as_of}
     has_outcome = bool(settings.outcome and (settings.outcome.event or settings.outcome.window))
     if not linked and not has_outcome:
@@ -85,24 +85,7 @@ def with_defaults(settings: Settings) -> Settings:
         excluded.append(OUTCOME)
     exclude = tuple(dict.fromkeys([*settings.features.exclude, *excluded]))
     features = settings.features.model_copy(update={"exclude": exclude})
-    settings = settings.model_copy(update={"target": target, "features": features})
-    of_outcome = settings.outcome.history if settings.outcome else None
-    chief = [linked[of_outcome]] if of_outcome in linked else list(linked.values())
-    return _with_split_keys(settings, chief[0].keys) if chief else settings
-
-
-def with_stored_keys(settings: Settings, history: Sequence[History]) -> Settings:
-    """Returns the settings with the split that a stored model's history implies."""
-    chief = [one for one in history if OUTCOME in one.names] or history
-    return _with_split_keys(settings, chief[0].case_keys) if chief else settings
-
-
-def _with_split_keys(settings: Settings, keys: Iterable[str]) -> Settings:
-    """Cases of one key share their history, so they stay in one sample, unless another split is set."""
-    split = settings.split
-    if split.keys or split.date or split.input:
-        return settings
-    return settings.model_copy(update={"split": split.model_copy(update={"keys": tuple(keys)})})
+    return settings.model_copy(update={"target": target, "features": features})
 
 
 def source_named(name: str | None, setting: str, sources: Collection[str]) -> str:
@@ -138,15 +121,18 @@ class CaseBuilder:
         table = self._cases(defined, histories, raw_uses)
         self._refuse_outcome_in_derive(histories)
 
-        findings = []
+        findings: list[Finding] = []
         for history in histories:
             table, coverage = self._with_features(table, history)
             if coverage and self._applies_model:
                 coverage.require_current()
-            elif coverage and coverage.finding:
-                findings.append(coverage.finding)
+            elif coverage:
+                findings += filter(None, [coverage.finding, starts_late(history, coverage)])
         table = with_derived(table, self.settings.derive, self.uses)
-        return Cases(table, tuple(histories), self._sources, findings)
+        typed = [
+            one.typed_as(self._sources[one.name]) if one.name in self._sources else one for one in histories
+        ]
+        return Cases(table, tuple(typed), self._sources, findings)
 
     @property
     def _applies_model(self) -> bool:
@@ -213,8 +199,17 @@ class CaseBuilder:
             if state and OUTCOME in history.names and not self._applies_model:
                 history = history.with_features([HistoryFeature("state", state, "all")])
             uses = source_uses(history, auto=bool(section and section.auto) and not self._stored)
-            if (source := self.open_source(history.name, uses)) is None:
+            try:
+                source = self.open_source(history.name, uses)
+            except UnreadableColumns as error:
+                where = f"That is in {history.setting}, so write {history.setting} in place of input."
+                raise DataError(f"{error}\n{where}") from None
+            if source is None:
                 return None
+            # A text file without rows has no types, so that nothing can be built of it.
+            is_untyped = source.types.get(history.time) in ("text", "void")
+            if is_untyped and not source.head([history.time], 1).size:
+                raise no_rows(history)
             self._sources[history.name] = source
         return self._sources[history.name]
 
@@ -263,8 +258,9 @@ class CaseBuilder:
         value = time_value(time, time_type, source.reading(history.time).zoned)
         if asked.at != FIRST:
             return with_time(table, history.as_of, value)
-        column = "`{}`".format(history.time.replace("`", "``"))
-        first = HistoryFeature(history.as_of, f"min({column})", "all")
+        from woe_spark.values.derive import sql_name
+
+        first = HistoryFeature(history.as_of, f"min({sql_name(history.time)})", "all")
         finding_first = replace(history, as_of=_LATER, delay=None, features=(first,))
         table, _ = with_history(with_time(table, _LATER, value), source, finding_first, reused=False)
         return without_columns(table, [_LATER])

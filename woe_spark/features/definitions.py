@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from woe_spark.errors import SettingsError, listing
+from woe_spark.scans.feature_types import FeatureType
 from woe_spark.values.text_types import ColumnUses
 
 if TYPE_CHECKING:
+    from woe_spark.engines.table import Table
     from woe_spark.settings.features import HistorySettings
 
 
@@ -44,6 +46,7 @@ class History:
         features: The columns to build.
         max_gap: How early the source may end, False for no limit, or None to judge by the source.
         min_match: The least share of either table's keys that must be found in the other.
+        types: Pairs of a column that the features read and its type in training.
     """
 
     name: str
@@ -54,6 +57,7 @@ class History:
     features: tuple[HistoryFeature, ...] = ()
     max_gap: str | Literal[False] | None = None
     min_match: float = 0.01
+    types: tuple[tuple[str, FeatureType], ...] = ()
 
     @classmethod
     def of(cls, name: str, settings: "HistorySettings") -> "History":
@@ -84,7 +88,15 @@ class History:
                 f"{self.delay or 'no delay'}. Remove the setting, or fit again."
             )
         given = settings.model_dump(include={"time", "as_of", "max_gap", "min_match"}, exclude_unset=True)
-        return replace(self, keys=tuple(settings.keys.items()) or self.keys, **given)
+        types = tuple((name, kind) for name, kind in self.types if name not in settings.types)
+        return replace(self, keys=tuple(settings.keys.items()) or self.keys, types=types, **given)
+
+    def typed_as(self, source: "Table") -> "History":
+        """Returns the same definitions with the source's types, so that a later file is read alike."""
+        used = {name.lower() for name in self.source_columns}
+        names = [name for name in source.types if name.lower() in used and name not in self.source_keys]
+        types = {name: source.feature_type(name) for name in sorted(names)}
+        return replace(self, types=tuple((name, kind) for name, kind in types.items() if kind))
 
     @property
     def setting(self) -> str:
@@ -130,5 +142,6 @@ def source_uses(history: History, auto: bool = False) -> ColumnUses:
     """Returns what is done with a source's columns, which decides how their text is typed."""
     used = {name.lower() for name in history.source_columns}
     return ColumnUses(
-        learns_from=lambda name: name not in history.source_keys and (auto or name.lower() in used)
+        typed={name: kind for name, kind in history.types if name.lower() in used},
+        learns_from=lambda name: name not in history.source_keys and (auto or name.lower() in used),
     )

@@ -13,7 +13,8 @@ def read_json(path):
 
 def test_a_continuous_target_through_the_commands(command, data):
     wine = f"--input '{data / 'winequality-white.csv'}' --delimiter ';'"
-    assert "linear regression" in command(f"run {wine} --target quality --kind continuous --output run").out
+    assert "R² of 0.287" in command(f"run {wine} --target quality --kind continuous --output run").out
+    assert "linear regression" in Path("run/report.html").read_text()
     command(f"score --model run/scorecard.json {wine} --output scored")
     command(
         "evaluate --input scored --target quality --kind continuous --prediction prediction --output eval"

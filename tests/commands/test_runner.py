@@ -22,6 +22,7 @@ from woe_spark.errors import DataError, SettingsError
 from woe_spark.report.document import Report
 from woe_spark.settings import Settings, given
 from woe_spark.storage.folder import refuse_overlap
+from woe_spark.values.text_types import ColumnUses
 
 
 @dataclass
@@ -208,7 +209,7 @@ def test_an_output_next_to_the_inputs_is_allowed(cli, output):
 
 @pytest.mark.parametrize(("flags", "message"), [("", "No input is set"), ("--input x.csv", "no file at")])
 def test_an_absent_input_is_found_without_spark(cli, flags, message):
-    assert message in cli(f"fit --output out {flags}", lambda job: job.read(None)).err
+    assert message in cli(f"fit --output out {flags}", lambda job: job.read(ColumnUses())).err
 
 
 @pytest.mark.parametrize("line", ["--help", "fit --help", "fit --set binning.max_bin=3", "fit --input a.csv"])

@@ -1,6 +1,7 @@
 """Checks before publishing and one partition at a time, through the commands, on both engines."""
 
 import json
+import os
 import shlex
 import uuid
 from decimal import Decimal
@@ -78,6 +79,8 @@ def output(request):
         yield SimpleNamespace(flags=f"--output-table {name}", read=lambda: spark.table(name).toPandas())
         spark.sql(f"DROP TABLE IF EXISTS {name}")
     else:
+        if os.environ.get("TEST_SPARK_CONNECT"):
+            pytest.skip("the embedded database needs Spark's JVM")
         spark = request.getfixturevalue("spark")
         url = f"jdbc:derby:memory:{name};create=true"
         spark._jvm.System.setProperty(

@@ -150,6 +150,11 @@ def test_nothing_depends_on_partitioning(metrics, monkeypatch):
 
 
 def test_each_segment_equals_its_own_evaluation(metrics):
+    def figures(result, keys):
+        """A threshold that was chosen has another verdict than the same one given by hand."""
+        found = leaves({key: result[key] for key in keys})
+        return {path: value for path, value in found.items() if path[-1] != "verdict"}
+
     table = {**loans(3_000), "w": np.arange(3_000) % 7 + 0.5, "g": np.arange(3_000) % 11 // 5}
     table["p"] = table["s"] > 0.4
     found = metrics(table, threshold="youden", batch_rows=200)
@@ -158,7 +163,7 @@ def test_each_segment_equals_its_own_evaluation(metrics):
         inside = table["g"] == int(one["segment"]["g"]) if "segment" in one else slice(None)
         alone = metrics({name: table[name][inside] for name in "yspw"}, threshold=found["threshold"])
         keys = found["segments"][0].keys() - {"segment"}
-        assert leaves({key: one[key] for key in keys}) == close(leaves({key: alone[key] for key in keys}))
+        assert figures(one, keys) == close(figures(alone, keys))
 
 
 def test_higher_is_safer_mirrors_the_scores(metrics):

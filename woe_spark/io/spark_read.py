@@ -357,7 +357,7 @@ def _with_decoded_folders(table: SparkTable, files: Files) -> SparkTable:
 
 def _analysed(table: SparkTable) -> SparkTable:
     """Spark Connect checks a plan only when asked for its schema."""
-    _ = table.fields
+    _ = table.frame.schema
     return table
 
 

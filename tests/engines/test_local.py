@@ -48,6 +48,14 @@ def test_a_stream_gives_the_results_of_its_table(expected, monkeypatch, kind):
         assert as_arrow(part)["id"].equals(same["id"])
 
 
+def test_a_spent_stream_is_refused(expected):
+    stream = STREAMS["one-shot"]()
+    assert len(expected.card.score(stream)) == len(ROWS)
+    with pytest.raises(DataError, match="has been read already"):
+        expected.card.score(stream)
+    assert len(expected.card.score(STREAMS["duckdb"]().limit(0))) == 0
+
+
 def test_keys_that_are_spilled_still_meet(monkeypatch):
     monkeypatch.setattr(pieces, "HELD_BYTES", 2_000)
     random = np.random.default_rng(0)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -265,7 +265,20 @@ def stream_of(source: Any) -> Stream | None:
     except pa.ArrowInvalid:
         # The stream of a single column is no table.
         return None
-    return Stream(reader.schema, reader, _Arrow())
+    is_read_once = isinstance(source, pa.RecordBatchReader)
+    return Stream(reader.schema, _unspent(reader) if is_read_once else reader, _Arrow())
+
+
+def _unspent(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Yields a reader's batches. One that was read before has none, and would pass for an empty table."""
+    first = next(iter(reader), None)
+    if first is None:
+        raise DataError(
+            "The Arrow stream is empty or has been read already, and it can be read only once. "
+            "Open it again, or pass the table from its read_all()."
+        )
+    yield first
+    yield from reader
 
 
 def _polars_stream(query: Any) -> Stream:

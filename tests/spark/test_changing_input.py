@@ -72,7 +72,7 @@ def test_a_file_replaced_between_the_scans_is_refused(spark, tmp_path, between_s
     path = tmp_path / "loans.parquet"
     loans().to_parquet(path)
     between_scans(lambda: loans(1).to_parquet(path))
-    with pytest.raises(ws.DataError, match="changed between the two scans"):
+    with pytest.raises(ws.DataError, match=r"changed between the two scans|replaced during the job"):
         ws.run(path, "bad", split=KEYS)
 
 

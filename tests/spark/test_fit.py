@@ -178,5 +178,5 @@ def test_a_damaged_page_is_an_error_on_the_direct_path_too(spark, parquet, table
     damaged = bytearray(path.read_bytes())
     damaged[20_000:28_000] = bytes(8_000)
     path.write_bytes(damaged)
-    with pytest.raises(ws.DataError, match="A file of the input is damaged"):
+    with pytest.raises(ws.DataError, match=r"The input's file .*\.parquet is damaged"):
         ws.fit(path, target="y")

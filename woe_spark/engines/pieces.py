@@ -15,7 +15,7 @@ from typing import IO, Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.errors import SettingsError
+from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem, for_people
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.arrays import Flags
@@ -116,11 +116,32 @@ class ParquetPiece:
     partition: PartitionValues
     # The type of each column of times. Files differ in their units, and INT96 does not state its zone.
     times: Mapping[str, pa.DataType]
+    # The file's `layout_of` when its row groups were chosen.
+    layout: int
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from self._batches(columns)
+        except pa.ArrowInvalid as error:
+            raise self._changed() from error
+        except OSError as error:
+            # A failure of the disk or the network has a number or a class of its own.
+            if type(error) is not OSError or error.errno:
+                raise
+            raise self._changed() from error
+
+    def _changed(self) -> DataError:
+        return DataError(
+            f"The input's file {for_people(self.uri)} is damaged, or was replaced during the job. "
+            "Restore it, or run again."
+        )
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         size = min(_MAX_BATCH_ROWS, _MAX_BATCH_VALUES // len(columns))
         stored = [name for name in columns if name not in self.partition]
         with open_parquet(self.uri, dictionaries=stored, coerce_int96_timestamp_unit="us") as file:
+            if layout_of(file.metadata) != self.layout:
+                raise self._changed()
             for group in self.row_groups:
                 for rows in file.iter_batches(size, [group], stored, use_threads=False):
                     yield pa.record_batch([self._column(rows, name) for name in columns], list(columns))
@@ -129,6 +150,12 @@ class ParquetPiece:
         if name in self.partition:
             return pa.repeat(self.partition[name], rows.num_rows)
         return rows[name].cast(self.times[name]) if name in self.times else rows[name]
+
+
+def layout_of(footer: Any) -> int:
+    """Returns a hash of the sizes of a file's row groups, which tells it from a later file of its name."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return hash(tuple((group.num_rows, group.total_byte_size) for group in groups))
 
 
 @contextmanager

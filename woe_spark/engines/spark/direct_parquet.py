@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress, groupby
+from posixpath import basename, dirname
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,10 +26,11 @@ from woe_spark.engines.pieces import (
     PartitionValues,
     Piece,
     failures_to_open,
+    layout_of,
     open_parquet,
 )
 from woe_spark.errors import SettingsError
-from woe_spark.locations import LOCAL, for_people, locate
+from woe_spark.locations import LOCAL, for_people, is_hidden, locate
 from woe_spark.scans.arrays import Flags
 from woe_spark.values.expressions import Call, Expression
 from woe_spark.values.reading import is_utc
@@ -106,6 +108,7 @@ class _File:
     uri: str
     schema: pa.Schema
     row_group_sizes: list[int]
+    layout: int
     # For the columns of the filter.
     bounds: Mapping[str, Bounds]
     has_int96: bool
@@ -127,7 +130,7 @@ class _File:
         is_legacy = any(key.startswith(b"org.apache.spark.legacy") for key in notes)
         sizes = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         bounds = {one.name: row_group_bounds(footer, one) for one in schema if one.name in bounded}
-        return cls(uri, schema, sizes, bounds, has_int96, is_old or is_legacy)
+        return cls(uri, schema, sizes, layout_of(footer), bounds, has_int96, is_old or is_legacy)
 
     def check(self, types: Mapping[str, pa.DataType], partition: PartitionValues, shifted: bool) -> None:
         """The file and its partition must hold each column as Spark would read it."""
@@ -184,7 +187,7 @@ class ParquetFiles:
 
     @cached_property
     def _files(self) -> list[_File]:
-        uris = sorted(self.live_files or (locate(unquote(uri)) for uri in self.frame.inputFiles()))
+        uris = sorted(self.live_files or self._listed_files())
         if not all(uri.startswith((LOCAL, "s3:", "s3a:")) for uri in uris):
             raise NotDirect("the files are neither on a mounted disk nor on S3")
         uris = list(compress(uris, self._may_hold(uris, {})))
@@ -195,6 +198,14 @@ class ParquetFiles:
             if failures := task.mapInArrow(partial(failures_to_open, uris[0]), "reason string").collect():
                 raise NotDirect(f"an executor's Python cannot read them: {failures[0][0].rstrip('.')}")
         return files
+
+    def _listed_files(self) -> list[str]:
+        """Spark lists files that it does not read: `_metadata`, and those beside the partitions' folders."""
+        listed = (locate(unquote(uri)) for uri in self.frame.inputFiles())
+        uris = [uri for uri in listed if not is_hidden(basename(uri))]
+        if len({dirname(uri).count("=") for uri in uris}) > 1:
+            raise NotDirect("some files lie outside the partitions' folders")
+        return uris
 
     def tasks(self, columns: Sequence[str]) -> list[Sequence[Piece]]:
         """Runs of row groups of about equal size, in whole waves of tasks. Few tasks mean little to merge."""
@@ -219,9 +230,10 @@ class ParquetFiles:
             tasks[(done + rows // 2) * count // total].append((uri, index))
             done += rows
         times = {name: kind for name, kind in types.items() if pa.types.is_timestamp(kind)}
+        layouts = {file.uri: file.layout for file in self._files}
         return [
             [
-                ParquetPiece(uri, tuple(index for _, index in run), partitions[uri], times)
+                ParquetPiece(uri, tuple(index for _, index in run), partitions[uri], times, layouts[uri])
                 for uri, run in groupby(task, lambda one: one[0])
             ]
             for task in tasks

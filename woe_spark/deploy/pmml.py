@@ -235,6 +235,8 @@ def _leaf(part: Any) -> Element:
 
 
 def _band(banding: Banding) -> Element:
+    if not banding.cuts:
+        return constant(banding.values[0])
     edges = pairwise([-math.inf, *banding.cuts, math.inf])
     bands = (
         tag("DiscretizeBin", interval(lower, upper, True, False), binValue=label)
@@ -419,7 +421,7 @@ class _Piece(NamedTuple):
 
 def _intervals(bins: Bins) -> Iterator[tuple[Element, int]]:
     """The whole number line in pieces that do not overlap, as PMML asks, each with its bin."""
-    (cuts, between) = inputs.ranges_of(bins)
+    cuts, between = inputs.ranges_of(bins)
     listed = inputs.levels_of(bins).numbers
 
     def bin_of(number: float) -> int:
@@ -435,7 +437,9 @@ def _intervals(bins: Bins) -> Iterator[tuple[Element, int]]:
         between_points = _Piece(lower, upper, False, False, bin_of(inside))
         on_point = _Piece(upper, upper, True, True, bin_of(upper))
         for piece in (between_points, on_point):
-            if pieces and pieces[-1].bin == piece.bin:
+            # JPMML refuses an interval without an end, so the whole line stays in two pieces.
+            is_whole_line = len(pieces) == 1 and piece.upper == math.inf
+            if pieces and pieces[-1].bin == piece.bin and not is_whole_line:
                 pieces[-1] = pieces[-1]._replace(upper=piece.upper, with_upper=piece.with_upper)
             else:
                 pieces.append(piece)

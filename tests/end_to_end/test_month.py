@@ -28,9 +28,10 @@ import os, signal, sys
 from woe_spark.cli import main
 from woe_spark.storage.publish import Staging
 
-def move_then_die(*arguments, move=Staging._move, **options):
-    move(*arguments, **options)
-    os.killpg(0, signal.SIGKILL)
+def move_then_die(staging, names, source, target, move=Staging._move, **options):
+    move(staging, names, source, target, **options)
+    if source == staging.folder.path:
+        os.killpg(0, signal.SIGKILL)
 
 Staging._move = move_then_die
 main(sys.argv[1:])

@@ -356,8 +356,8 @@ def _with_decoded_folders(table: SparkTable, files: Files) -> SparkTable:
 
 
 def _analysed(table: SparkTable) -> SparkTable:
-    """Spark Connect checks a plan only when asked for its schema."""
-    _ = table.frame.schema
+    """Spark Connect checks a plan only when asked for its schema, and a filter inherits a known one."""
+    _ = table.frame.selectExpr("*").schema
     return table
 
 

@@ -61,7 +61,11 @@ def test_rejects_weights_and_a_range_are_repeated_in_each_fold(rows):
     alone = ws.run(rows.drop(own.index), "y", split=ONLY_FOLDS | {"folds": 2}, **settings)
     assert own.probability.tolist() == approx(alone.card.score(rows.loc[own.index]).probability.tolist())
     # On one scale, the score is the same straight line in the log-odds for every fold.
-    assert np.corrcoef(scored.score, np.log(1 / scored.probability - 1))[0, 1] > 0.9999
+    # Out-of-fold scores stop at the ends of the range.
+    assert scored.score.between(300, 850).all()
+    inside = scored[scored.score.between(300, 850, inclusive="neither")]
+    assert len(inside) > 0.95 * len(scored)
+    assert np.corrcoef(inside.score, np.log(1 / inside.probability - 1))[0, 1] > 0.9999
 
 
 def test_the_gini_is_the_mean_of_the_folds(result):

@@ -40,6 +40,20 @@ def may_start_jvm(item):
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hides the shared SparkSession from a test that needs none, and from its fixtures.
+
+    With a session active, a path is read by Spark, so the result would depend on what ran before.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if "pyspark.sql" in sys.modules and not may_start_jvm(item):
+            session = sys.modules["pyspark.sql"].SparkSession
+            patch.setattr(session, "getActiveSession", classmethod(lambda _: None))
+            patch.setattr(session, "_instantiatedSession", None)
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real public tables, which is not part of the repository."""

@@ -17,10 +17,11 @@ from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import LabelCounts
 from woe_spark.binning.kinds import Binary, Continuous
 from woe_spark.binning.model import BinnedModel, Feature
-from woe_spark.binning.target import Labelled, Target, used_rows
+from woe_spark.binning.target import Labelled, Target, UsedRows, used_rows
 from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_evidence
+from woe_spark.metrics.significance import SIGNIFICANCE
 from woe_spark.results import INLINE
-from woe_spark.scans.aggregation import Step, Sum
+from woe_spark.scans.aggregation import Scannable, Step, Sum
 from woe_spark.scans.arrays import Floats, Integers
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.evidence import effective_rows
@@ -240,6 +241,18 @@ class SegmentCounter(Sum[dict[str, FeatureCounts]]):
                 own = counter.compare(counts[segment.name], level)
                 drifts |= {segment.title(name): drift for name, drift in own.items()}
         return drifts
+
+
+def feature_drift(rows: Scannable, model: BinnedModel) -> dict[str, Drift]:
+    """Compare packed rows with training, on the kind of rows that it used. It is empty if there are none."""
+    counter = FeatureCounter(model, model.target)
+    counts = rows.derive(UsedRows(model.target)).result_of(counter)
+    return counter.compare(counts, SIGNIFICANCE / len(model.features)) if counts.labels.rows.used else {}
+
+
+def holdout_psi(holdout: Scannable, model: BinnedModel) -> dict[str, float]:
+    """Return what selection may see of the holdout: each feature's PSI, which no row's class can move."""
+    return {name: drift.psi for name, drift in feature_drift(holdout, model).items()}
 
 
 def compare_bins(feature: Feature, sums: Floats, outcomes: BinOutcomes | None, level: float) -> Drift:

@@ -33,7 +33,7 @@ from woe_spark.scorecard.tables import coefficient_rows, contributions
 from woe_spark.settings import Settings
 
 from .data import CountedInput
-from .drift import Drift, FeatureCounter
+from .drift import Drift, feature_drift
 from .folds import CrossValidation, FittedFolds, cross_validate, selected_features
 from .leaks import Correlations, TermCorrelations, suspected_leaks
 from .results import ColumnResult, SampleResult, Validation
@@ -53,15 +53,13 @@ Drifts = Mapping[str, Mapping[str, Drift]]
 
 def feature_drifts(samples: Mapping[str, Scannable], model: BinnedModel) -> dict[str, dict[str, Drift]]:
     """Compare each held-out sample with training, on the kind of rows that training used."""
-    counter = FeatureCounter(model, model.target)
     drifts = {}
     for name in filter(samples.__contains__, _WHERE):
-        counts = samples[name].derive(UsedRows(model.target)).result_of(counter)
-        if not counts.labels.rows.used:
+        drifts[name] = feature_drift(samples[name], model)
+        if not drifts[name]:
             which = "held-out" if name == HOLDOUT else "out-of-time"
             outcome = "one of the target's labels" if model.kind.holds_labels else "a target"
             raise DataError(f"No {which} row has {outcome}, so those rows cannot validate. Check [split].")
-        drifts[name] = counter.compare(counts, SIGNIFICANCE / len(model.features))
     return drifts
 
 

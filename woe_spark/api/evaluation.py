@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.kinds import KINDS
 from woe_spark.binning.spec import check_evaluate
 from woe_spark.binning.target import Target
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import WeightKind
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.findings import Finding, Severity
@@ -133,7 +133,7 @@ def evaluate(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     by: str | Sequence[str] | None = None,
     threshold: float | str | None = None,
     strategy: Mapping[str, Any] | None = None,

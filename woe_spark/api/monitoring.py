@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target
-from woe_spark.constants import OUTCOME, TargetKind, WeightKind
+from woe_spark.constants import OUTCOME, WeightKind
 from woe_spark.engines.table import NO_TYPE, Table
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.findings import Finding, Severity, findings_json
@@ -117,7 +117,7 @@ def monitor(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     history: Sources = None,
     outcome: Options = None,
     input: Options = None,

@@ -14,6 +14,8 @@ from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import ONE_CLASS, PlacementSums, placements
 from woe_spark.scorecard.distribution import (
+    CARD_PROBABILITY,
+    CARD_SCORE,
     BandCounter,
     ScoreColumn,
     ScoredColumns,
@@ -21,6 +23,7 @@ from woe_spark.scorecard.distribution import (
     ScoreSample,
     ScoreSampler,
 )
+from woe_spark.scorecard.passes import OF_WOE_CARD
 from woe_spark.scorecard.ranges import (
     OverRanges,
     ScoreEntries,
@@ -51,6 +54,16 @@ class ComparedScore:
     @classmethod
     def of_column(cls, score: ScoreColumn) -> "ComparedScore":
         return cls(score.name, score, score)
+
+
+def card_score(name: str) -> ComparedScore:
+    return ComparedScore(name, CARD_SCORE, CARD_PROBABILITY)
+
+
+def other_card_score(name: str) -> ComparedScore:
+    """Returns the score of a second card, which rows hold beside that of the first."""
+    score, probability = (one._replace(name=OF_WOE_CARD[one.name]) for one in (CARD_SCORE, CARD_PROBABILITY))
+    return ComparedScore(name, score, probability)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from woe_spark.errors import FailedCheck
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from woe_spark.settings import CheckSettings
 
     from .folds import CrossValidation
+    from .update import Update
 
 
 def check_rows(rows: int, checks: CheckSettings) -> None:
@@ -26,33 +26,31 @@ def check_rows(rows: int, checks: CheckSettings) -> None:
         )
 
 
-def check_gini(holdout: Metrics | CrossValidation, checks: CheckSettings, replaces_card: bool) -> None:
-    """Fail if a new card ranks rows that it never saw too poorly to be published."""
+def check_gini(
+    found: Metrics | CrossValidation | Update, checks: CheckSettings, replaces_card: bool, name: str = ""
+) -> None:
+    """Fail if a new card ranks too poorly to be published. `name` is what the message calls its Gini."""
     limit = checks.min_gini
     if limit is False:
         return
-    gini = known(holdout.gini)
-    name = "cross-validated Gini" if hasattr(holdout, "folds") else "holdout Gini"
-    found = "undefined" if gini is None else f"{gini:.3f}"
+    gini = known(found.gini)
+    name = name or ("cross-validated Gini" if hasattr(found, "folds") else "holdout Gini")
+    fact = f"The card's {name} is {'undefined' if gini is None else f'{gini:.3f}'}"
     if limit is not None and (gini is None or gini < limit):
         raise FailedCheck(
-            f"The card's {name} is {found}, and checks.min_gini is {limit:g}.",
+            f"{fact}, and checks.min_gini is {limit:g}.",
             "Check the input and its target, or lower checks.min_gini.",
         )
-    if replaces_card and (limit is None or limit > 0) and not _beats_chance(holdout):
+    if replaces_card and (limit is None or limit > 0) and not beats_chance(found):
         raise FailedCheck(
-            f"The card's {name} is {found} on {holdout.rows.used:,} rows, which is no better "
-            "than chance, and the output holds an earlier card.",
+            f"{fact} on {found.rows.used:,} rows, which is no better than chance, and the output holds an "
+            "earlier card.",
             "Check the input and its target. To keep this card, choose another output, "
             "or set checks.min_gini = false.",
         )
 
 
-def _beats_chance(holdout: Metrics | CrossValidation) -> bool:
-    gini = known(holdout.gini)
-    if gini is None:
-        return False
-    if holdout.gini_interval:
-        return holdout.gini_interval[0] > 0
-    # A continuous target's Gini has no interval. By chance alone its error is about 1 / sqrt(rows).
-    return gini > 2 / math.sqrt(holdout.rows.used)
+def beats_chance(found: Metrics | CrossValidation | Update) -> bool:
+    """Say whether the 95% interval of the Gini lies above 0."""
+    gini = known(found.gini)
+    return gini is not None and found.gini_se is not None and gini > 1.96 * found.gini_se

@@ -9,7 +9,7 @@ from woe_spark.binning.overrides import target_of
 from woe_spark.binning.screening import features_among
 from woe_spark.binning.spec import special_words
 from woe_spark.binning.target import Target
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import WeightKind
 from woe_spark.features.definitions import History
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.settings import FitSettings
@@ -33,7 +33,7 @@ def target_section(
     weight: str | None,
     weight_kind: WeightKind | None,
     trials: str | None,
-    kind: TargetKind | None,
+    kind: str | None,
 ) -> dict[str, Any]:
     """Returns the keywords that describe a target as the `[target]` section of the settings."""
     labels = {"column": column, "kind": kind, "event": event, "non_event": non_event}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from woe_spark.binning.model import BinnedModel
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import WeightKind
 from woe_spark.deploy.formats import require_extra
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, NeedsSpark, NothingSelected, SettingsError, WoeSparkError
@@ -150,7 +150,7 @@ def run(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     include: Names = None,
     exclude: Names = None,
     bins: Model | Scorecard | PathLike | None = None,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from woe_spark.constants import OUTCOME, TargetKind
+from woe_spark.constants import OUTCOME
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.features.coverage import count_keys
@@ -30,7 +30,7 @@ def split(
     target: str | None = None,
     weight: str | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     input: Options = None,
     **settings: Any,
 ) -> Sequence[Any]:

@@ -18,8 +18,7 @@ import pyarrow as pa
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem, for_people
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.arrays import Flags
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Flags
 from woe_spark.scans.scan import Scan
 
 # What one task does with its batches.
@@ -181,13 +180,23 @@ def open_parquet(uri: str, dictionaries: Sequence[str] = (), **options: Any) -> 
         yield pq.ParquetFile(stream, pre_buffer=not is_local, page_checksum_verification=True, **options)
 
 
-def failures_to_open(uri: str, _: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yields why an executor cannot read `uri`, if so. It may lack the driver's packages or credentials."""
-    try:
-        with open_parquet(uri):
-            return
-    except Exception as error:
-        yield pa.record_batch([[str(error)]], ["reason"])
+def has_old_calendar(footer: Any) -> bool:
+    """Says whether Spark wrote a Parquet file's early dates and times in the calendar of Spark 2."""
+    notes = footer.metadata or {}
+    by_spark = b"org.apache.spark.sql.parquet.row.metadata" in notes
+    version = notes.get(b"org.apache.spark.version", b"2" if by_spark else b"4")
+    is_old = version < (b"3.1" if has_int96(footer) else b"3")
+    return is_old or any(key.startswith(b"org.apache.spark.legacy") for key in notes)
+
+
+def has_int96(footer: Any) -> bool:
+    return any(column.physical_type == "INT96" for column in footer.schema)
+
+
+def open_and_close(uri: str) -> None:
+    """Fails unless this process can read a Parquet file."""
+    with open_parquet(uri):
+        pass
 
 
 @dataclass(frozen=True)

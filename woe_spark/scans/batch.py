@@ -5,13 +5,18 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
 
-from .arrays import Flags, Floats, Integers
 from .feature_types import EXACT_INTEGERS, MICROS_PER_DAY, TIME_TYPES, FeatureType, time_text, value_text
+
+Floats = npt.NDArray[np.float64]
+Integers = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
+
 
 _Value = TypeVar("_Value")
 _Columns = Callable[[str], pa.Array]

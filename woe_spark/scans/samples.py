@@ -17,8 +17,7 @@ import pyarrow.compute as pc
 from woe_spark.errors import DataError
 
 from .aggregation import Aggregation
-from .arrays import Floats
-from .batch import Batch, arrow_feature_type, numbers
+from .batch import Batch, Floats, arrow_feature_type, numbers
 from .feature_types import EXACT_INTEGERS
 
 SAMPLE = "_woe_spark_sample"
@@ -31,6 +30,8 @@ OUT_OF_TIME = "out_of_time"
 OUT_OF_FOLD = "out_of_fold"
 BUCKETS = 1_000_000
 LARGE_BLOCK = 0.01
+# A few columns spread a sample's hashes well enough, and hashing all would take longer than reading them.
+_HASHED_COLUMNS = 4
 
 Hashes = npt.NDArray[np.uint64]
 
@@ -269,3 +270,36 @@ def _avalanche(hashes: Hashes) -> Hashes:
     hashes = (hashes ^ (hashes >> np.uint64(33))) * _P2
     hashes = (hashes ^ (hashes >> np.uint64(29))) * _P3
     return hashes ^ (hashes >> np.uint64(32))
+
+
+@dataclass(frozen=True)
+class RowSample(Aggregation[list[pa.Table], pa.Table]):
+    """Brings some columns of about `share` of the rows to the driver. The caller bounds their number."""
+
+    kept: Sequence[str]
+    share: float
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.kept
+
+    def empty(self) -> list[pa.Table]:
+        return []
+
+    def summarise(self, batch: Batch) -> list[pa.Table]:
+        if self.share < 1:
+            values = row_hashes([batch[name] for name in self.kept[:_HASHED_COLUMNS]])
+            # With its position in the hash, a row is not taken or left together with all its copies.
+            hashes = hash_words(np.arange(batch.size, dtype=np.uint64), values)
+            batch = batch.only(hashes % np.uint64(BUCKETS) < self.share * BUCKETS)
+        return [pa.table({name: _decoded(batch[name]) for name in self.kept})]
+
+    def add(self, first: list[pa.Table], second: list[pa.Table]) -> list[pa.Table]:
+        return first + second
+
+    def finish(self, state: list[pa.Table]) -> pa.Table:
+        return pa.concat_tables(state, promote_options="permissive")
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

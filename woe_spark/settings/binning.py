@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import WeightKind
 
 from .section import NonNegative, Scalar, Scalars, Section, Share, Text, Texts, setting, several
 
@@ -21,7 +21,7 @@ class TargetSettings(Section):
     weight: Text | None = setting(None, "A column of weights")
     weight_kind: WeightKind = setting("sampling", "With `frequency`, a weight of 3 is three rows")
     trials: Text | None = setting(None, "A column of group sizes. The target then counts each group's events")
-    kind: TargetKind = setting("binary", "Two classes, a number, or several classes. It is never guessed")
+    kind: str = setting("binary", "`binary`, `continuous` or `multiclass`. It is never guessed")
 
 
 class FeatureSettings(Section):

@@ -1,4 +1,4 @@
-"""`[history.NAME]`: a table of past events, and the features to build from it."""
+"""`[history.NAME]`, `[outcome]` and `[cases]`: what is built from tables of past events."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from .input import InputSettings
-from .section import Share, Text, setting, several
+from .section import Scalar, Section, Share, Text, setting, several
 
 
 def _span(value: Any) -> str:
@@ -29,7 +29,7 @@ def _longer_than_zero(span: str) -> str:
 
 def _finite(span: str) -> str:
     if span == "all":
-        raise ValueError('only a window can be "all". Give a length of time, such as "5d".')
+        raise ValueError('only the window of a feature can be "all". Give a length of time, such as "3m".')
     return span
 
 
@@ -76,3 +76,27 @@ class HistorySettings(InputSettings):
         """The settings that say where the source is and how to read it."""
         given = self.model_fields_set & InputSettings.model_fields.keys()
         return InputSettings(**{name: getattr(self, name) for name in given})
+
+
+class OutcomeSettings(Section):
+    """A card stores the definition of its outcome, so monitoring needs at most `until` here."""
+
+    history: Text | None = setting(None, "The source that holds the outcome. Unset, it is the only one")
+    window: Annotated[Span, AfterValidator(_finite)] | None = setting(
+        None, "How long after its as-of time a case is watched, such as `12m`"
+    )
+    event: str | None = setting(None, "A condition on aggregates of that window, such as `max(dpd) >= 90`")
+    indeterminate: str | None = setting(
+        None, "A condition for the cases that are no events, but too doubtful to count as non-events"
+    )
+    until: Scalar = setting(None, "The last time that the source covers. Unset, it is that of its latest row")
+    state: str | None = setting(None, "A number of each row, where higher is worse, for roll rates")
+
+
+class CaseSettings(Section):
+    at: Scalar = setting(
+        None,
+        'Fills the as-of column with this time, or with `"first"`, that of each key\'s first row. '
+        "Without `[input]` there is one case for each key that has a row by then",
+    )
+    history: Text | None = setting(None, "The source with those keys. Unset, it is the only one")

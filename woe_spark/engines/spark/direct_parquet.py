@@ -1,5 +1,6 @@
 """Decides whether tasks may read a table's Parquet files themselves, and shares out the row groups.
 
+Those in which a filter cannot hold are left out.
 Whatever could make pyarrow see other rows than Spark sends the job down the general path.
 """
 
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress, groupby
 from posixpath import basename, dirname
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -25,18 +26,19 @@ from woe_spark.engines.pieces import (
     ParquetPiece,
     PartitionValues,
     Piece,
-    failures_to_open,
+    has_int96,
+    has_old_calendar,
     layout_of,
+    open_and_close,
     open_parquet,
 )
 from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, for_people, is_hidden, locate
-from woe_spark.scans.arrays import Flags
-from woe_spark.values.expressions import Call, Expression
+from woe_spark.scans.batch import Batch, Flags
+from woe_spark.values.expressions import FUNCTIONS, Call, Column, Constant, Expression, IsIn, Widened
 from woe_spark.values.reading import is_utc
 
-from .pruning import Bounds, may_hold, row_group_bounds
-from .session import setting
+from .session import failure_on_executor, setting
 
 _VALUES_PER_TASK = 250_000_000
 _SAME_TYPES = {"large_string": pa.string(), "string_view": pa.string(), "large_binary": pa.binary()}
@@ -103,6 +105,13 @@ def direct_condition(frame: DataFrame, conditions: Sequence[str]) -> Expression 
     return condition
 
 
+class Bounds(NamedTuple):
+    """A column's lowest and highest value in each row group, or null where that is unknown."""
+
+    lowest: pa.Array
+    highest: pa.Array
+
+
 @dataclass(frozen=True)
 class _File:
     uri: str
@@ -122,15 +131,9 @@ class _File:
                 schema = file.schema_arrow
         except Exception as error:  # Each store has errors of its own.
             raise NotDirect(f"pyarrow cannot open {for_people(uri)}: {str(error).rstrip('.')}") from None
-        notes = footer.metadata or {}
-        has_int96 = any(column.physical_type == "INT96" for column in footer.schema)
-        by_spark = b"org.apache.spark.sql.parquet.row.metadata" in notes
-        version = notes.get(b"org.apache.spark.version", b"2" if by_spark else b"4")
-        is_old = version < (b"3.1" if has_int96 else b"3")
-        is_legacy = any(key.startswith(b"org.apache.spark.legacy") for key in notes)
         sizes = [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
         bounds = {one.name: row_group_bounds(footer, one) for one in schema if one.name in bounded}
-        return cls(uri, schema, sizes, layout_of(footer), bounds, has_int96, is_old or is_legacy)
+        return cls(uri, schema, sizes, layout_of(footer), bounds, has_int96(footer), has_old_calendar(footer))
 
     def check(self, types: Mapping[str, pa.DataType], partition: PartitionValues, shifted: bool) -> None:
         """The file and its partition must hold each column as Spark would read it."""
@@ -193,10 +196,10 @@ class ParquetFiles:
         uris = list(compress(uris, self._may_hold(uris, {})))
         with ThreadPoolExecutor(8) as pool:
             files = list(pool.map(partial(_File.open, bounded=self._filtered_by), uris))
-        if uris and not uris[0].startswith(LOCAL):
-            task = self.frame.sparkSession.range(0, 1, 1, 1)
-            if failures := task.mapInArrow(partial(failures_to_open, uris[0]), "reason string").collect():
-                raise NotDirect(f"an executor's Python cannot read them: {failures[0][0].rstrip('.')}")
+        if not uris or uris[0].startswith(LOCAL):
+            return files
+        if reason := failure_on_executor(self.frame.sparkSession, partial(open_and_close, uris[0])):
+            raise NotDirect(f"an executor's Python cannot read them: {reason}")
         return files
 
     def _listed_files(self) -> list[str]:
@@ -271,3 +274,68 @@ def partition_value(name: str, value: Any, kind: pa.DataType) -> pa.Scalar:
         if kind in _PARTITION_TYPES:
             return pa.scalar(value).cast(kind) if isinstance(value, str) else pa.scalar(value, kind)
     raise NotDirect(f"only Spark can read the partition {name}={value}")
+
+
+def row_group_bounds(footer: Any, field: pa.Field) -> Bounds:
+    """Reads a column's bounds from the statistics in a Parquet footer."""
+    unknown = pa.nulls(footer.num_row_groups)
+    kind = getattr(field.type, "value_type", field.type)
+    paths = [column.path for column in footer.schema]
+    # The raw statistics of a decimal lack its scale.
+    if paths.count(field.name) != 1 or pa.types.is_decimal(kind):
+        return Bounds(unknown, unknown)
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    statistics = (group.column(paths.index(field.name)).statistics for group in groups)
+    known = [one if one is not None and one.has_min_max else None for one in statistics]
+    # A long text's bound may be cut in the middle of a character.
+    with suppress(pa.ArrowException, OverflowError):
+        lowest = pa.array([one and one.min_raw for one in known], kind, from_pandas=True)
+        highest = pa.array([one and one.max_raw for one in known], kind)
+        # Statistics leave out NaN, which Spark puts above every number.
+        return Bounds(lowest, unknown if pa.types.is_floating(kind) else highest)
+    return Bounds(unknown, unknown)
+
+
+def may_hold(
+    condition: Expression, size: int, exact: Mapping[str, pa.Array], bounds: Mapping[str, Bounds]
+) -> Flags:
+    """Returns whether a condition may hold in each of `size` sets of rows.
+
+    The columns of `exact` have one value in each set. Nothing is known of those in neither mapping.
+    """
+    unknown = Bounds(pa.nulls(size), pa.nulls(size))
+    lowest = Batch(size, lambda name: exact.get(name, bounds.get(name, unknown).lowest))
+    highest = Batch(size, lambda name: exact.get(name, bounds.get(name, unknown).highest))
+
+    def may_be_below(operator: str, left: Expression, right: Expression) -> Flags:
+        if not (_keeps_order(left) and _keeps_order(right)):
+            return np.ones(size, bool)
+        found = FUNCTIONS[operator](left.values(lowest), right.values(highest))
+        return found.fill_null(True).to_numpy(zero_copy_only=False)
+
+    def judged(part: Expression) -> Flags:
+        if exact.keys() >= set(part.columns):
+            return part.holds(lowest)
+        match part:
+            case Call("and", (left, right)):
+                return judged(left) & judged(right)
+            case Call("or", (left, right)):
+                return judged(left) | judged(right)
+            case Call("<" | "<=" as operator, (left, right)):
+                return may_be_below(operator, left, right)
+            case Call(">" | ">=" as operator, (left, right)):
+                return may_be_below(operator.replace(">", "<"), right, left)
+            case Call("=", (left, right)):
+                return may_be_below("<=", left, right) & may_be_below("<=", right, left)
+            case IsIn(operand, among) if among:
+                first = Constant(min(among), operand.type)
+                last = Constant(max(among), operand.type)
+                return may_be_below("<=", first, operand) & may_be_below("<=", operand, last)
+        return np.ones(size, bool)
+
+    return judged(condition)
+
+
+def _keeps_order(operand: Expression) -> bool:
+    """Whether it is lowest where its column is."""
+    return all(type(part) in (Column, Constant, Widened) for part in operand.walk())

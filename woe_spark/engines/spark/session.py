@@ -10,7 +10,7 @@ import re
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -18,13 +18,14 @@ from threading import Event
 from typing import Any
 
 import psutil
+import pyarrow as pa
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from woe_spark.errors import SettingsError
 from woe_spark.locations import LOCAL, PathLike, for_spark, locate
 
-from .failures import NO_CONNECTOR, explained
+from .failures import NO_CONNECTOR, explained, reason_of
 
 _SQL_DEFAULTS = {
     # A timestamp must fall in the same bin wherever the job runs.
@@ -98,6 +99,23 @@ def setting(spark: SparkSession, key: str) -> str | None:
         return spark.conf.get(key)
     except Exception:
         return None
+
+
+def failure_on_executor(spark: SparkSession, attempt: Callable[[], object]) -> str | None:
+    """Returns why a task cannot call `attempt`, if so. It may lack the driver's packages or credentials."""
+
+    def task(_: object) -> Iterator[pa.RecordBatch]:
+        try:
+            attempt()
+        except Exception as error:  # Each store has errors of its own.
+            yield pa.record_batch([[str(error) or repr(error)]], ["reason"])
+
+    try:
+        with explained():
+            failures = spark.range(0, 1, 1, 1).mapInArrow(task, "reason string").collect()
+    except Exception as error:
+        return reason_of(error).rstrip(".")
+    return failures[0][0].rstrip(".") if failures else None
 
 
 def heap_megabytes() -> int:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from woe_spark.scans.batch import Floats
+
 from .api.fitting import fit
 from .api.job import Options
 from .api.model import Model
@@ -14,7 +16,6 @@ from .api.scorecard import Scorecard, fit_scorecard
 from .binning.target import default_event
 from .constants import WeightKind
 from .errors import NoFeatures, SettingsError
-from .scans.arrays import Floats
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin

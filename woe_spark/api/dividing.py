@@ -6,7 +6,7 @@ from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.settings import Settings
-from woe_spark.settings.segments import REST, WHERE, SegmentSettings
+from woe_spark.settings.scorecard import REST, WHERE, SegmentSettings
 
 from .job import Job
 

@@ -15,8 +15,7 @@ from woe_spark.errors import DataError
 from woe_spark.io.read import read_table
 from woe_spark.locations import PathLike
 from woe_spark.scans.aggregation import Aggregation, Grouping, Where
-from woe_spark.scans.row_sample import RowSample
-from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN
+from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, RowSample
 from woe_spark.settings import Settings
 
 from .job import Job, running_session

@@ -13,7 +13,7 @@ from woe_spark.binning.target import Target
 from woe_spark.engines.table import Source, Table
 from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding, Severity
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import number_text
 from woe_spark.scorecard.ratios import Ratio, RowSampler, find_ratios
 from woe_spark.settings import FitSettings, Settings

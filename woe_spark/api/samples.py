@@ -41,7 +41,7 @@ from woe_spark.scorecard.fitting import Candidates, check_card_settings, setting
 from woe_spark.scorecard.passes import as_packed_by
 from woe_spark.scorecard.reject_filter import Listed, RejectFilter, rejects_of
 from woe_spark.scorecard.segments import IN_SEGMENT, MAX_SEGMENTS, AlsoInSegments, too_many_segments
-from woe_spark.settings.segments import REST, WHERE, SegmentSettings
+from woe_spark.settings.scorecard import REST, WHERE, SegmentSettings
 from woe_spark.validation.data import CountedInput, DataCounter, RowHashSum
 from woe_spark.validation.folds import too_many_folds
 

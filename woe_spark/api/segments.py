@@ -21,7 +21,7 @@ from woe_spark.scorecard.passes import as_packed_by
 from woe_spark.scorecard.segment_fit import SegmentedFit, join_segments
 from woe_spark.scorecard.segments import OTHER, InBins, naming_segment
 from woe_spark.settings import Settings
-from woe_spark.settings.segments import REST
+from woe_spark.settings.scorecard import REST
 from woe_spark.validation.drift import FeatureCounter
 
 from .samples import Counted, Packed, Samples

@@ -17,8 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, is_float32, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, is_float32, numbers
 from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, FeatureType, number_text, parse_number
 from woe_spark.values.columns import missing_numbers, moved_cut, spellings_of, trimmed_levels, typed
 from woe_spark.values.reading import Reading

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.scans.arrays import Integers
+from woe_spark.scans.batch import Integers
 from woe_spark.scans.feature_types import parse_number
 
 from .bins import BinNumbers, Bins

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.scans.aggregation import Aggregation, KeyedAggregation, KeyedRows, Sum, keyed_sums, sums_by_key
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, levels
+from woe_spark.scans.batch import Batch, Floats, Integers, levels
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.scan import Scan
 from woe_spark.values.columns import read_levels, read_numbers, typed

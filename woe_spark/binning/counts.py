@@ -11,7 +11,7 @@ from woe_spark.constants import OUTCOMES
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.features.definitions import History
 from woe_spark.scans.aggregation import added
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import EXACT_INTEGERS, FeatureType, number_text, parse_number
 from woe_spark.values.reading import Reading
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scans.feature_types import (
     MICROS_PER_DAY,
     ORDERED_TYPES,

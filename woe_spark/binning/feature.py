@@ -10,7 +10,7 @@ import pyarrow as pa
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import sum_by_code
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import ORDERED_TYPES, number_text
 from woe_spark.settings import FitSettings, Override
 

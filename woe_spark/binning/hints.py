@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from woe_spark.errors import listing
-from woe_spark.scans.arrays import Flags
+from woe_spark.scans.batch import Flags
 from woe_spark.scans.feature_types import FeatureType, number_text
 
 from .histogram import Histogram

@@ -23,8 +23,7 @@ from numpy.typing import NDArray
 
 from woe_spark.constants import TargetKind
 from woe_spark.errors import DataError, listing
-from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import levels, numbers
+from woe_spark.scans.batch import Flags, Floats, Integers, levels, numbers
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scans.feature_types import int_if_whole, natural
 

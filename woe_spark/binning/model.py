@@ -11,7 +11,7 @@ import numpy as np
 from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.features.definitions import History
 from woe_spark.findings import Finding, Severity
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.batch import Flags, Floats
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 

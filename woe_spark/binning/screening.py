@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.settings import FeatureSettings, FitSettings, Settings
 from woe_spark.values.text_types import names_a_case, names_a_quantity, names_an_id, words_of

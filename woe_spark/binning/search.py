@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woe_spark.findings import Finding
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.scans.evidence import class_rows
 from woe_spark.settings import Override
 

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from woe_spark.constants import TargetKind, WeightKind
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
-from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch, levels, numbers
+from woe_spark.scans.batch import Batch, Flags, Floats, Integers, levels, numbers
 from woe_spark.scans.feature_types import value_text
 
 from .kinds import EVENT, KINDS, NON_EVENT, UNLABELLED, Outcomes, class_name

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.batch import Flags, Floats
 from woe_spark.scans.evidence import class_rows, unit_weights
 
 if TYPE_CHECKING:

@@ -14,8 +14,7 @@ from woe_spark.binning.bins import Binned
 from woe_spark.binning.derived import raw_inputs, with_derived_values
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import filesystem
-from woe_spark.scans.arrays import Integers
-from woe_spark.scans.batch import arrow_feature_type, is_empty
+from woe_spark.scans.batch import Integers, arrow_feature_type, is_empty
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scorecard.terms import Term, empty_bin_message
 from woe_spark.values.columns import holds_text, trimmed_levels

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from woe_spark.binning.bins import Binned, Bins
 from woe_spark.binning.derived import InputBins, derivations, raw_inputs, with_derived_values
-from woe_spark.scans.arrays import Flags, Integers
+from woe_spark.scans.batch import Flags, Integers
 from woe_spark.scans.feature_types import MICROS_PER_DAY, days, number_text
 from woe_spark.scorecard.terms import Term
 

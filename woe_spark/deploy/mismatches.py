@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from woe_spark.binning.bins import Binned, Bins
 from woe_spark.binning.derived import raw_inputs, with_derived_values
 from woe_spark.scans.aggregation import Aggregation
-from woe_spark.scans.arrays import Flags, Integers
-from woe_spark.scans.batch import Batch, arrow_feature_type, numbers
+from woe_spark.scans.batch import Batch, Flags, Integers, arrow_feature_type, numbers
 from woe_spark.scans.feature_types import number_text, value_text
 from woe_spark.values.columns import trimmed_levels
 from woe_spark.values.parsing import parse

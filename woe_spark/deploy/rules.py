@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from woe_spark.binning.bins import Binned
-from woe_spark.scans.arrays import Flags
+from woe_spark.scans.batch import Flags
 from woe_spark.scorecard.terms import Shortfalls, Term, Wording
 
 Value = int | float | str | None

@@ -18,7 +18,7 @@ from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import FailedCheck
 from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.metrics.significance import SIGNIFICANCE, wilson
-from woe_spark.scans.arrays import Flags
+from woe_spark.scans.batch import Flags
 from woe_spark.scorecard.card import Segment
 from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Term

@@ -17,7 +17,7 @@ from woe_spark.binning.overrides import bins_override, feature_override
 from woe_spark.binning.spec import BinSpec
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.results import Document
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import level_text
 from woe_spark.scorecard.caution import with_cautious_woe, with_credible_woe
 from woe_spark.settings import FitSettings

@@ -9,7 +9,7 @@ import numpy as np
 from woe_spark.binning.drawing import CellAxis, simplest_cut
 from woe_spark.binning.kinds import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 
 ScaleName = Literal["value", "rank"]
 BARS = 50

@@ -10,7 +10,7 @@ from woe_spark.binning.kinds import EVENTS, NON_EVENTS, Binary
 from woe_spark.binning.woe import ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.results import Document
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 
 from .draft import Draft, HoldoutBins, holdout_bins
 from .scales import BARS, ScaleName, scale_of

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.arrays import Flags, Integers
-from woe_spark.scans.batch import arrow_feature_type
+from woe_spark.scans.batch import Flags, Integers, arrow_feature_type
 from woe_spark.scans.feature_types import value_text
 from woe_spark.values.reading import BLANKS
 

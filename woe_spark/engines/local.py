@@ -28,8 +28,15 @@ from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels,
 from woe_spark.deploy.unusual_rows import ROWS, ThinRows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.arrays import Flags
-from woe_spark.scans.batch import Batch, arrow_feature_type, is_bytes, is_empty, is_float32, large_batches
+from woe_spark.scans.batch import (
+    Batch,
+    Flags,
+    arrow_feature_type,
+    is_bytes,
+    is_empty,
+    is_float32,
+    large_batches,
+)
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.samples import SAMPLE, Folds, Split, hash_texts, hash_words
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Flags, Integers
-from woe_spark.scans.batch import arrow_feature_type, numbers
+from woe_spark.scans.batch import Flags, Integers, arrow_feature_type, numbers
 from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES
 from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
 

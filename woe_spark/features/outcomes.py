@@ -15,8 +15,7 @@ from woe_spark.constants import IMMATURE, INDETERMINATE, OUTCOME, OUTCOMES
 from woe_spark.errors import DataError
 from woe_spark.results import OPTIONAL
 from woe_spark.scans.aggregation import Sum
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, levels, numbers
+from woe_spark.scans.batch import Batch, Floats, levels, numbers
 from woe_spark.scans.feature_types import FeatureType, int_if_whole, number_text
 
 from .definitions import HistoryFeature

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 
 
 @dataclass(frozen=True)

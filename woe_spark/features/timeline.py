@@ -13,8 +13,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Flags, Floats, Integers
 from woe_spark.values.expressions import Expression
 
 from .aggregates import Aggregate

@@ -19,8 +19,7 @@ from woe_spark.engines.pieces import FilteredPiece, HeldPiece
 from woe_spark.engines.table import Source
 from woe_spark.errors import NeedsSpark, SettingsError
 from woe_spark.locations import filesystem, locate
-from woe_spark.scans.arrays import Flags
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Flags
 from woe_spark.settings import InputSettings
 from woe_spark.settings.output import is_jdbc, with_environment
 from woe_spark.values.text_types import ColumnUses

@@ -28,8 +28,7 @@ from woe_spark.deploy.unusual_rows import ROWS, Sums, UnusualRows
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem
 from woe_spark.scans.aggregation import added
-from woe_spark.scans.arrays import Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Integers
 from woe_spark.values.parser import Parse
 
 from .output_types import Conversion, Field, json_field, type_name, type_named, written_type

@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL, Figure, Undefined, quotient, written
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scans.feature_types import int_if_whole, natural
 from woe_spark.scorecard.card import GradeScale

@@ -9,8 +9,7 @@ import numpy as np
 from woe_spark.binning.target import is_sampled
 from woe_spark.results import HIDDEN, Figure, Interval, Undefined, quotient, written
 from woe_spark.scans.aggregation import KeyedRows, Scannable, Sum
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import ONE_CLASS, PlacementSums, placements
 from woe_spark.scorecard.distribution import (

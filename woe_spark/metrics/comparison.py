@@ -15,8 +15,7 @@ from woe_spark.errors import NoRows
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import HIDDEN, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, numbers
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.distribution import (

@@ -20,7 +20,7 @@ from woe_spark.results import (
     quotient,
     written,
 )
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.evidence import Binomial
 from woe_spark.scans.feature_types import int_if_whole
 

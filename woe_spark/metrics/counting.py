@@ -26,8 +26,7 @@ from woe_spark.binning.target import (
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Sum
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, is_float32, levels, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, is_float32, levels, numbers
 from woe_spark.scans.feature_types import natural
 from woe_spark.scorecard.distribution import ScoreColumn
 from woe_spark.values.columns import as_decimals

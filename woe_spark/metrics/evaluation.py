@@ -14,7 +14,7 @@ from woe_spark.errors import DataError, NoRows, SettingsError
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import Undefined, known
 from woe_spark.scans.aggregation import Aggregation, Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scorecard.distribution import ScoreColumn
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums
 from woe_spark.scorecard.ranges import range_edges, range_shares

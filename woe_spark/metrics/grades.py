@@ -13,8 +13,7 @@ import numpy as np
 from woe_spark.constants import MAX_GRADES
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Sum, added
-from woe_spark.scans.arrays import Flags, Floats
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Flags, Floats, numbers
 from woe_spark.scans.evidence import unit_weights
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import GradeScale

@@ -13,8 +13,7 @@ from woe_spark.binning.target import label_key
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.results import INTERVAL, Figure, Interval, Undefined, quotient, written
 from woe_spark.scans.aggregation import Sum, added
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, numbers
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import MeanSums
 from woe_spark.scorecard.card import Card

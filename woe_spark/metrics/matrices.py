@@ -12,7 +12,7 @@ from woe_spark.binning.target import RowCounts, Target, label_key
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import Document
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.settings import EvaluateSettings
 
 from .confusion import Confusion

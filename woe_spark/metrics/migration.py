@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from woe_spark.results import Figure, Undefined, quotient
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import int_if_whole
 
 from .significance import upper_tail

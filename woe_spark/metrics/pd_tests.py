@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from woe_spark.results import Figure, Undefined
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.evidence import tilted
 
 from .significance import upper_tail

@@ -10,8 +10,7 @@ import numpy as np
 from woe_spark.binning.kinds import EVENT, UNLABELLED
 from woe_spark.binning.target import Target, is_sampled
 from woe_spark.scans.aggregation import added
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats, Integers
 from woe_spark.scorecard.auc import AucSums
 from woe_spark.scorecard.ranges import OverRanges, ScoreEntries, ScoreRange, run_starts
 

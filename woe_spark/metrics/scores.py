@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from woe_spark.results import HIDDEN, Baseline, Figure, Interval, Undefined, metric, quotient, written
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scans.evidence import effective_rows
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.auc import ONE_CLASS

@@ -10,7 +10,7 @@ import numpy as np
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import gini_and_ks
 from woe_spark.results import Figure, Interval, Undefined
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.evidence import Binomial, class_rows, effective_rows, tilted
 from woe_spark.scorecard.card import Card
 

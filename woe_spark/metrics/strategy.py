@@ -10,8 +10,7 @@ import numpy as np
 from woe_spark.errors import listing
 from woe_spark.results import INLINE, OPTIONAL, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats, Integers
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.distribution import (
     BandCounter,

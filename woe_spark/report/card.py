@@ -15,7 +15,7 @@ from woe_spark.scorecard.rejects import RejectSummary
 from woe_spark.scorecard.segments import OTHER, SegmentedCard
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS, coefficient_rows, contributions, point_rows
 from woe_spark.scorecard.terms import Pair
-from woe_spark.settings.segments import REST
+from woe_spark.settings.scorecard import REST
 from woe_spark.validation.leaks import Leaks, leaks_on
 
 from .document import (

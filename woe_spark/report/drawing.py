@@ -12,7 +12,7 @@ from itertools import groupby
 import numpy as np
 from markupsafe import Markup
 
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 
 from .document import GREY, Axis, HeatMap, Panel, Plot, Series, Values
 from .formats import amount_spec, one_line, show

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from woe_spark.binning.target import RowCounts
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 
 from .document import Column, Detail, Section, Table
 from .formats import shortened

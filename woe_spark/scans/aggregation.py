@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError
 
-from .arrays import Floats
-from .batch import Batch, levels
+from .batch import Batch, Floats, levels
 
 State = TypeVar("State")
 Result = TypeVar("Result")

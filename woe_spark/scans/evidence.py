@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats
+from .batch import Floats
 
 _Rates = TypeVar("_Rates", float, Floats)
 

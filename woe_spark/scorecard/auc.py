@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from woe_spark.results import Figure, Undefined
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 
 ONE_CLASS = Undefined("only one class occurs")
 

@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.scans.feature_types import int_if_whole
 
 from .terms import Pair, ReasonRules, Term, Wording

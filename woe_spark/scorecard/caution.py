@@ -16,7 +16,7 @@ from woe_spark.binning.model import HAND_SET, JOINT, BinnedModel, Feature
 from woe_spark.binning.woe import HALF_ROW, THIN_ROWS, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.batch import Flags, Floats
 from woe_spark.scans.evidence import effective_rows, unit_weights
 
 from .card import ByEntry, Estimate, Link, logit

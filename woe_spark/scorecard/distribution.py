@@ -20,8 +20,7 @@ from woe_spark.constants import INDETERMINATE
 from woe_spark.errors import DataError
 from woe_spark.results import Figure
 from woe_spark.scans.aggregation import Sum, sum_by_code, sum_by_key
-from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
+from woe_spark.scans.batch import Batch, Flags, Floats, Integers, arrow_feature_type, levels, numbers
 from woe_spark.scans.evidence import Binomial, class_rows
 from woe_spark.scans.samples import hash_words, seeds
 

@@ -14,8 +14,7 @@ from woe_spark.binning.target import Target
 from woe_spark.errors import DataError
 from woe_spark.results import Figure, Undefined
 from woe_spark.scans.aggregation import Aggregation, Sum
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, numbers
 
 ONE_VALUE = Undefined("the target has one value")
 

@@ -21,7 +21,7 @@ from woe_spark.errors import NothingSelected, SettingsError, WoeSparkError, list
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL, known
 from woe_spark.scans.aggregation import Scannable, added
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings, Settings
 
 from .card import Card, Estimate, HandSetValue, logit

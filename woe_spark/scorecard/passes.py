@@ -14,8 +14,7 @@ from woe_spark.binning.kinds import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, numbers
 
 from .card import Card
 from .terms import empty_bin_message

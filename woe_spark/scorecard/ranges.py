@@ -21,8 +21,7 @@ import pyarrow as pa
 from woe_spark.binning.target import Target
 from woe_spark.results import Figure
 from woe_spark.scans.aggregation import KeyedAggregation, KeyedRows, Result, Scannable, State, sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats, Integers
 
 from .auc import AucSums
 from .distribution import ScoreColumn, ScoredColumns, ScoreSample, ScoreSampler

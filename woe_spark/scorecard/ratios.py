@@ -17,8 +17,7 @@ import numpy as np
 
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.scans.aggregation import Aggregation, sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, levels, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, levels, numbers
 from woe_spark.scans.samples import Hashes, hash_texts, hash_words, seeds
 from woe_spark.values.expressions import Input
 

@@ -19,7 +19,7 @@ from woe_spark.binning.model import Feature
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.batch import Flags, Floats
 
 from .card import ByEntry, Card, Segment
 from .passes import CardScores, EntryWeights

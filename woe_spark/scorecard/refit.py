@@ -11,7 +11,7 @@ from woe_spark.binning.target import Target, is_sampled
 from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings
 
 from .card import ByEntry, Card, Estimate, logit

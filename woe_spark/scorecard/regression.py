@@ -13,8 +13,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, numbers
 
 from .card import Estimate, logistic
 from .caution import TOLERANCE, overreach, supported_slope, woe_of

@@ -19,8 +19,7 @@ from woe_spark.binning.woe import gini_and_ks
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable, sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, numbers
 
 from .card import Card, Estimate
 from .caution import credible_slopes, untested_bins

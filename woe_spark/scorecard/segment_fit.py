@@ -12,7 +12,7 @@ from woe_spark.binning.model import BinnedModel, Feature, by_bin
 from woe_spark.binning.target import UsedRows
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.settings import Settings
 
 from .card import Card, Dropped, Estimate, Segment

@@ -17,8 +17,7 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Target, is_sampled, used_rows
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.scans.aggregation import Scannable, Step, Sum
-from woe_spark.scans.arrays import Flags, Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Flags, Floats, Integers
 from woe_spark.scans.samples import SAMPLE
 from woe_spark.values.columns import read_levels
 

@@ -18,7 +18,7 @@ from woe_spark.binning.woe import ratio
 from woe_spark.errors import NothingSelected, SettingsError, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import sum_by_code
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 
 from .card import Dropped
 from .regression import Regression, p_value

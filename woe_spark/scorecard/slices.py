@@ -19,7 +19,7 @@ from woe_spark.binning.model import JOINT, BinnedModel, Feature, HandSet
 from woe_spark.binning.spec import BinSpec
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import sum_by_code
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.settings import FitSettings, Override
 

@@ -11,7 +11,7 @@ from woe_spark.binning.bins import UNLIMITED, Bins
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import ratio, weight_of_evidence
-from woe_spark.scans.arrays import Flags, Floats
+from woe_spark.scans.batch import Flags, Floats
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.values.reading import NULL_WORDS
 

@@ -12,7 +12,7 @@ import numpy as np
 from woe_spark.binning.bins import Binned
 from woe_spark.binning.model import Feature
 from woe_spark.binning.woe import thin_among
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 
 Baseline = Literal["best", "mean", "cutoff"]
 

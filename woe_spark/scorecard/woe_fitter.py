@@ -15,7 +15,7 @@ from woe_spark.binning.model import BinnedModel, Feature, HandSet
 from woe_spark.errors import DataError, NoFeatures, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.settings import ScorecardSettings
 
 from .card import Card, Estimate, Link, logit

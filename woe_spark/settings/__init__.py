@@ -4,13 +4,10 @@ from typing import Any
 
 from .binning import BinningSettings, FeatureSettings, FitSettings, Override, TargetSettings
 from .evaluate import EvaluateSettings, GradeSettings, MonitorSettings, StrategySettings
-from .features import HistorySettings
-from .input import InputSettings
-from .outcome import CaseSettings, OutcomeSettings
+from .features import CaseSettings, HistorySettings, OutcomeSettings
+from .input import InputSettings, SplitSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
-from .scorecard import RejectSettings, ScorecardSettings, SelectionSettings
-from .segments import SegmentSettings
-from .split import SplitSettings
+from .scorecard import RejectSettings, ScorecardSettings, SegmentSettings, SelectionSettings
 
 __all__ = [
     "BinningSettings",

@@ -27,8 +27,7 @@ from woe_spark.binning.target import RowCounts, Target
 from woe_spark.errors import SettingsError
 from woe_spark.features.definitions import History
 from woe_spark.locations import PathLike, for_people, locate
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import numbers
+from woe_spark.scans.batch import Floats, numbers
 from woe_spark.settings import FitSettings
 
 from .files import header, read_bytes, refusing_damage, require_format

@@ -24,8 +24,7 @@ from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_key
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
+from woe_spark.scans.batch import Batch, Floats, arrow_feature_type, levels, numbers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.scans.samples import HOLDOUT, TRAIN, Hashes, hash_texts, hash_words, seeds
 from woe_spark.scorecard.reject_filter import rejects_of

@@ -22,8 +22,7 @@ from woe_spark.binning.woe import HALF_ROW, information, ratio, weight_of_eviden
 from woe_spark.metrics.significance import SIGNIFICANCE
 from woe_spark.results import INLINE
 from woe_spark.scans.aggregation import Scannable, Step, Sum
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats, Integers
 from woe_spark.scans.evidence import effective_rows
 from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, OutcomeSums, outcome_sums
 from woe_spark.scorecard.segments import SegmentedCard

@@ -14,8 +14,7 @@ from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import written
 from woe_spark.scans.aggregation import Aggregation, Scannable
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats
 from woe_spark.scorecard.card import Card
 
 _BLOCK_ROWS = 10_000

@@ -17,8 +17,7 @@ from woe_spark.binning.target import Labelled, Target
 from woe_spark.errors import DataError
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Grouping, Sum, added
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, arrow_feature_type, levels, numbers
+from woe_spark.scans.batch import Batch, Floats, arrow_feature_type, levels, numbers
 from woe_spark.scans.evidence import effective_rows
 from woe_spark.scans.feature_types import TIME_TYPES, natural, parse_number, time_text
 

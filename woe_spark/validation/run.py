@@ -19,7 +19,7 @@ from woe_spark.metrics.result import Metrics
 from woe_spark.metrics.significance import MATERIAL_GAP, SIGNIFICANCE, PdError, shrunk_pds
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_FOLD, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card

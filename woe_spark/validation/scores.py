@@ -23,8 +23,7 @@ from woe_spark.metrics.pd_tests import binomial_p
 from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
 from woe_spark.results import INLINE, OPTIONAL, known
 from woe_spark.scans.aggregation import Sum, sum_by_code
-from woe_spark.scans.arrays import Floats
-from woe_spark.scans.batch import Batch, numbers
+from woe_spark.scans.batch import Batch, Floats, numbers
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scorecard.auc import auc_with_error
 from woe_spark.scorecard.card import Card

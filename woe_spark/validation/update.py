@@ -20,7 +20,7 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.significance import SIGNIFICANCE, critical_z
 from woe_spark.results import HIDDEN, known
 from woe_spark.scans.aggregation import Scannable, sum_by_code
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.carried import at_same_odds, with_edges

@@ -14,8 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import arrow_feature_type, is_float32, levels, numbers, require_short
+from woe_spark.scans.batch import (
+    Floats,
+    Integers,
+    arrow_feature_type,
+    is_float32,
+    levels,
+    numbers,
+    require_short,
+)
 from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType, number_text, value_text
 
 from .parsing import parse

@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Flags
-from woe_spark.scans.batch import Batch, arrow_feature_type, is_empty, is_float32, numbers
+from woe_spark.scans.batch import Batch, Flags, arrow_feature_type, is_empty, is_float32, numbers
 from woe_spark.scans.feature_types import FeatureType
 
 from .columns import as_decimals, read_numbers, trimmed_levels, typed

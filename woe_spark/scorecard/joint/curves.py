@@ -13,7 +13,7 @@ from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scorecard.card import Card, Dropped
 from woe_spark.scorecard.caution import cautious_log_odds, woe_of
 from woe_spark.scorecard.fitter import Shortlist

@@ -13,7 +13,7 @@ from woe_spark.binning.model import BinnedModel, HandSet
 from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats
+from woe_spark.scans.batch import Floats
 from woe_spark.scorecard.card import logit
 from woe_spark.scorecard.caution import with_cautious_woe, woe_of
 from woe_spark.scorecard.fitter import Fitted, Fitter, Shortlist

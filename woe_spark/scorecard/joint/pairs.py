@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woe_spark.errors import SettingsError
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scorecard.terms import Axis, Term, pair_name
 
 MAX_GROUPS = 4

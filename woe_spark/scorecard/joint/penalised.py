@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from woe_spark.errors import DataError
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.scorecard.slices import Slices
 
 from .sums import Pass, TableLayout

@@ -8,7 +8,7 @@ from woe_spark.binning.kinds import ROWS, Binary
 from woe_spark.binning.search import OrderedCells, Partition, Search, allowed_bins, best_feasible
 from woe_spark.binning.woe import THIN_ROWS, ratio
 from woe_spark.findings import Finding
-from woe_spark.scans.arrays import Flags, Floats, Integers
+from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.scorecard.slices import Slices
 from woe_spark.settings.binning import MAX_BINS, Override
 

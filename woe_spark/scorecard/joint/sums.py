@@ -14,8 +14,7 @@ from woe_spark.binning.kinds import Binary
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
-from woe_spark.scans.arrays import Floats, Integers
-from woe_spark.scans.batch import Batch
+from woe_spark.scans.batch import Batch, Floats, Integers
 from woe_spark.scorecard.card import logistic
 from woe_spark.scorecard.regression import are_unequal
 from woe_spark.scorecard.terms import Pair, Term

@@ -13,7 +13,7 @@ from woe_spark.binning.woe import weight_of_evidence
 from woe_spark.errors import SettingsError
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scans.arrays import Floats, Integers
+from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scorecard.card import Card, Estimate, FreeLogOdds, HandSetValue
 from woe_spark.scorecard.caution import (
     TOLERANCE,

@@ -61,6 +61,8 @@ class ColumnUses:
     by_level: Callable[[str], bool] = lambda column: False
     # The features among a table's columns. It takes them all, since a column's exact name beats a pattern.
     features: Callable[[Collection[str]], Collection[str]] = lambda columns: ()
+    # Whether scans must find the `typed` columns parsed, because no model's bins will parse them.
+    converts: bool = False
 
     def among(self, columns: Collection[str]) -> "ColumnUses":
         """The same uses, once the table's columns are known."""

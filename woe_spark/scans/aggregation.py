@@ -55,6 +55,31 @@ class Sum(Aggregation[State, State]):
     """An aggregation whose result is its state."""
 
 
+class Together(Sum[State]):
+    """Several sums as one. Its state is a named tuple of theirs, which has None for a part that is None."""
+
+    state: ClassVar[Any]
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[Sum[Any] | None]:
+        """A sum for each field of the state."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for part in self.parts if part for name in part.columns]
+
+    def empty(self) -> State:
+        return self.state._make(part and part.empty() for part in self.parts)
+
+    def summarise(self, batch: Batch) -> State:
+        return self.state._make(part and part.summarise(batch) for part in self.parts)
+
+    def add(self, first: Any, second: Any) -> State:
+        states = zip(self.parts, first, second, strict=True)
+        return self.state._make(part and part.add(one, other) for part, one, other in states)
+
+
 def added(first: State, second: State) -> State:
     """Adds two states of the same shape, and changes neither.
 

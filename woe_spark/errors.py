@@ -1,7 +1,8 @@
 """The mistakes a user can make. Every message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -43,6 +44,17 @@ class NoRows(DataError):
 
     def __init__(self, message: str = "The table has no rows. Check the input and its filter.") -> None:
         super().__init__(message)
+
+
+@contextmanager
+def reworded(change: Callable[[str], str]) -> Iterator[None]:
+    """Changes the message of a mistake that is raised inside, as to say where it was made."""
+    try:
+        yield
+    except WoeSparkError as error:
+        if not isinstance(error, NeedsSpark):
+            error.args = (change(str(error)),)
+        raise
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

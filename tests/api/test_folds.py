@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import woe_spark as ws
 from tests.report.reading import page_of
+from woe_spark.api.job import Job
+from woe_spark.api.run import run_job
 from woe_spark.engines.local import FrameTable
 from woe_spark.errors import DataError, SettingsError
 
@@ -141,6 +143,17 @@ def test_scored_rows_keep_their_order(rows, kind, tmp_path):
     scored = scored.collect() if kind == "lazy" else scored
     assert np.array_equal(scored["id"], rows.id)
     assert kind != "file" or scored.index.equals(rows.index)
+
+
+def test_the_written_scores_are_one_file_in_the_order_of_the_rows(rows, tmp_path):
+    output = {"out_of_fold": tmp_path / "scored", "format": "csv", "report": False}
+    split = {"keys": "id", "folds": 2}
+    job = Job.of(pa.table(rows).to_reader(), target={"column": "y"}, split=split, output=output)
+    run_job(job).save(tmp_path / "card")
+    [file] = (tmp_path / "scored").glob("*.csv")
+    columns = ["id", "fold", "score"]
+    expected = ws.run(rows, "y", split=split).out_of_fold()
+    assert pd.read_csv(file)[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
 
 
 def test_pure_noise_has_a_gini_near_zero():

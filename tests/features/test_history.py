@@ -189,10 +189,10 @@ def test_a_source_that_ends_well_before_the_as_of_times_fails_the_checks():
     at("2025-07-01").require_current()
     with pytest.raises(FailedCheck, match=r"ends at 2025-06-01, .* up to 2025-08-01"):
         at("2025-08-01").require_current()
-    assert at("2025-07-01", max_gap="2w").finding.code == "history_ends_early"
+    assert at("2025-07-01", max_gap="2w").failure
     for allowed in ({"delay": "1m"}, {"max_gap": "2m"}, {"max_gap": False}):
-        assert at("2025-08-01", **allowed).finding is None
-    assert at("2030-01-01", windows="all", features={"opened": "last(stamp)"}).finding is None
+        assert at("2025-08-01", **allowed).failure is None
+    assert at("2030-01-01", windows="all", features={"opened": "last(stamp)"}).failure is None
 
 
 @pytest.mark.parametrize(("until", "mature"), [(None, 2), ("2025-04-01", 3), (day("2025-03-30"), 1)])

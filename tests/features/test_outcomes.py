@@ -159,14 +159,22 @@ def test_the_frozen_card_builds_its_feature_and_saves_to_the_same_bytes(tmp_path
     statements = pd.DataFrame({"account": list("abb"), "day": days, "dpd": [60, 0, 90]})
     cases = pd.DataFrame({"account": list("abc"), "applied": days[-1]})
     assert card.score(cases, history={"statements": statements}).score.tolist() == [509, 610, 469]
+    as_text = statements.assign(day=["01/01/2025", "01/01/2025", "01/02/2025"], dpd=["60,000", "0,000", "?"])
+    assert card.score(cases, history={"statements": as_text}).score.tolist() == [509, 610, 469]
 
 
-def test_scoring_needs_a_source_that_is_up_to_date(tables, result):
+def test_every_job_needs_a_source_that_is_up_to_date(tables, result):
     cases, statements = tables
     with pytest.raises(ws.DataError, match=r"lacks .*mean_6m.*history\.statements\.path"):
         result.card.score(cases)
-    with pytest.raises(ws.WoeSparkError, match="would look inactive"):
-        result.card.score(cases, history={"statements": statements[statements.day < "2025-01-01"]})
+    stale = statements[statements.day < "2025-01-01"]
+    with pytest.raises(ws.DataError, match="would look inactive"):
+        result.card.score(cases, history={"statements": stale})
+    for job in (ws.run, ws.build):
+        with pytest.raises(ws.DataError, match="would look inactive"):
+            job(cases, history=history(stale), outcome=OUTCOME)
+    with pytest.raises(ws.SettingsError, match="Did you mean 'statements'"):
+        result.card.score(cases, history={"statement": statements})
 
 
 @pytest.mark.parametrize("is_file", [True, False])
@@ -192,6 +200,23 @@ def test_a_source_is_read_as_in_training(tmp_path, is_file):
     pd.testing.assert_frame_equal(
         scored[status != "X"], model.transform(built).loc[status != "X", list(scored)]
     )
+
+
+@pytest.mark.parametrize("is_file", [True, False])
+def test_a_source_keeps_its_date_order_decimal_mark_and_words_for_missing(tmp_path, is_file):
+    def source(**columns):
+        rows = pd.DataFrame({"account": range(40), **columns})
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        return tmp_path / "rows.csv" if is_file else rows
+
+    cases = pd.DataFrame({"account": range(40), "applied": pd.Timestamp("2025-02-03"), "bad": [0, 1] * 20})
+    features = {"paid": "sum(amount)", "days": "time_since()", "known": "count(shop)"}
+    first = source(day=["01.30.2025", "01.31.2025"] * 20, amount=["1,5", "2,5"] * 20, shop=["a", "?"] * 20)
+    given = {"data": first, **LINK, "features": features, "null_values": "?"}
+    ws.fit(cases, "bad", history={"s": given}).save(tmp_path / "model.json")
+    later = source(day="02.01.2025", amount="1,234", shop="?")
+    scored = ws.load(tmp_path / "model.json").transform(cases, history={"s": later})
+    assert scored[["paid_all", "days_all", "known_all"]].iloc[0].tolist() == [1.234, 2, 0]
 
 
 def test_definitions_survive_counts_rebin_and_refresh(tables, built, tmp_path):
@@ -250,12 +275,10 @@ def test_a_source_that_misses_the_outcome_windows_is_reported(tables, tmp_path, 
     def outcomes(data, **more):
         return ws.build(cases, history={"statements": {"data": data, **LINK}}, outcome=OUTCOME | more).outcome
 
-    empty = {"statements": {"data": statements[:0], **LINK}}
-    assert set(ws.build(cases[:3], history=empty, outcome=OUTCOME).outcome) == {"immature"}
     outcomes(statements, until="2025-12-31")
     assert not caplog.text
-    outcomes(statements[statements.day < "2025-07-01"], until="2025-12-31")
-    assert "ends at 2025-06-01" in caplog.text
+    with pytest.raises(ws.DataError, match="ends at 2025-06-01"):
+        outcomes(statements[statements.day < "2025-07-01"], until="2025-12-31")
     outcomes(statements[statements.day >= "2025-07-01"])
     assert "starts at 2025-07-01" in caplog.text
     statements[:0].to_csv(tmp_path / "empty.csv", index=False)
@@ -291,6 +314,9 @@ def test_cases_from_keys_leave_out_those_who_come_later():
     sources = {"visits": {"data": pd.DataFrame({"account": list("aab"), "day": times}), **LINK}}
     given = ws.build(None, cases={"at": dt.date(2025, 3, 1)}, history=sources)
     assert given.account.tolist() == ["a"]
+    for delay, accounts in (("1d", ["a", "b"]), ("2d", ["a"])):
+        late = {"visits": sources["visits"] | {"delay": delay}}
+        assert ws.build(None, cases={"at": dt.date(2025, 3, 3)}, history=late).account.tolist() == accounts
     first = ws.build(
         None, cases={"at": "first"}, history=sources, outcome={"window": "1w", "event": "count(*) > 1"}
     )

@@ -18,6 +18,7 @@ def test_both_engines_score_out_of_fold_alike(frame, tmp_path):
     there.save(tmp_path / "card")
     assert there.metrics["cross_validation"]["gini"] == approx(here.metrics["cross_validation"]["gini"])
 
+    assert len(list((tmp_path / "scored").glob("*.parquet"))) == 1
     expected = here.out_of_fold()[["id", "fold", "score"]].to_numpy().tolist()
     for scored in (there.out_of_fold().toPandas(), pd.read_parquet(tmp_path / "scored")):
         assert scored.sort_values("id")[["id", "fold", "score"]].to_numpy().tolist() == expected

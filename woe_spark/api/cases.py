@@ -13,19 +13,21 @@ import pyarrow as pa
 
 from woe_spark.binning.model import needed_history
 from woe_spark.constants import OUTCOME
-from woe_spark.engines.cases import keys_of, time_value, with_time, without_columns
+from woe_spark.engines.columns import with_time, without_columns
 from woe_spark.engines.derived import with_derived, with_inputs
-from woe_spark.engines.history import with_history
+from woe_spark.engines.history import keys_of, with_history
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.features.aggregates import parse_formula
 from woe_spark.features.auto import proposed
-from woe_spark.features.coverage import Coverage, no_rows, starts_late
+from woe_spark.features.coverage import Coverage, no_rows, require_unit, starts_late
 from woe_spark.features.definitions import History, HistoryFeature, source_uses
 from woe_spark.features.outcomes import outcome_feature
+from woe_spark.features.times import Span, time_value
 from woe_spark.findings import Finding
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.settings import HistorySettings, OutcomeSettings, Settings
+from woe_spark.values.parser import Parser
 from woe_spark.values.text_types import ColumnUses, UnreadableColumns
 
 from .needs import ModelUses
@@ -36,9 +38,6 @@ FIRST = "first"
 # Later than any row: the year 9000 in days since 1970, and a number to match.
 _END_OF_TIME = {"date": 2_567_655.0, "timestamp": 2_567_655.0, "number": 1e300}
 _LATER = "_woe_spark_later"
-
-# Opens a source by its name, or gives None if the job does not say where it is.
-OpenSource = Callable[[str, ColumnUses], Source | None]
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class CaseBuilder:
     uses: ColumnUses
     # Opens the cases. It is None if there are none, so that they must come from a source's keys.
     open_cases: Callable[[ColumnUses], Source] | None
-    open_source: OpenSource
+    open_source: Callable[[str, ColumnUses], Source | None]
     stage: Callable[[str], AbstractContextManager[object]]
     # Whether the table will be scanned more than once.
     reused: bool
@@ -124,13 +123,12 @@ class CaseBuilder:
         findings: list[Finding] = []
         for history in histories:
             table, coverage = self._with_features(table, history)
-            if coverage and self._applies_model:
+            if coverage:
                 coverage.require_current()
-            elif coverage:
-                findings += filter(None, [coverage.finding, starts_late(history, coverage)])
+                findings += starts_late(history, coverage)
         table = with_derived(table, self.settings.derive, self.uses)
         typed = [
-            one.typed_as(self._sources[one.name]) if one.name in self._sources else one for one in histories
+            one.read_as(self._sources[one.name]) if one.name in self._sources else one for one in histories
         ]
         return Cases(table, tuple(typed), self._sources, findings)
 
@@ -157,6 +155,8 @@ class CaseBuilder:
                 yield _with_others(history, [*History.of(name, own).features, *self._outcome(name, names)])
             elif section.keys or not self._applies_model:
                 yield History.of(name, section).with_features(self._outcome(name, names))
+            elif hint := suggestion(name, stored.keys() - sections.keys()):
+                raise SettingsError(f"The model has no source named {name!r}.{hint}")
         if not names:
             self._outcome("", names)
 
@@ -193,25 +193,30 @@ class CaseBuilder:
         return proposed(history, section.windows, self._required_source(history, "auto"))
 
     def _source(self, history: History) -> Source | None:
-        if history.name not in self._sources:
-            section = self.settings.history.get(history.name)
-            state = self.settings.outcome and self.settings.outcome.state
-            if state and OUTCOME in history.names and not self._applies_model:
-                history = history.with_features([HistoryFeature("state", state, "all")])
-            uses = source_uses(history, auto=bool(section and section.auto) and not self._stored)
-            try:
-                source = self.open_source(history.name, uses)
-            except UnreadableColumns as error:
-                where = f"That is in {history.setting}, so write {history.setting} in place of input."
-                raise DataError(f"{error}\n{where}") from None
-            if source is None:
-                return None
-            # A text file without rows has no types, so that nothing can be built of it.
-            is_untyped = source.types.get(history.time) in ("text", "void")
-            if is_untyped and not source.head([history.time], 1).size:
-                raise no_rows(history)
-            self._sources[history.name] = source
-        return self._sources[history.name]
+        """Opens a source once, or gives None if the job does not say where it is."""
+        if history.name in self._sources:
+            return self._sources[history.name]
+        section = self.settings.history.get(history.name)
+        state = self.settings.outcome and self.settings.outcome.state
+        if state and OUTCOME in history.names and not self._applies_model:
+            history = history.with_features([HistoryFeature("state", state, "all")])
+        uses = source_uses(history, auto=bool(section and section.auto) and not self._stored)
+        try:
+            source = self.open_source(history.name, uses)
+        except UnreadableColumns as error:
+            where = f"That is in {history.setting}, so write {history.setting} in place of input."
+            raise DataError(f"{error}\n{where}") from None
+        if source is None:
+            return None
+        # A text file without rows has no types, so that nothing can be built of it.
+        if source.types.get(history.time) in ("text", "void") and not source.head([history.time], 1).size:
+            raise no_rows(history)
+        # No reader looks into a table's own text, which may hold the words that meant missing in training.
+        for column in history.columns:
+            if column.type == "text" and column.null_values and column.name in source.names:
+                source = source.with_parsers({**source.parsers, column.name: Parser("text", column.reading)})
+        self._sources[history.name] = source
+        return source
 
     def _required_source(self, history: History, purpose: str) -> Source:
         source = self._source(history)
@@ -249,13 +254,19 @@ class CaseBuilder:
             raise SettingsError(
                 f'cases.at = {asked.at!r}, but {history.time!r} is a {time_type}. Give one, or "{FIRST}".'
             )
-        table = self.open_cases(own) if self.open_cases else keys_of(source, history, time)
+        value = time_value(time, time_type, source.reading(history.time).zoned)
+        if self.open_cases:
+            table = self.open_cases(own)
+        else:
+            # A key whose first row has not arrived by then is no case yet.
+            delay = history.delay or "0"
+            require_unit(history, delay, is_number=time_type == "number")
+            table = keys_of(source, history, Span.parse(delay).before(value))
         if history.as_of in table.names:
             raise SettingsError(
                 f"cases.at would fill {history.as_of!r}, which the cases already have. "
                 f"Remove [cases], or give {history.setting}.as_of another name."
             )
-        value = time_value(time, time_type, source.reading(history.time).zoned)
         if asked.at != FIRST:
             return with_time(table, history.as_of, value)
         from woe_spark.values.derive import sql_name

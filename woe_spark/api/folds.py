@@ -1,16 +1,15 @@
 """Cross-validation in `run`: a card for each fold, and the rows scored by the cards that never saw them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 
 from woe_spark.binning.fit import Fit
-from woe_spark.binning.target import RowCounts
 from woe_spark.deploy.rules import Lookup
+from woe_spark.engines.columns import scored_apart
 from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source, Table
-from woe_spark.errors import DataError, NeedsSpark, NoFeatures, SettingsError, WoeSparkError
+from woe_spark.errors import NoFeatures, SettingsError, reworded
 from woe_spark.locations import locate
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import FOLD, HOLDOUT, TRAIN, Folds, Split
@@ -25,10 +24,11 @@ from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.publish import publishing
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.table_output import FolderOutput
+from woe_spark.validation.drift import holdout_psi
 from woe_spark.validation.folds import FittedFolds, selected_features
 from woe_spark.validation.results import Validation
-from woe_spark.validation.run import Drifts, feature_drifts
 
+from .building import AS_IT_IS
 from .samples import Counted, Packed, Samples
 from .segments import SegmentBins
 
@@ -76,10 +76,10 @@ def _fit_fold(
     """`rows` are the training rows of the other folds, and then any rejects of theirs."""
     repacked = as_packed_by(packed.step, candidates.step)
     psi = {}
-    if HOLDOUT in packed.common:
+    if HOLDOUT in packed.common and not packed.uneven_split:
         # The final bins have seen this fold's outcomes, so the PSI is measured on the fold's own.
         holdout = candidates.on_bins(packed.common[HOLDOUT].derive(repacked))
-        psi = psi_for_selection(feature_drifts({HOLDOUT: holdout}, candidates.model), packed)
+        psi = holdout_psi(holdout, candidates.model)
     if segments:
         # If no segment can have a card, the fold gets a single one.
         with suppress(NoFeatures):
@@ -97,13 +97,6 @@ def _fit_fold(
     return FoldCard(fold, card, steps, features)
 
 
-def psi_for_selection(drifts: Drifts, packed: Packed) -> dict[str, float]:
-    """Selection gets the holdout's PSI alone, which no row's class can move. An uneven split swamps it."""
-    if packed.uneven_split or HOLDOUT not in drifts:
-        return {}
-    return {name: drift.psi for name, drift in drifts[HOLDOUT].items()}
-
-
 def _fold_settings(settings: Settings, final: Card) -> Settings:
     """Puts a fold's card on the final card's scale, and leaves out the wording that names that one's bins."""
     scorecard = settings.scorecard
@@ -113,16 +106,9 @@ def _fold_settings(settings: Settings, final: Card) -> Settings:
     return settings.model_copy(update={"scorecard": scorecard})
 
 
-@contextmanager
-def _naming(fold: str) -> Iterator[None]:
+def _naming(fold: str) -> AbstractContextManager[None]:
     """Says in which fold a step failed, since the same step succeeded on all the training rows."""
-    try:
-        yield
-    except NeedsSpark:
-        raise
-    except WoeSparkError as error:
-        kind = SettingsError if isinstance(error, SettingsError) else DataError
-        raise kind(f"In cross-validation, without fold {fold}: {error}") from error
+    return reworded(lambda message: f"In cross-validation, without fold {fold}: {message}")
 
 
 @dataclass(frozen=True)
@@ -151,40 +137,28 @@ class OutOfFold:
         held_out = dict.fromkeys(samples.split.samples[1:], final)
         return cls(samples.source, samples.split, samples.folds, {**validation.fold_cards, **held_out})
 
-    def frame(self, settings: ScoreSettings) -> Any:
-        """Returns the scored rows as the kind of table that they came as."""
-        frames = [rows.scored(scoring) for rows, scoring in self._parts(settings)]
-        train = self.source.samples(self.split)[0]
-        in_folds = train.concatenate(frames[: self.folds.count], self.folds)
-        return self.source.concatenate([in_folds, *frames[self.folds.count :]], self.split)
-
-    def write(self, settings: Settings) -> None:
-        """Publishes the scored rows as the table `output.out_of_fold`, as `score` would."""
-        output = out_of_fold_output(settings)
-        record = RunRecord(command="run")
-        parts = self._parts(settings.score)
-        with publishing(output, record):
-            written = sum(output.write(rows.underived, scoring, record) for rows, scoring in parts)
-            record.rows = asdict(RowCounts(written, written))
-
-    def _parts(self, settings: ScoreSettings) -> list[tuple[Source, Scoring]]:
+    def scored(self, settings: ScoreSettings) -> Source:
+        """Returns the input with the scores and the column `fold`."""
         if settings.points or settings.model_hash:
             raise SettingsError(
                 "Each fold has a card of its own, so out-of-fold scores have no score.points or "
                 "score.model_hash. Leave those out."
             )
-        train, *held_out = self.source.samples(self.split)
         names = (*self.folds.samples, *self.split.samples[1:])
-        scorings = [Scoring.of_card(self.cards[name], settings) for name in names]
-        # Only some cards may have reasons with codes, and every part must have the same columns.
-        shared = [
-            name for name in scorings[0].rules.outputs if all(name in s.rules.outputs for s in scorings)
-        ]
-        scorings = [
-            _with_fold(scoring, shared, f"{settings.prefix}fold", name)
-            for scoring, name in zip(scorings, names, strict=True)
-        ]
-        return list(zip([*train.samples(self.folds), *held_out], scorings, strict=True))
+        scorings = {name: Scoring.of_card(self.cards[name], settings) for name in names}
+        # Only some cards may have reasons with codes, and every row must have the same columns.
+        outputs = [scoring.rules.outputs for scoring in scorings.values()]
+        shared = [name for name in outputs[0] if all(name in own for own in outputs)]
+        column = f"{settings.prefix}fold"
+        alike = [_with_fold(scoring, shared, column, name) for name, scoring in scorings.items()]
+        return scored_apart(self.source.storing(self.split.columns), self.split, self.folds, alike)
+
+    def write(self, settings: Settings) -> None:
+        """Publishes the scored rows as the table `output.out_of_fold`, as `score` would."""
+        output = out_of_fold_output(settings)
+        record = RunRecord(command="run")
+        with publishing(output, record):
+            output.write(self.scored(settings.score), AS_IT_IS, record)
 
 
 def _with_fold(scoring: Scoring, kept: Sequence[str], column: str, fold: str) -> Scoring:
@@ -202,7 +176,8 @@ def out_of_fold_output(settings: Settings) -> FolderOutput:
     own = {
         "output": settings.output.model_copy(update=changes),
         "input": settings.input.model_copy(update={"partition": {}}),
-        "checks": settings.checks.model_copy(update={"max_unknown_rise": False, "min_rows": False}),
+        "checks": settings.checks.model_copy(update={"min_rows": False}),
     }
-    others = [locate(path) for path in (settings.input.path, settings.output.path) if path]
+    tables = [settings.input, settings.split.input, *settings.history.values(), settings.output]
+    others = [locate(table.path) for table in tables if table and table.path]
     return FolderOutput(settings.model_copy(update=own), others)

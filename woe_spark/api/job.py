@@ -71,7 +71,9 @@ class Job:
 
     def read(self, uses: ColumnUses, input: InputSettings | None = None) -> Source:
         """The job's table, or the further one that `input` names, with those built columns that it uses."""
-        return self.build(ModelUses(**vars(uses)), input).table
+        cases = self.build(ModelUses(**vars(uses)), input)
+        cases.log_findings()
+        return cases.table
 
     def build(self, uses: ColumnUses, input: InputSettings | None = None, reused: bool = False) -> Cases:
         """The job's table, and how it was built. Every job gets its rows from here.

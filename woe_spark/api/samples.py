@@ -21,7 +21,7 @@ from woe_spark.binning.screening import chosen_columns
 from woe_spark.binning.spec import check_run
 from woe_spark.binning.target import Target
 from woe_spark.engines.table import Table
-from woe_spark.errors import DataError, listing
+from woe_spark.errors import DataError, listing, reworded
 from woe_spark.findings import Finding, Severity
 from woe_spark.metrics.decisions import carried_columns, compared_columns
 from woe_spark.scans.aggregation import Aggregation, Grouping, Step, Where
@@ -46,12 +46,19 @@ from woe_spark.validation.data import CountedInput, DataCounter, RowHashSum
 from woe_spark.validation.folds import too_many_folds
 
 from . import needs
+from .building import summarise_outcome
 from .counting import CountPlan
-from .dividing import check_segments, divider_of, with_segment_column
 from .evaluation import require_decision_columns
 from .job import Job
-from .outcomes import summarise_outcome
-from .splitting import describe_holdout, fold_rule, require_steady, split_rule
+from .splitting import (
+    check_segments,
+    describe_holdout,
+    divider_of,
+    fold_rule,
+    require_steady,
+    split_rule,
+    with_segment_column,
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,6 @@ class Counted:
         by_segment: For the training rows, and for those outside each fold, the counts of each segment. One
             that is too small for a card has None.
         data: What describes the input, for validation.
-        findings: What is amiss with the target's labels or with the columns.
         blocks: Counts the hashes that a large block of rows may share.
         members: By sample, a sum that tells which rows fell into it, and with which target.
     """
@@ -75,7 +81,6 @@ class Counted:
     without_fold: dict[str, Counts]
     by_segment: dict[str, dict[str, Counts | None]]
     data: CountedInput
-    findings: list[Finding]
     blocks: FrequentHashes
     members: dict[str, int]
 
@@ -89,13 +94,13 @@ class Packed:
             pack them.
         common: The same rows in bins that are fine enough for the other candidates too.
         step: The step that packed those.
-        uneven_split: Why the samples differ by more than sampling would make them, if they do.
+        uneven_split: Whether the samples differ by more than sampling would make them.
     """
 
     rows: dict[str, Table]
     common: dict[str, Table]
     step: BinNumbers
-    uneven_split: list[Finding]
+    uneven_split: bool
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,7 @@ class Samples:
     """The input of `run`, checked against the settings and divided into samples.
 
     `bins` is the model whose bins are to be kept, if any. Making one opens the input, but scans nothing.
+    Each step adds what it finds amiss to `findings`.
     """
 
     def __init__(self, job: Job, bins: BinnedModel | None) -> None:
@@ -158,6 +164,7 @@ class Samples:
             *self._segment_columns,
         ]
         self.cases = job.build(needs.to_learn(searching, others, self._kept_bins), reused=True)
+        self.findings = list(self.cases.findings)
         self.source = self.cases.table
         self.table = self.source.by_class(self._target)
         self.table.require(settings.selection.keep, "selection.keep")
@@ -192,18 +199,22 @@ class Samples:
         """Announces both scans, so that the engine can prepare the input once for them."""
         return self.table.rescanned(self._carried)
 
-    def add_ratios(self) -> list[Finding]:
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        """What was found before a failure, such as a label that no row has, often explains it."""
+        return reworded(lambda message: "\n".join([message, *(f"Warning: {one}" for one in self.findings)]))
+
+    def add_ratios(self) -> None:
         """Adds the ratios that `scorecard.ratios` asks for as features. It costs one scan."""
         settings = self._job.settings
         # Given bins already have any ratios that were found with them.
         if not settings.scorecard.ratios or self._given_bins:
-            return []
+            return
         from .ratios import search_ratios
 
         found = search_ratios(self.source, self._train, self._bin_settings, settings)
         self.table = self.table.derive(*found.steps)
         self._bin_settings = found.included_in(self._bin_settings)
-        return found.findings
+        self.findings += found.findings
 
     @property
     def _train(self) -> Table:
@@ -235,14 +246,16 @@ class Samples:
             reject_columns=self._reject_columns,
             outcome=summarise_outcome(self._job, self.cases),
         )
-        unused = [Finding("labels_or_columns_unused", Severity.WARNING, text) for text in warnings]
+        self.findings += data.twin_findings(train)
+        action = "Check [target] and [features], if that is not what you meant."
+        for text in warnings:
+            self.findings.append(Finding("labels_or_columns_unused", Severity.WARNING, text, action=action))
         return Counted(
             train=train,
             holdout=plan.holdout(sums[HOLDOUT].counts, train) if HOLDOUT in names else None,
             without_fold=_without_each(by_fold, plan, labels),
             by_segment=_by_segment(in_segments, list(by_fold), plan, labels, settings.segments),
             data=data,
-            findings=[*self.cases.findings, *data.twin_findings(train), *unused],
             blocks=FrequentHashes.of_large_blocks(hashes, rows),
             members={name: one.members for name, one in sums.items()},
         )
@@ -287,8 +300,10 @@ class Samples:
             self._require_rows(rows, names)
             samples = {name: rows[name] for name in names}
             self._require_same_rows(samples, counted, MovedFeatures(model.target, candidates.counted))
+            uneven = self._uneven_split(samples, counted.blocks)
+            self.findings += [*uneven, *self._given_bins_findings(model)]
             # Validation reports the samples in this order.
-            yield Packed(samples | rows, common, step, self._uneven_split(samples, counted.blocks))
+            yield Packed(samples | rows, common, step, bool(uneven))
 
     def _sums_by_sample(self, plan: CountPlan, counter: DataCounter) -> dict[str, _Sums]:
         beside: dict[str, Aggregation[Any, Any]] = {"data": counter, "members": self._members}
@@ -386,9 +401,24 @@ class Samples:
         alike = "rows with the same keys" if self._job.settings.split.keys else "identical rows"
         text = (
             f"{largest:,} {alike} ({largest / blocks.rows:.1%}) fall on one side of the split as a block, so "
-            "selection passes over PSI. Set split.keys to columns that identify a row."
+            "selection passes over PSI."
         )
-        return [Finding("split_in_blocks", Severity.WARNING, text)]
+        action = "Set split.keys to columns that identify a row."
+        return [Finding("split_in_blocks", Severity.WARNING, text, action=action)]
+
+    def _given_bins_findings(self, model: BinnedModel) -> Iterator[Finding]:
+        split = self._job.settings.split
+        if self._given_bins and self._given_bins.totals != model.totals and split.has_holdout:
+            text = (
+                "The given bins were not found on these training rows. "
+                "If they saw the holdout, its figures are optimistic."
+            )
+            action = "Hold out rows that the bins have never seen, such as those after a date."
+            yield Finding("bins_of_other_rows", Severity.WARNING, text, action=action)
+        if self._given_bins and split.folds:
+            text = "Every fold keeps the given bins. If those saw these rows, its figures are optimistic."
+            action = "Leave out the given bins, so that each fold finds its own."
+            yield Finding("folds_share_bins", Severity.WARNING, text, action=action)
 
 
 def _without_each(

@@ -1,17 +1,20 @@
-"""Which rows are trained on and which are held out."""
+"""Which rows are trained on and which are held out, and the fold and the segment of each."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from woe_spark.binning.counters import FeaturePlan
+from woe_spark.binning.target import Target
 from woe_spark.constants import OUTCOME
 from woe_spark.engines.table import Table
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.features.coverage import count_keys
 from woe_spark.features.definitions import History
 from woe_spark.redaction import redacting
-from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
+from woe_spark.scans.feature_types import ORDERED_TYPES, TIME_TYPES, parse_number
 from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.settings import Settings, SplitSettings
+from woe_spark.settings.scorecard import REST, WHERE, SegmentSettings
 from woe_spark.values.text_types import ColumnUses
 
 from . import needs
@@ -190,3 +193,51 @@ def _start(table: Table, column: str, start: object) -> float:
     if first is None:
         raise SettingsError(f"split.holdout_from = {start!r}, but {column!r} is a {column_type}. Give one.")
     return first
+
+
+def with_segment_column(job: Job) -> Job:
+    """Turns any `segments.where` into a derived column, which the card stores and every export writes."""
+    settings = job.settings
+    if not (settings.segments and settings.segments.where):
+        return job
+    from sqlglot import exp
+
+    from woe_spark.values.derive import parse_tree
+
+    case = exp.case()
+    for name, condition in settings.segments.where.items():
+        case = case.when(parse_tree(condition, f"{WHERE}.{name}"), exp.Literal.string(name))
+    sql = case.else_(exp.Literal.string(REST)).sql("spark", comments=False)
+    return job.with_settings(settings.model_copy(update={"derive": {**settings.derive, WHERE: sql}}))
+
+
+def check_segments(settings: Settings, target: Target) -> None:
+    """Refuses what cannot be combined with segments, before any row is read."""
+    if settings.segments is None:
+        return
+    if not target.has_events:
+        raise SettingsError(f"[segments] does not apply to a {target.kind} target. Remove it.")
+    if settings.rejects or settings.scorecard.ratios:
+        other = "[rejects]" if settings.rejects else "scorecard.ratios"
+        raise SettingsError(f"[segments] cannot be combined with {other}. Remove one.")
+    if not settings.split.has_holdout:
+        raise SettingsError(
+            "[segments] needs a holdout, to test them against a single card. Raise split.holdout_share."
+        )
+
+
+def divider_of(table: Table, segments: SegmentSettings, target: Target) -> FeaturePlan:
+    """Returns how to read the column whose values are the segments."""
+    name = segments.column
+    table.require_labels(name, "segments.by")
+    reading = table.reading(name)
+    inputs = [one.name for one in reading.derivation.raw_inputs] if reading.derivation else []
+    if known_later := [column for column in (name, *inputs) if column in target.columns]:
+        raise SettingsError(
+            f"[segments] uses {known_later[0]!r}, which is the target or its weight. "
+            "Divide the rows by what is known when they are scored."
+        )
+    kind = table.feature_type(name)
+    if kind is None or kind in TIME_TYPES:
+        raise DataError(f"segments.by names {name!r}, which is a {kind}. Use segments.where to cut it.")
+    return FeaturePlan(name, kind, by_level=True, reading=reading)

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
@@ -30,11 +30,8 @@ from .terminal import Terminal
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from woe_spark.api.building import ModellingTable
-    from woe_spark.api.result import Printed, Result
-    from woe_spark.api.run_result import RunResult
-    from woe_spark.api.scoring import ScoredRows
-    from woe_spark.storage.table_output import TableOutput
+    from woe_spark.api.result import Result
+    from woe_spark.api.run import RunResult
 
 DONE = 0
 FAILED = 1
@@ -152,13 +149,24 @@ class _Execution:
             resources=self._resources,
         )
         job = Job(with_defaults(self._settings), engine.open, self._stage)
-        writers: dict[str, Callable[[Any, Any], list[RenderableType]]] = {
-            "model": self._write_files,
-            "files": self._write_files,
-            "table": self._write_modelling_table if command.has_report else self._write_table,
-            "stdout": self._print,
-        }
-        return engine.run(lambda: writers[command.writes](do_job(job, **self._arguments), output))
+        return engine.run(lambda: self._write(do_job(job, **self._arguments), output))
+
+    def _write(self, result: Any, output: Any) -> list["RenderableType"]:
+        """Writes a `Result`, a `ModellingTable`, `ScoredRows` or what is `Printed`, as the command has it."""
+        command = self._command
+        if command.writes in ("model", "files"):
+            return self._write_files(result, output)
+        if command.has_report:
+            from woe_spark.report.console import as_terminal
+
+            with self._stage("Writing"):
+                return [as_terminal(result.write(output, self._record))]
+        self._record.model_hash = result.model_hash
+        if command.writes == "stdout":
+            output.content = result.content
+            return []
+        with self._stage("Writing"):
+            return [result.summary(output.write(result.source, result.scoring, self._record))]
 
     def _write_files(self, result: "Result", folder: Staging) -> list["RenderableType"]:
         from woe_spark.api.result import write_report
@@ -176,33 +184,6 @@ class _Execution:
             with self._stage("Logging to MLflow"):
                 summary.append(f"The card is in MLflow as {cast('RunResult', result).log_to_mlflow()}")
         return summary
-
-    def _write_table(self, result: "ScoredRows", output: "TableOutput") -> list["RenderableType"]:
-        self._record.model_hash = result.model_hash
-        with self._stage("Writing"):
-            rows = output.write(result.source, result.scoring, self._record)
-        return [result.summary(rows)]
-
-    def _write_modelling_table(
-        self, result: "ModellingTable", output: "TableOutput"
-    ) -> list["RenderableType"]:
-        from woe_spark.api.result import report_page
-        from woe_spark.report.console import as_terminal
-
-        self._record.warnings += map(str, result.cases.findings)
-        with self._stage("Writing"):
-            document = result.document(output.write(result.source, result.scoring, self._record))
-            # Readers of a table pass over names that begin with an underscore.
-            if result.outcome:
-                output.write_beside("_outcomes.json", result.outcome_file())
-            if self._settings.output.report:
-                output.write_beside("_report.html", report_page(document, self._settings).encode())
-        return [as_terminal(document)]
-
-    def _print(self, result: "Printed", output: "_StandardOutput") -> list["RenderableType"]:
-        self._record.model_hash = result.model_hash
-        output.content = result.content
-        return []
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

@@ -4,23 +4,20 @@ Scoring needs neither, since a derived feature's bins hold its definition.
 """
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-
-import pyarrow as pa
 
 from woe_spark.errors import SettingsError
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.samples import Folds, Split
 from woe_spark.values.expressions import Derivation, Derive
-from woe_spark.values.parser import Parse, Parser
+from woe_spark.values.parser import Parser
 from woe_spark.values.reading import NULL_WORDS
 from woe_spark.values.text_types import ColumnUses
 
-from .local import FrameTable, LocalTable
-from .pieces import Piece
+from .columns import with_derived_stored
 from .scoring import Scoring
 from .table import Source, SteppedTable
 
@@ -88,11 +85,7 @@ def with_derived(table: Source, definitions: Mapping[str, str], uses: ColumnUses
 
 def materialised(table: Source, definitions: Mapping[str, str]) -> Source:
     """Returns the table with every defined column added for good. On Spark that is lazy."""
-    if not definitions:
-        return table
-    derived = with_derived(table, definitions, ColumnUses(learns_from=lambda _: True))
-    assert isinstance(derived, DerivedSource)
-    return derived.with_stored(definitions)
+    return with_derived(table, definitions, ColumnUses(learns_from=lambda _: True)).storing(definitions)
 
 
 def _stored(uses: ColumnUses) -> dict[str, Derivation]:
@@ -157,78 +150,21 @@ class DerivedSource(SteppedTable, Source):
     def unparsed(self) -> list[str]:
         return [name for name in self.base.unparsed if name not in self.derivations]
 
-    @property
-    def underived(self) -> Source:
-        return self.with_stored(self.expected) if self.expected else self.base
+    def storing(self, columns: Collection[str]) -> Source:
+        steps = [step for step in self.steps if step.name in (*columns, *self.expected)]
+        return with_derived_stored(self.base, steps) if steps else self.base
 
     def with_parsers(self, parsers: Mapping[str, Parser]) -> "DerivedSource":
         return replace(self, base=self.base.with_parsers(parsers))
 
     def head(self, columns: Sequence[str], rows: int) -> Batch:
-        return self._having(columns).head(columns, rows)
+        return self.storing(columns).head(columns, rows)
 
     def scored(self, scoring: Scoring) -> Any:
         return self.underived.scored(scoring)
 
     def samples(self, rule: Split | Folds) -> list["DerivedSource"]:
-        return [replace(self, base=part) for part in self._having(rule.columns).samples(rule)]
+        return [replace(self, base=part) for part in self.storing(rule.columns).samples(rule)]
 
-    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
-        return self._having(divided_by.columns if divided_by else ()).concatenate(frames, divided_by)
-
-    def with_stored(self, names: Collection[str]) -> Source:
-        """Returns the engine's own table with these derived columns at its end, in place of any so named."""
-        base = self.base.underived
-        steps = [step for step in self.steps if step.name in names]
-        kept = [name for name in base.names if name not in names]
-        parsers = {name: parser for name, parser in base.parsers.items() if name not in names}
-        fields = pa.schema({step.name: step.derivation.expression.type for step in steps})
-        if isinstance(base, FrameTable):
-            inputs = sorted({name for step in steps for name in step.columns})
-            pieces = [_DerivedPiece(piece, base.parsers, steps) for piece in base.pieces_of(inputs)]
-            rows = LocalTable(fields, pieces).to_arrow()
-            added = {name: rows[name].combine_chunks() for name in fields.names}
-            dropped = [name for name in base.names if name in names]
-            return FrameTable(base.library.changed(base.frame, dropped, added), parsers)
-        if isinstance(base, LocalTable):
-            schema = pa.schema([*map(base.schema.field, kept), *fields])
-            pieces = [_DerivedPiece(piece, base.parsers, steps) for piece in base.pieces]
-            return replace(base, schema=schema, pieces=pieces, parsers=parsers)
-        from .spark.derived import with_named_columns
-        from .spark.table import SparkTable
-
-        assert isinstance(base, SparkTable)
-        frame = with_named_columns(base.frame, base.column, steps, kept)
-        return SparkTable(
-            frame,
-            numbers_with_words=base.numbers_with_words,
-            version=base.version,
-            text_readings=base.text_readings,
-            parsers=parsers,
-        )
-
-    def _having(self, columns: Sequence[str]) -> Source:
-        derived = self.derivations.keys() & columns
-        return self.with_stored(derived) if derived else self.base
-
-
-@dataclass(frozen=True)
-class _DerivedPiece:
-    """Another piece with some more columns."""
-
-    piece: Piece
-    parsers: Mapping[str, Parser]
-    steps: Sequence[Derive]
-
-    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        steps = {step.name: step for step in self.steps if step.name in columns}
-        inputs = {name for step in steps.values() for name in step.columns}
-        stored = sorted(inputs | (set(columns) - steps.keys()))
-        parse = Parse({name: self.parsers[name] for name in inputs & self.parsers.keys()})
-        for rows in self.piece.read(stored):
-            batch = Batch.of(rows, stored)
-            parsed = parse(batch)
-            values = [
-                steps[name].derivation.values(parsed) if name in steps else batch[name] for name in columns
-            ]
-            yield pa.record_batch(values, list(columns))
+    def concatenate(self, frames: Sequence[Any]) -> Any:
+        return self.base.concatenate(frames)

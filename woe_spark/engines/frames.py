@@ -55,9 +55,6 @@ class Library(ABC):
     @abstractmethod
     def concatenate(self, frames: Sequence[Any]) -> Any: ...
 
-    @abstractmethod
-    def take(self, frame: Any, positions: Integers) -> Any: ...
-
     def renumbered(self, frame: Any) -> Any:
         """Returns the frame with its rows labelled from 0, if the library labels rows."""
         return frame
@@ -75,9 +72,7 @@ class _Arrow(Library):
         return rows
 
     def only(self, frame: Any, rows: Flags) -> Any:
-        return self.take(frame, np.flatnonzero(rows))
-
-    def take(self, frame: Any, positions: Integers) -> Any:
+        positions = np.flatnonzero(rows)
         return pa.table([_taken(column, positions) for column in frame.columns], schema=frame.schema)
 
     def changed(self, frame: Any, dropped: Sequence[str], added: Mapping[str, pa.Array]) -> Any:
@@ -134,9 +129,6 @@ class _Pandas(Library):
     def only(self, frame: Any, rows: Flags) -> Any:
         return frame[rows].copy()
 
-    def take(self, frame: Any, positions: Integers) -> Any:
-        return frame.take(positions)
-
     def renumbered(self, frame: Any) -> Any:
         return frame.reset_index(drop=True)
 
@@ -187,11 +179,6 @@ class _Polars(Library):
 
     def only(self, frame: Any, rows: Flags) -> Any:
         return frame.filter(rows)
-
-    def take(self, frame: Any, positions: Integers) -> Any:
-        import polars as pl
-
-        return frame.select(pl.all().gather(pl.Series(positions)))
 
     def changed(self, frame: Any, dropped: Sequence[str], added: Mapping[str, pa.Array]) -> Any:
         import polars as pl

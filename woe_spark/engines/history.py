@@ -1,4 +1,4 @@
-"""Adds a source's history features to the cases, on the engine that holds them.
+"""Adds a source's history features to the cases, or makes cases of its keys, on either engine.
 
 In this process the blocks go through spools, so memory does not grow with a file's rows.
 """
@@ -6,9 +6,8 @@ In this process the blocks go through spools, so memory does not grow with a fil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,17 +16,15 @@ from woe_spark.errors import SettingsError, listing
 from woe_spark.features.aggregates import parse_formula
 from woe_spark.features.coverage import Coverage, key_kinds, measure_coverage, require_comparable
 from woe_spark.features.definitions import History
-from woe_spark.features.join import Blocks, Join, bucket_count
+from woe_spark.features.join import Blocks, Join, aggregated_columns, bucket_count
 from woe_spark.features.times import ALL
 from woe_spark.scans.aggregation import BATCH_ROWS
-from woe_spark.scans.batch import Batch, large_batches
-from woe_spark.values.parser import Parse
+from woe_spark.scans.batch import Batch, large_batches, numbers
 
-from .local import FrameTable, LocalSource, LocalTable
-from .pieces import HeldPiece, Piece, Spool, read_pieces
+from .local import FrameTable, LocalSource, LocalTable, NewColumns
+from .pieces import Aside, HeldPiece, Spool, read_pieces
 from .table import Source
 
-_Result = TypeVar("_Result")
 # A case's position is its task's number times this, plus the cases before it in that task.
 _TASK_STRIDE = 2**40
 _POSITION = "_woe_spark_position"
@@ -68,24 +65,21 @@ def with_history(
     if not history.features:
         return cases, coverage
 
+    row_columns = [*history.source_keys, history.time, *aggregated_columns(formulas)]
     join = Join(
         history=history,
         formulas=formulas,
         coverage=coverage,
         time_type=pa.float64() if source.type_of(history.time) == "number" else pa.int64(),
-        parse_rows=Parse({}),
-        parse_cases=_parse(keyed_cases, history.case_columns),
+        parse_rows=keyed_source.parse_step(row_columns),
+        parse_cases=keyed_cases.parse_step(history.case_columns),
         buckets=bucket_count(coverage, len(cases.names) + len(history.features)),
     )
-    join = replace(join, parse_rows=_parse(keyed_source, join.row_columns))
-    if not isinstance(source, LocalSource):
-        from .spark.history import joined_on_spark
+    if isinstance(cases, LocalSource) and isinstance(source, LocalSource):
+        return _joined_locally(join, cases, source), coverage
+    from .spark.history import joined_on_spark
 
-        return joined_on_spark(join, cases, source, reused), coverage
-    if isinstance(cases, FrameTable):
-        return _joined_in_memory(join, cases, source), coverage
-    assert isinstance(cases, LocalTable)
-    return _joined_in_spools(join, cases, source), coverage
+    return joined_on_spark(join, cases, source, reused), coverage
 
 
 def _require_new_names(history: History, cases: Source) -> None:
@@ -114,41 +108,61 @@ def _with_comparable_keys(history: History, cases: Source, source: Source) -> tu
     return cases, source
 
 
-def _parse(table: Source, columns: Sequence[str]) -> Parse:
-    return Parse({name: table.parsers[name] for name in columns if name in table.parsers})
+def _joined_locally(join: Join, cases: LocalSource, source: LocalSource) -> LocalSource:
+    """Builds the features bucket by bucket, and then brings them back to the batches of their cases."""
+    names = join.history.names
+    is_frame = isinstance(cases, FrameTable)
+    columns = join.history.case_columns if is_frame else cases.names
+    spool = Spool(spills=not is_frame)
+    # By the position of its first case, each batch of cases and its share of every bucket's features.
+    batches: dict[int, Aside] = {}
+    shares: dict[int, list[Aside]] = {}
 
+    def numbered(task: int, read: Iterable[pa.RecordBatch]) -> Iterator[tuple[Batch, list[pa.Array]]]:
+        position = task * _TASK_STRIDE
+        for rows in large_batches(read, BATCH_ROWS):
+            batches[position] = spool.put(rows)
+            shares[position] = []
+            yield Batch.of(rows, columns), [pa.array(position + np.arange(rows.num_rows))]
+            position += rows.num_rows
 
-@dataclass(frozen=True)
-class _Aside:
-    """A block that has been put aside."""
+    case_blocks = _by_bucket(cases, columns, lambda task, read: join.case_blocks(numbered(task, read)))
+    row_blocks = _by_bucket(source, join.row_columns, lambda _, read: join.row_blocks(read))
+    firsts = sorted(batches)
 
-    piece: Piece
-    names: Sequence[str]
+    def build(bucket: int) -> None:
+        of_rows = [block.rows() for block in row_blocks.pop(bucket, ())]
+        of_cases = [block.rows() for block in case_blocks.pop(bucket)]
+        features = pa.record_batch(join.features(of_rows, of_cases), [_POSITION, *names])
+        bounds = [*np.searchsorted(features[_POSITION].to_numpy(), firsts).tolist(), features.num_rows]
+        for first, (start, end) in zip(firsts, pairwise(bounds), strict=True):
+            if start < end:
+                shares[first].append(spool.put(features[start:end]))
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        return self.piece.read(self.names)
+    joined = Spool(spills=not is_frame)
 
+    def with_features(first: int) -> Aside:
+        features = pa.Table.from_batches([share.rows() for share in shares.pop(first)])
+        order = np.argsort(features[_POSITION].to_numpy(), kind="stable")
+        added = [features[name].combine_chunks().take(order) for name in names]
+        return joined.put(pa.record_batch([*batches.pop(first).rows().columns, *added], [*columns, *names]))
 
-def _keeper(table: LocalSource) -> Callable[[pa.RecordBatch], _Aside]:
-    """Returns what puts a table's blocks aside. Those of a frame stay in memory, as the frame does."""
-    spool = Spool()
-
-    def keep(rows: pa.RecordBatch) -> _Aside:
-        if isinstance(table, FrameTable):
-            return _Aside(HeldPiece(pa.Table.from_batches([rows]), rows.num_rows), rows.schema.names)
-        return _Aside(spool.put(rows), rows.schema.names)
-
-    return keep
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(build, list(case_blocks)))
+        pieces = list(pool.map(with_features, firsts))
+    if isinstance(cases, LocalTable):
+        return replace(cases, schema=pa.schema([*cases.schema, *join.schema]), pieces=pieces)
+    parts = list(read_pieces(pieces, names))
+    built = pa.Table.from_batches(parts) if parts else join.schema.empty_table()
+    return cases.changed((), NewColumns(join.schema, (), lambda _: {name: built[name] for name in names}))
 
 
 def _by_bucket(
     table: LocalSource, columns: Sequence[str], cut: Callable[[int, Iterator[pa.RecordBatch]], Blocks]
-) -> dict[int, list[_Aside]]:
+) -> dict[int, list[Aside]]:
     """Reads a table in threads, and returns each bucket's blocks in the order of the rows."""
-    keep = _keeper(table)
-    by_task = table.map(
-        columns, lambda task, batches: [(one, keep(rows)) for one, rows in cut(task, batches)]
-    )
+    spool = Spool(spills=not isinstance(table, FrameTable))
+    by_task = table.map(columns, lambda task, read: [(one, spool.put(rows)) for one, rows in cut(task, read)])
     buckets = defaultdict(list)
     for blocks in by_task:
         for bucket, block in blocks:
@@ -156,90 +170,32 @@ def _by_bucket(
     return buckets
 
 
-def _build(
-    join: Join,
-    cases: LocalSource,
-    source: LocalSource,
-    columns: Sequence[str],
-    on_cases: Callable[[int, pa.RecordBatch], object],
-    on_features: Callable[[pa.RecordBatch], _Result],
-) -> list[_Result]:
-    """Builds the features of each bucket, and returns what `on_features` makes of them.
+def keys_of(source: Source, history: History, before: float) -> Source:
+    """Returns one row for each key that has a row before a time, under the names that the cases use.
 
-    They come after a first column with their cases' positions, which rise. `on_cases` gets each batch of
-    the cases' `columns` with the position of its first row.
+    `before` is a number, or for dates and timestamps the days since 1970.
     """
+    source.require([*history.source_keys, history.time], history.setting)
+    if not isinstance(source, LocalSource):
+        from .spark.history import keys_on_spark
 
-    def numbered(task: int, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Batch, list[pa.Array]]]:
-        position = task * _TASK_STRIDE
-        for rows in large_batches(batches, BATCH_ROWS):
-            on_cases(position, rows)
-            yield Batch.of(rows, columns), [pa.array(position + np.arange(rows.num_rows))]
-            position += rows.num_rows
+        return keys_on_spark(source, history, before)
+    types = [source.stored_type(name) for name in history.source_keys]
+    values = [getattr(kind, "value_type", kind) for kind in types]
+    schema = pa.schema(zip(history.case_keys, values, strict=True))
 
-    case_blocks = _by_bucket(cases, columns, lambda task, batches: join.case_blocks(numbered(task, batches)))
-    row_blocks = _by_bucket(source, join.row_columns, lambda _, batches: join.row_blocks(batches))
+    def distinct(keys: pa.Table) -> pa.Table:
+        return keys.group_by(schema.names, use_threads=False).aggregate([])
 
-    def build(bucket: int) -> _Result:
-        rows = [rows for block in row_blocks.pop(bucket, ()) for rows in block.read()]
-        features = join.features(rows, [rows for block in case_blocks.pop(bucket) for rows in block.read()])
-        return on_features(pa.record_batch(features, [_POSITION, *join.history.names]))
+    def read(_: int, batches: Iterator[pa.RecordBatch]) -> list[pa.Table]:
+        found = []
+        for rows in batches:
+            is_earlier = numbers(source.parsed(rows[history.time], history.time)) < before
+            keys = pa.table([rows[name] for name in history.source_keys], schema.names).cast(schema)
+            found.append(distinct(keys.filter(is_earlier).drop_null()))
+        return found
 
-    return _in_threads(build, list(case_blocks))
-
-
-def _in_threads(work: Callable[..., _Result], tasks: Iterable[object]) -> list[_Result]:
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return list(pool.map(work, tasks))
-
-
-def _joined_in_memory(join: Join, cases: FrameTable, source: LocalSource) -> FrameTable:
-    built = _build(join, cases, source, join.history.case_columns, lambda *_: None, lambda rows: rows)
-    if built:
-        features = pa.Table.from_batches(built)
-        order = np.argsort(features[_POSITION].to_numpy(), kind="stable")
-        columns = _in_threads(lambda name: features[name].combine_chunks().take(order), join.history.names)
-    else:
-        columns = [pa.nulls(0, kind) for kind in join.schema.types]
-    added = dict(zip(join.history.names, columns, strict=True))
-    return FrameTable(cases.library.changed(cases.frame, [], added), cases.parsers)
-
-
-def _joined_in_spools(join: Join, cases: LocalTable, source: LocalSource) -> LocalTable:
-    """Puts each batch of cases aside whole, and beside it its share of every bucket's features."""
-    spool = Spool()
-    batches: dict[int, _WithFeatures] = {}
-
-    def keep_cases(position: int, rows: pa.RecordBatch) -> None:
-        batches[position] = _WithFeatures(spool.put(rows), [], frozenset(join.history.names))
-
-    def keep_features(features: pa.RecordBatch) -> None:
-        firsts = sorted(batches)
-        bounds = [*np.searchsorted(features[_POSITION].to_numpy(), firsts).tolist(), features.num_rows]
-        for first, (start, end) in zip(firsts, pairwise(bounds), strict=True):
-            if start < end:
-                batches[first].features.append(spool.put(features.slice(start, end - start)))
-
-    _build(join, cases, source, cases.names, keep_cases, keep_features)
-    schema = pa.schema([*cases.schema, *join.schema])
-    return replace(cases, schema=schema, pieces=[batches[first] for first in sorted(batches)])
-
-
-@dataclass(frozen=True)
-class _WithFeatures:
-    """One batch of cases, and the parts of its features, which are put back in order when they are read."""
-
-    cases: Piece
-    features: list[Piece]
-    added: frozenset[str]
-
-    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        found: dict[str, pa.Array] = {}
-        if own := [name for name in columns if name not in self.added]:
-            (rows,) = self.cases.read(own)
-            found |= zip(own, rows.columns, strict=True)
-        if added := [name for name in columns if name in self.added]:
-            parts = pa.Table.from_batches(read_pieces(self.features, [_POSITION, *added]))
-            order = np.argsort(parts[_POSITION].to_numpy(), kind="stable")
-            found |= {name: parts[name].combine_chunks().take(order) for name in added}
-        yield pa.record_batch([found[name] for name in columns], list(columns))
+    by_task = source.map(list(dict.fromkeys([*history.source_keys, history.time])), read)
+    keys = distinct(pa.concat_tables([schema.empty_table(), *(part for parts in by_task for part in parts)]))
+    in_order = keys.sort_by([(name, "ascending") for name in schema.names])
+    return LocalTable(schema, [HeldPiece(in_order)], library=source.library)

@@ -11,7 +11,7 @@ from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.batch import Batch, large_batches
 from woe_spark.scans.scan import Scan
 
-from .pieces import to_block, write_blocks
+from .pieces import from_block, to_block, write_blocks
 
 BUCKET_BLOCKS = "bucket int, is_case boolean, block binary"
 
@@ -40,7 +40,7 @@ class HistoryTasks:
         for batch in shuffled:
             for bucket, is_case, block in zip(*batch.columns, strict=True):
                 blocks = case_blocks if is_case.as_py() else row_blocks
-                blocks[bucket.as_py()].extend(pa.ipc.open_stream(block.as_buffer()))
+                blocks[bucket.as_py()].append(from_block(block.as_buffer()))
         for bucket, cases in case_blocks.items():
             columns = self.join.features(row_blocks.pop(bucket, []), cases)
             yield from pa.table(self._typed(columns), self.schema.names).to_batches(BATCH_ROWS)

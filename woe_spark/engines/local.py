@@ -55,7 +55,7 @@ from .frames import (
     readable,
     stream_of,
 )
-from .pieces import FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
+from .pieces import Condition, FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
 from .scoring import Scoring
 from .table import NO_TYPE, Cached, Source
 
@@ -69,13 +69,24 @@ _LEVELS_PER_SUM = 2_000_000
 _OTHER_TYPES = {"null": NO_TYPE, "list": "array", "large_list": "array", "fixed_size_list": "array"}
 
 
+@dataclass(frozen=True)
+class NewColumns:
+    """Columns that are computed from some of a table's own, as a scan finds those."""
+
+    schema: pa.Schema
+    inputs: Sequence[str]
+    compute: Callable[[Batch], Mapping[str, pa.Array]]
+
+    def values(self, rows: Batch) -> Mapping[str, pa.Array]:
+        # A table without rows may have no types either.
+        return self.compute(rows) if rows.size else {one.name: pa.nulls(0, one.type) for one in self.schema}
+
+
 class LocalSource(Source):
     """All that follows from being able to read a table's pieces in this process."""
 
     # Makes the frames that are handed back.
     library: Library
-    # How a reader of text parsed the columns that it has already typed.
-    text_readings: Mapping[str, Reading] = {}
 
     @abstractmethod
     def stored_type(self, column: str) -> pa.DataType | None:
@@ -85,6 +96,10 @@ class LocalSource(Source):
     def pieces_of(self, columns: Sequence[str], batch_rows: int = BATCH_ROWS) -> Sequence[Piece]:
         """The pieces from which these columns can be read, in the order of the rows."""
 
+    @abstractmethod
+    def changed(self, dropped: Sequence[str], added: NewColumns) -> "LocalSource":
+        """The same rows, without some columns and with others at the end."""
+
     @cached_property
     def types(self) -> dict[str, str]:
         return {name: self.type_of(name) for name in self.names}
@@ -93,10 +108,6 @@ class LocalSource(Source):
         if column in self.parsers:
             return self.parsers[column].type
         return "number" if column in self.numbers_with_words else _type_name(self.stored_type(column))
-
-    @property
-    def unparsed(self) -> list[str]:
-        return [name for name in dict.fromkeys(self.names) if name not in self.text_readings]
 
     def can_hash(self, column: str) -> bool:
         return _type_name(self.stored_type(column)) in get_args(FeatureType)
@@ -208,15 +219,8 @@ class LocalSource(Source):
         sums = _level_sums(rows for table in by_task for rows in table.to_batches())
         return _summarise_levels(sums, request)
 
-    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
-        joined = self.library.concatenate(frames)
-        if divided_by is None or len(frames) == 1:
-            return joined
-        columns = list(dict.fromkeys(divided_by.columns))
-        parse = Parse({name: self.parsers[name] for name in columns if name in self.parsers})
-        batches = (divided_by(parse(Batch.of(rows, columns))) for rows in self.batches(columns) if len(rows))
-        samples = np.concatenate([batch[SAMPLE].indices.to_numpy() for batch in batches])
-        return self.library.take(joined, np.argsort(np.argsort(samples, kind="stable")))
+    def concatenate(self, frames: Sequence[Any]) -> Any:
+        return self.library.concatenate(frames)
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,18 +257,24 @@ class LocalTable(LocalSource):
         from woe_spark.values.sql import spark_condition
 
         parsed = spark_condition(condition, setting, self.schema)
-        return replace(self, pieces=[FilteredPiece(piece, parsed) for piece in self.pieces])
+        return self._only(parsed)
 
     def samples(self, rule: Split | Folds) -> list["LocalTable"]:
-        parse = Parse({name: self.parsers[name] for name in rule.columns if name in self.parsers})
-        conditions = [_InSample(rule, number, parse) for number in range(len(rule.samples))]
-        return [
-            replace(self, pieces=[FilteredPiece(piece, condition) for piece in self.pieces])
-            for condition in conditions
-        ]
+        parse = self.parse_step(rule.columns)
+        return [self._only(_InSample(rule, number, parse)) for number in range(len(rule.samples))]
 
-    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
-        return self.library.renumbered(super().concatenate(frames, divided_by))
+    def _only(self, condition: Condition) -> "LocalTable":
+        return replace(self, pieces=[FilteredPiece(piece, condition) for piece in self.pieces])
+
+    def changed(self, dropped: Sequence[str], added: NewColumns) -> "LocalTable":
+        kept = [one for one in self.schema if one.name not in dropped]
+        parse = self.parse_step(added.inputs)
+        pieces = [_ExtendedPiece(piece, added, parse, self.names[0]) for piece in self.pieces]
+        schema = pa.schema([*kept, *added.schema])
+        return replace(self, schema=schema, pieces=pieces, **self.readings_without(dropped))
+
+    def concatenate(self, frames: Sequence[Any]) -> Any:
+        return self.library.renumbered(super().concatenate(frames))
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Reads all the rows into memory."""
@@ -291,6 +301,30 @@ class LocalTable(LocalSource):
         )
         kept = {name: rows[name] for name in self.names if name not in dropped}
         return self.library.from_arrow(pa.table(kept | added))
+
+
+@dataclass(frozen=True)
+class _ExtendedPiece:
+    """The rows of another piece, with more columns."""
+
+    piece: Piece
+    added: NewColumns
+    parse: Parse
+    # A column to count the rows by, when no other is read.
+    counted: str
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        new = [one for one in self.added.schema if one.name in columns]
+        if not new:
+            yield from self.piece.read(columns)
+            return
+        own = [name for name in columns if name not in self.added.schema.names]
+        stored = list(dict.fromkeys([*own, *self.added.inputs])) or [self.counted]
+        for rows in self.piece.read(stored):
+            batch = Batch.of(rows, stored)
+            values = self.added.values(self.parse(batch))
+            extended = batch.with_columns({one.name: values[one.name].cast(one.type) for one in new})
+            yield pa.record_batch([extended[name] for name in columns], list(columns))
 
 
 @dataclass(frozen=True)
@@ -376,8 +410,7 @@ class FrameTable(LocalSource):
         return local_zone(self.stored_type(column) or pa.null())
 
     def samples(self, rule: Split | Folds) -> list["FrameTable"]:
-        rows = Batch(len(self.frame), self._values, lambda name: self._stored(name).combine_chunks())
-        numbers = rule(rows)[SAMPLE].indices.to_numpy()
+        numbers = rule(self._rows)[SAMPLE].indices.to_numpy()
         frames = [self.library.only(self.frame, numbers == number) for number in range(len(rule.samples))]
         return [FrameTable(frame, self.parsers) for frame in frames]
 
@@ -387,6 +420,14 @@ class FrameTable(LocalSource):
         self.require_features(scoring.rules.features)
         dropped = scoring.dropped(self.names)
         return self.library.changed(self.frame, dropped, _added_columns(scoring, values))
+
+    def changed(self, dropped: Sequence[str], added: NewColumns) -> "FrameTable":
+        frame = self.library.changed(self.frame, dropped, added.values(self._rows))
+        return FrameTable(frame, self.readings_without(dropped)["parsers"])
+
+    @property
+    def _rows(self) -> Batch:
+        return Batch(len(self.frame), self._values, lambda name: self._stored(name).combine_chunks())
 
     def _values(self, name: str) -> pa.Array:
         return self.parsed(self._stored(name).combine_chunks(), name)

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from threading import Lock
 from typing import IO, Any, Protocol
@@ -221,8 +222,8 @@ def to_block(rows: pa.RecordBatch) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _from_block(block: pa.Buffer | bytes, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    return (rows.select(columns) for rows in pa.ipc.open_stream(block))
+def from_block(block: pa.Buffer | bytes) -> pa.RecordBatch:
+    return pa.ipc.open_stream(block).read_next_batch()
 
 
 def write_blocks(scan: Scan, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -238,7 +239,7 @@ def read_blocks(
     columns: Sequence[str], work: Work, cached: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """Runs `work` on the batches that `write_blocks` put aside."""
-    return work(rows for block in _whole_blocks(cached) for rows in _from_block(block, columns))
+    return work(from_block(block).select(columns) for block in _whole_blocks(cached))
 
 
 def _whole_blocks(cached: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
@@ -250,36 +251,43 @@ def _whole_blocks(cached: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
             chunks = []
 
 
-class Spool:
-    """Puts batches aside: the first in memory, and the rest in a temporary file. Threads may share it.
+@dataclass(frozen=True)
+class Aside:
+    """A batch that a spool has put aside."""
 
-    The file has no name, so it is gone once its pieces are, even if the process is killed.
+    rows: Callable[[], pa.RecordBatch]
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        yield self.rows().select(columns)
+
+
+class Spool:
+    """Puts batches aside: the first in memory and, if it `spills`, the rest in a temporary file.
+
+    Threads may share it. The file has no name, so it is gone once its batches are, even after a kill.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, spills: bool = True) -> None:
         self.bytes = 0
+        self._spills = spills
         self._lock = Lock()
         self._file: IO[bytes] | None = None
 
-    def put(self, rows: pa.RecordBatch) -> Piece:
+    def put(self, rows: pa.RecordBatch) -> Aside:
+        if not self._spills:
+            return Aside(lambda: rows)
         with self._lock:
             self.bytes += rows.nbytes
             if self.bytes <= HELD_BYTES:
-                return HeldPiece(pa.Table.from_batches([rows]), max(rows.num_rows, 1))
+                return Aside(lambda: rows)
         block = to_block(rows)
         try:
-            return _SpilledPiece(self, self._append(block), block.size)
+            return Aside(partial(self._read, self._append(block), block.size))
         except OSError as error:
             raise SettingsError(
                 f"Cannot put rows aside in {for_people(tempfile.gettempdir())}: {error.strerror}. "
                 "Make room there, or point TMPDIR at a larger disk."
             ) from None
-
-    def block_at(self, offset: int, size: int) -> bytes:
-        assert self._file is not None
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(size)
 
     def _append(self, block: pa.Buffer) -> int:
         with self._lock:
@@ -291,12 +299,9 @@ class Spool:
             self._file.flush()
             return offset
 
-
-@dataclass(frozen=True)
-class _SpilledPiece:
-    spool: Spool
-    offset: int
-    size: int
-
-    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return _from_block(self.spool.block_at(self.offset, self.size), columns)
+    def _read(self, offset: int, size: int) -> pa.RecordBatch:
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(offset)
+            block = self._file.read(size)
+        return from_block(block)

@@ -1,7 +1,7 @@
 """What a job asks of a table, whichever engine holds it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -191,15 +191,21 @@ class Source(Table):
     # The version that was read, if it is a Delta table.
     version: int | None = None
     parsers: Mapping[str, Parser]
+    # How a reader of text parsed the columns that it has already typed.
+    text_readings: Mapping[str, Reading] = {}
 
     @property
     def unparsed(self) -> Sequence[str]:
         """The columns whose type no reader of text has chosen."""
-        return list(dict.fromkeys(self.names))
+        return [name for name in dict.fromkeys(self.names) if name not in self.text_readings]
 
     @property
     def underived(self) -> "Source":
         """The engine's own table, without the derived columns that only scans see."""
+        return self.storing(())
+
+    def storing(self, columns: Collection[str]) -> "Source":
+        """Returns the engine's own table, to which those of these columns that are derived are added."""
         return self
 
     @abstractmethod
@@ -219,11 +225,8 @@ class Source(Table):
         """The rows of each of the rule's samples."""
 
     @abstractmethod
-    def concatenate(self, frames: Sequence[Any], divided_by: Split | Folds | None = None) -> Any:
-        """One frame from several of this source's kind.
-
-        If they are of the `samples` that it was `divided_by`, rows in this process get their order back.
-        """
+    def concatenate(self, frames: Sequence[Any]) -> Any:
+        """One frame from several of this source's kind."""
 
     def encode(self, model: BinnedModel, levels: Mapping[str, Any], settings: TransformSettings) -> Any:
         """A frame with each feature encoded. `levels` has the features' stored levels."""
@@ -235,8 +238,20 @@ class Source(Table):
 
     def parsing(self, scan: Scan) -> Scan:
         """The scan, with a first step for the parsers of the columns that it reads."""
-        parsers = {name: self.parsers[name] for name in scan.columns if name in self.parsers}
-        return replace(scan, steps=(Parse(parsers), *scan.steps)) if parsers else scan
+        parse = self.parse_step(scan.columns)
+        return replace(scan, steps=(parse, *scan.steps)) if parse.parsers else scan
+
+    def parse_step(self, columns: Iterable[str]) -> Parse:
+        """Returns the step that turns the stored values of these columns into those that a scan finds."""
+        return Parse({name: self.parsers[name] for name in columns if name in self.parsers})
+
+    def readings_without(self, dropped: Collection[str]) -> dict[str, Any]:
+        """Returns the fields that say how columns are read, for a copy that lacks some columns."""
+        return {
+            "parsers": {name: one for name, one in self.parsers.items() if name not in dropped},
+            "text_readings": {name: one for name, one in self.text_readings.items() if name not in dropped},
+            "numbers_with_words": self.numbers_with_words.difference(dropped),
+        }
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from woe_spark.scans.samples import Hashes
 from woe_spark.values.reading import is_utc
 
 from .definitions import History, HistoryFeature
-from .keys import have_keys, key_column, key_hashes
-from .times import Span, Times, in_days, time_column
+from .times import Span, Times, have_keys, in_days, key_column, key_hashes, time_column
 
 if TYPE_CHECKING:
     from woe_spark.engines.table import Table
@@ -97,7 +96,7 @@ class _Survey(Sum[Extent]):
 
 @dataclass(frozen=True)
 class Coverage:
-    """How a source meets the cases. Times are as `times_of` gives them, and None for a table without any.
+    """How a source meets the cases. Times are as `time_column` gives them, and None for a table without any.
 
     Attributes:
         rows: The number of the source's rows.
@@ -107,7 +106,7 @@ class Coverage:
         end: The first time that the source does not cover.
         first_as_of: The earliest as-of time.
         last_as_of: The latest as-of time.
-        finding: Says that the source ends well before the as-of times, if it does.
+        failure: The cause and the remedy, if the source ends well before the as-of times.
     """
 
     rows: int
@@ -117,12 +116,12 @@ class Coverage:
     end: float | None
     first_as_of: float | None
     last_as_of: float | None
-    finding: Finding | None
+    failure: tuple[str, str] | None
 
     def require_current(self) -> None:
         """Fails the checks if the source ends well before the as-of times."""
-        if self.finding is not None:
-            raise FailedCheck(self.finding.text, self.finding.action or "")
+        if self.failure:
+            raise FailedCheck(*self.failure)
 
 
 def no_rows(history: History) -> FailedCheck:
@@ -165,20 +164,11 @@ def measure_coverage(
     first, last = of_source.ends or (None, None)
     first_as_of, last_as_of = of_cases.ends or (None, None)
     end = _end(of_source, until, is_number=source.type_of(history.time) == "number")
-    finding = None
+    failure = None
     if history.max_gap is not False and last_as_of is not None:
         needs = _times_needed(history, np.array([last_as_of]), is_lookup, None if until is None else end)
-        finding = _ends_early(history, of_source, needs)
-    return Coverage(
-        rows=of_source.rows,
-        cases=of_cases.rows,
-        first=first,
-        last=last,
-        end=end,
-        first_as_of=first_as_of,
-        last_as_of=last_as_of,
-        finding=finding,
-    )
+        failure = _ends_early(history, of_source, needs)
+    return Coverage(of_source.rows, of_cases.rows, first, last, end, first_as_of, last_as_of, failure)
 
 
 def _end(source: Extent, until: object, is_number: bool) -> float | None:
@@ -212,7 +202,9 @@ def _times_needed(
     return needs
 
 
-def _ends_early(history: History, source: Extent, needs: Mapping[HistoryFeature, float]) -> Finding | None:
+def _ends_early(
+    history: History, source: Extent, needs: Mapping[HistoryFeature, float]
+) -> tuple[str, str] | None:
     if not needs:
         return None
     needed = np.array([max(needs.values())])
@@ -226,31 +218,25 @@ def _ends_early(history: History, source: Extent, needs: Mapping[HistoryFeature,
         if last >= earliest_end[0]:
             return None
         problem = f"ends at {_shown(np.array([last]))}"
-    return Finding(
-        "history_ends_early",
-        Severity.CRITICAL,
-        f"The source {history.setting} {problem}, but the cases need its rows up to {_shown(needed)}, "
-        "so they would look inactive.",
-        action=f"Give a source that is up to date. If this one is, set {history.setting}.max_gap to a "
-        "longer time, or to false.",
-    )
+    cause = f"The source {history.setting} {problem}, but the cases need its rows up to {_shown(needed)}"
+    remedy = f"If this one is, set {history.setting}.max_gap to a longer time, or to false."
+    return f"{cause}, so they would look inactive.", f"Give a source that is up to date. {remedy}"
 
 
-def starts_late(history: History, coverage: Coverage) -> Finding | None:
+def starts_late(history: History, coverage: Coverage) -> list[Finding]:
     """Reports cases whose whole outcome window lies before the source's first row."""
     if coverage.first is None or coverage.first_as_of is None:
-        return None
+        return []
     as_of = np.array([coverage.first_as_of])
     windows = [Span.parse(feature.window) for feature in history.features if feature.after]
     if all(window.added_to(as_of)[0] > coverage.first for window in windows):
-        return None
-    return Finding(
-        "history_starts_late",
-        Severity.CRITICAL,
+        return []
+    text = (
         f"The source {history.setting} starts at {_shown(np.array([coverage.first]))}, but the cases start "
-        f"at {_shown(as_of)}, so the earliest get their outcome from no rows at all.",
-        action="Give a source that reaches back as far, or leave those cases out with input.filter.",
+        f"at {_shown(as_of)}, so the earliest get their outcome from no rows at all."
     )
+    action = "Give a source that reaches back as far, or leave those cases out with input.filter."
+    return [Finding("history_starts_late", Severity.CRITICAL, text, action=action)]
 
 
 def _usual_gap(source: Extent, windows: Sequence[Span]) -> float:
@@ -293,7 +279,7 @@ def require_comparable(history: History, cases: "Table", source: "Table") -> Non
         )
     for text in (history.delay, history.max_gap, *(feature.window for feature in history.features)):
         if text:
-            _require_unit(history, text, is_number=kinds == {"number"})
+            require_unit(history, text, is_number=kinds == {"number"})
     for table, column, other in (
         (cases, history.as_of, source.reading(history.time)),
         (source, history.time, cases.reading(history.as_of)),
@@ -305,7 +291,8 @@ def require_comparable(history: History, cases: "Table", source: "Table") -> Non
             )
 
 
-def _require_unit(history: History, text: str, is_number: bool) -> None:
+def require_unit(history: History, text: str, is_number: bool) -> None:
+    """Fails unless a length has a unit just where the source's times have one."""
     span = Span.parse(text)
     if is_number and span.unit:
         raise SettingsError(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from woe_spark.errors import SettingsError, listing
 from woe_spark.scans.feature_types import FeatureType
+from woe_spark.values.reading import NULL_WORDS, DateOrder, DecimalMark, Reading
 from woe_spark.values.text_types import ColumnUses
 
 if TYPE_CHECKING:
@@ -34,6 +35,29 @@ class HistoryFeature:
 
 
 @dataclass(frozen=True)
+class SourceColumn:
+    """How a column of a source was read in training, so that a later file is read alike."""
+
+    name: str
+    type: FeatureType
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    # The words for missing that the settings added to the usual ones.
+    null_values: tuple[str, ...] = ()
+    zoned: bool = False
+
+    @classmethod
+    def of(cls, name: str, kind: FeatureType, reading: Reading) -> "SourceColumn":
+        null_values = tuple(word for word in reading.missing if word not in NULL_WORDS)
+        return cls(name, kind, reading.decimal, reading.date_order, null_values, bool(reading.zoned))
+
+    @property
+    def reading(self) -> Reading:
+        missing = (*NULL_WORDS, *self.null_values)
+        return Reading(missing=missing, decimal=self.decimal, date_order=self.date_order, zoned=self.zoned)
+
+
+@dataclass(frozen=True)
 class History:
     """The features that come from one source, and how its rows belong to the cases.
 
@@ -46,7 +70,7 @@ class History:
         features: The columns to build.
         max_gap: How early the source may end, False for no limit, or None to judge by the source.
         min_match: The least share of either table's keys that must be found in the other.
-        types: Pairs of a column that the features read and its type in training.
+        columns: The source's time and the columns that the features read, as they were in training.
     """
 
     name: str
@@ -57,7 +81,7 @@ class History:
     features: tuple[HistoryFeature, ...] = ()
     max_gap: str | Literal[False] | None = None
     min_match: float = 0.01
-    types: tuple[tuple[str, FeatureType], ...] = ()
+    columns: tuple[SourceColumn, ...] = ()
 
     @classmethod
     def of(cls, name: str, settings: "HistorySettings") -> "History":
@@ -88,15 +112,16 @@ class History:
                 f"{self.delay or 'no delay'}. Remove the setting, or fit again."
             )
         given = settings.model_dump(include={"time", "as_of", "max_gap", "min_match"}, exclude_unset=True)
-        types = tuple((name, kind) for name, kind in self.types if name not in settings.types)
-        return replace(self, keys=tuple(settings.keys.items()) or self.keys, types=types, **given)
+        columns = tuple(one for one in self.columns if not _is_retyped(one, settings))
+        return replace(self, keys=tuple(settings.keys.items()) or self.keys, columns=columns, **given)
 
-    def typed_as(self, source: "Table") -> "History":
-        """Returns the same definitions with the source's types, so that a later file is read alike."""
+    def read_as(self, source: "Table") -> "History":
+        """Returns the same definitions, with how this source's columns were read."""
         used = {name.lower() for name in self.source_columns}
         names = [name for name in source.types if name.lower() in used and name not in self.source_keys]
         types = {name: source.feature_type(name) for name in sorted(names)}
-        return replace(self, types=tuple((name, kind) for name, kind in types.items() if kind))
+        columns = (SourceColumn.of(name, kind, source.reading(name)) for name, kind in types.items() if kind)
+        return replace(self, columns=tuple(columns))
 
     @property
     def setting(self) -> str:
@@ -138,10 +163,18 @@ class History:
         return replace(self, features=(*self.features, *more))
 
 
+def _is_retyped(column: SourceColumn, settings: "HistorySettings") -> bool:
+    given = settings.types.get(column.name, column.type)
+    return column.type != ("number" if given in ("integer", "double") else given)
+
+
 def source_uses(history: History, auto: bool = False) -> ColumnUses:
     """Returns what is done with a source's columns, which decides how their text is typed."""
     used = {name.lower() for name in history.source_columns}
+    stored = [one for one in history.columns if one.name.lower() in used]
     return ColumnUses(
-        typed={name: kind for name, kind in history.types if name.lower() in used},
+        typed={one.name: one.type for one in stored},
+        readings={one.name: one.reading for one in stored},
+        converts=True,
         learns_from=lambda name: name not in history.source_keys and (auto or name.lower() in used),
     )

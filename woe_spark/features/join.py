@@ -23,9 +23,8 @@ from woe_spark.values.parser import Parse
 from .aggregates import Aggregate, Formula
 from .coverage import Coverage
 from .definitions import History
-from .keys import decoded, have_keys, key_codes, key_column, key_hashes
 from .timeline import Stamps, Timeline, Window
-from .times import Span, time_column
+from .times import Span, decoded, have_keys, key_codes, key_column, key_hashes, time_column
 
 Blocks = Iterator[tuple[int, pa.RecordBatch]]
 
@@ -41,6 +40,11 @@ def bucket_count(coverage: Coverage, width: int) -> int:
     """Returns how many buckets are needed where the cases, with their features, have `width` columns."""
     rows = coverage.rows + coverage.cases * math.ceil(width / _COLUMNS_PER_ROW)
     return max(1, math.ceil(rows / BUCKET_ROWS))
+
+
+def aggregated_columns(formulas: Mapping[str, Formula]) -> list[str]:
+    aggregates = (one for formula in formulas.values() for one in formula.aggregates.values())
+    return list(dict.fromkeys(name for one in aggregates for name in one.columns))
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,7 @@ class Join:
 
     @cached_property
     def _aggregated_columns(self) -> list[str]:
-        aggregates = (one for formula in self.formulas.values() for one in formula.aggregates.values())
-        return list(dict.fromkeys(name for one in aggregates for name in one.columns))
+        return aggregated_columns(self.formulas)
 
     @property
     def row_columns(self) -> list[str]:

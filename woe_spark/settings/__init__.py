@@ -8,6 +8,7 @@ from .features import CaseSettings, HistorySettings, OutcomeSettings
 from .input import InputSettings, SplitSettings
 from .output import CheckSettings, OutputSettings, ScoreSettings, Strategy, TransformSettings, VerifySettings
 from .scorecard import RejectSettings, ScorecardSettings, SegmentSettings, SelectionSettings
+from .section import setting
 
 __all__ = [
     "BinningSettings",
@@ -45,7 +46,7 @@ class Settings(FitSettings):
     input: InputSettings = InputSettings.model_construct()
     cases: CaseSettings | None = None
     history: dict[str, HistorySettings] = {}
-    derive: dict[str, str] = {}
+    derive: dict[str, str] = setting({}, "Each key names a new column, and its value is the SQL for it")
     outcome: OutcomeSettings | None = None
     transform: TransformSettings = TransformSettings.model_construct()
     split: SplitSettings = SplitSettings.model_construct()

@@ -15,17 +15,25 @@ Trend = Literal["auto", "ascending", "descending", "peak", "valley", "none"]
 
 
 class TargetSettings(Section):
-    column: Text | None = setting(None, "The outcome")
-    event: Scalars = setting((), "Its labels that are events. 0/1, boolean and Yes/No targets need none")
-    non_event: Scalars = setting((), "Its labels that are non-events. Rows with neither are left out")
-    weight: Text | None = setting(None, "A column of weights")
-    weight_kind: WeightKind = setting("sampling", "With `frequency`, a weight of 3 is three rows")
+    column: Text | None = setting(None, "The column that holds the outcome to predict")
+    event: Scalars = setting(
+        (), "The labels that count as events. A 0/1, boolean or Yes/No target needs none"
+    )
+    non_event: Scalars = setting(
+        (), "The labels that count as non-events. Rows with any third label are left out"
+    )
+    weight: Text | None = setting(None, "The column that holds each row's weight")
+    weight_kind: WeightKind = setting(
+        "sampling", "With `frequency`, a weight of 3 is three rows, and not one sampled row"
+    )
     trials: Text | None = setting(None, "A column of group sizes. The target then counts each group's events")
-    kind: str = setting("binary", "`binary`, `continuous` or `multiclass`. It is never guessed")
+    kind: str = setting(
+        "binary", "Two classes (`binary`), a number (`continuous`) or `multiclass`. It is never guessed"
+    )
 
 
 class FeatureSettings(Section):
-    include: Texts = setting((), "The columns to bin; otherwise all that can be")
+    include: Texts = setting((), "The only columns to use as features. Unset, all usable ones are")
     exclude: Texts = setting((), 'Columns that are not features, or patterns such as `"hardship_*"`')
 
 
@@ -47,31 +55,40 @@ class BinRules(Section):
         "optimal", "How bins are found. `levels` gives each value its own"
     )
     trend: Trend = setting(
-        "auto", "Of the event rate, or the mean. `auto` takes the simplest that the data supports"
+        "auto", "How the event rate or the mean runs over the bins. `auto` takes the simplest that fits"
     )
-    min_bins: Annotated[int, Field(ge=1, le=MAX_BINS)] = setting(1, "Not counting special, missing and other")
-    max_bins: Annotated[int, Field(ge=1, le=MAX_BINS)] = setting(8, "Not counting special, missing and other")
+    min_bins: Annotated[int, Field(ge=1, le=MAX_BINS)] = setting(
+        1, "The fewest bins, not counting those for special, missing and other values"
+    )
+    max_bins: Annotated[int, Field(ge=1, le=MAX_BINS)] = setting(
+        8, "The most bins, not counting those for special, missing and other values"
+    )
     min_bin_share: Share | None = setting(
-        None, "A hard limit. Unset: 5% of the rows, or down to 0.5% on overwhelming evidence"
+        None,
+        "The least share of the rows in a bin. Unset, it is 5%, or down to 0.5% on overwhelming evidence",
     )
     min_bin_events: NonNegative = setting(0, "The fewest events in a bin")
-    min_rate_gap: NonNegative = setting(0, "The least gap between neighbours' event rates, or means")
+    min_rate_gap: NonNegative = setting(0, "The least gap between neighbouring bins' event rates or means")
     min_level_count: NonNegative | None = setting(
-        None, "Rarer levels go to other. Unset: 10, or 0 for the method `levels`"
+        None, "Levels with fewer rows go to the bin `other`. Unset, it is 10, or 0 for `levels`"
     )
-    noise_guard: NonNegative = setting(1, "Higher makes fewer bins. 0 maximises IV")
+    noise_guard: NonNegative = setting(
+        1, "The evidence that a further bin needs. With 0, the search maximises IV"
+    )
     shrinkage: NonNegative = setting(0, "Multiplies the WOE of a bin of n rows by n / (n + shrinkage)")
-    closed: Literal["left", "right"] = setting("left", "Ranges are `[a, b)` or `(a, b]`")
+    closed: Literal["left", "right"] = setting("left", "The end that a range includes: `[a, b)` or `(a, b]`")
     special: Annotated[tuple[tuple[str | None, Scalars], ...], BeforeValidator(_named_groups)] = setting(
         (),
-        "Values with a bin each, `[-9, -1]`, or named groups, `{ refused = [-8, -9] }`. Frequent codes are "
-        "found by default, and `[]` turns that off",
+        "Values that get a bin each, as in `[-9, -1]`, or named groups, as in `{ refused = [-8, -9] }`. "
+        "Unset, frequent codes are found, and `[]` turns that off",
     )
     merge_missing: Scalar = setting(
-        None, 'Joins missing values to a bin: `"nearest"`, a label or a value in it. `false`: apart'
+        None,
+        'The bin that missing values join: `"nearest"`, its label or a value in it. With `false` they stay '
+        "apart",
     )
     merge_special: Annotated[dict[Text, Scalar], BeforeValidator(_for_all)] = setting(
-        {}, "As `merge_missing`, for all special bins or as a table by label"
+        {}, "The bin that special values join, as in `merge_missing`, or a table of those by label"
     )
     empty_bin: Literal["auto", "zero", "worst", "error"] = setting(
         "auto",
@@ -81,15 +98,17 @@ class BinRules(Section):
 
 
 class BinningSettings(BinRules):
-    flip_sign: bool = setting(False, "WOE is ln(share of events / share of non-events)")
+    flip_sign: bool = setting(
+        False, "Makes WOE ln(share of events / share of non-events), so that higher is riskier"
+    )
 
 
 class Override(BinRules):
     cuts: Annotated[Scalars, Field(max_length=MAX_CUTS)] | None = setting(
-        None, "Hand-set cuts: numbers or dates"
+        None, "The numbers or dates at which to cut, in place of a search"
     )
     outside: Literal["extend", "missing"] = setting(
-        "extend", "Values beyond the end cuts get open-ended bins, or count as missing"
+        "extend", "Whether values beyond the end cuts get open-ended bins, or count as missing"
     )
     groups: tuple[Scalars, ...] | None = setting(
         None, 'Hand-set groups of levels: `[["car", "van"], ["holiday"]]`'

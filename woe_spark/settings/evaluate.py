@@ -38,22 +38,26 @@ class EvaluateSettings(Section):
     false_negative_cost: Positive | None = setting(None, "The cost of missing an event")
     higher_is_safer: bool = setting(False, "Low scores mark events, as with scorecard points")
     bands: Annotated[int, Field(ge=1, le=100)] = setting(
-        10, "Score bands in the gains and calibration tables"
+        10, "The number of score bands in the gains and calibration tables"
     )
     order: Scalars = setting((), "The classes in their order, for weighted kappa")
-    confidence: Annotated[float, Field(gt=0, lt=1)] = setting(0.95, "The level of every interval")
-    probability: Text | None = setting(None, "The event's probability, where the score is something else")
-    challenger: Text | None = setting(None, "A second score, to test against the first")
-    challenger_higher_is_safer: bool | None = setting(None, "Unset: as `higher_is_safer`")
+    confidence: Annotated[float, Field(gt=0, lt=1)] = setting(0.95, "The confidence level of every interval")
+    probability: Text | None = setting(
+        None, "A column of the event's probability, if the score is something else"
+    )
+    challenger: Text | None = setting(None, "A column with a second score, to test against the first")
+    challenger_higher_is_safer: bool | None = setting(
+        None, "Whether the challenger's low scores mark events. Unset, it is as for the score"
+    )
     reference: dict[Text, Text] = setting(
         {}, "By column of `by`, the group that the others are compared with"
     )
-    development_auc: Share | None = setting(None, "Test whether the AUC has fallen below this")
+    development_auc: Share | None = setting(None, "The AUC at development, to test whether it has fallen")
     development_auc_se: NonNegative | None = setting(None, "The standard error of `development_auc`")
     matrix: tuple[tuple[NonNegative, ...], ...] | None = setting(
         None, "A confusion matrix in place of a table, with the actual classes as rows"
     )
-    labels: Scalars = setting((), "The classes of `matrix`")
+    labels: Scalars = setting((), "The names of the classes of `matrix`, in its order")
 
     @model_validator(mode="after")
     def _coherent(self) -> "EvaluateSettings":
@@ -78,12 +82,14 @@ class StrategySettings(Section):
     loss: Positive | None = setting(None, "The loss on an approved event")
     amount: Text | None = setting(None, "A column that multiplies `gain` and `loss`, row by row")
     cutoff: float | None = setting(
-        None, "Cut at this score. With no other rule, `gain` and `loss` choose the most profitable"
+        None, "The score at which to cut. With no rule set, `gain` and `loss` choose the most profitable"
     )
     approval_rate: Annotated[float, Field(gt=0, le=1)] | None = setting(
         None, "Cut where at least this share is approved"
     )
-    max_event_rate: Share | None = setting(None, "Approve all that this event rate allows")
+    max_event_rate: Share | None = setting(
+        None, "Cut where the most rows are approved without exceeding this event rate"
+    )
     capacity: Positive | None = setting(
         None, "Flag the riskiest rows, up to this many or, if it is below 1, up to this share"
     )
@@ -127,25 +133,27 @@ class StrategySettings(Section):
 
 
 class GradeSettings(Section):
-    column: Text | None = setting(None, "A column of given grades")
+    column: Text | None = setting(None, "A column that already holds each row's grade")
     cuts: Annotated[tuple[float, ...], BeforeValidator(several), Field(max_length=MAX_GRADES - 1)] = setting(
-        (), "Rising scores at which grades meet"
+        (), "The scores at which one grade ends and the next begins, in rising order"
     )
     count: Annotated[int, Field(ge=2, le=MAX_FOUND_GRADES)] | None = setting(
         None, "Find up to this many grades"
     )
     names: Annotated[Texts, Field(max_length=MAX_GRADES)] = setting(
-        (), "From the lowest score to the highest. Unset: A, B, ... from the safest"
+        (), "The grades' names, from the lowest score up. Unset, they are A, B and so on from the safest"
     )
     pd: Annotated[dict[Text, Rate], Field(max_length=MAX_GRADES)] = setting(
-        {}, "A master scale. Set alone, it also makes the grades"
+        {}, "A master scale: each grade's probability of default. Set alone, it also makes the grades"
     )
-    min_share: Annotated[float, Field(ge=0, le=0.5)] = setting(0.02, "The smallest found grade")
+    min_share: Annotated[float, Field(ge=0, le=0.5)] = setting(
+        0.02, "The least share of the rows in a grade that `count` finds"
+    )
     correlation: Annotated[float, Field(ge=0, lt=1)] = setting(
-        0.12, "For the Vasicek test and the correlated bound"
+        0.12, "The asset correlation that the Vasicek test and the correlated bound assume"
     )
-    bound_confidence: Rate = setting(0.9, "The level of the Pluto-Tasche bounds")
-    central_rate: Rate | None = setting(None, "Also give the PDs recalibrated to this mean")
+    bound_confidence: Rate = setting(0.9, "The confidence level of the Pluto-Tasche upper bounds on PDs")
+    central_rate: Rate | None = setting(None, "A long-run event rate, to which the PDs are also recalibrated")
     development_shares: dict[Text, Annotated[float, Field(ge=0)]] = setting(
         {}, "Each grade's share or count at development, for the test of concentration"
     )
@@ -180,20 +188,22 @@ def default_grade_names(size: int) -> tuple[str, ...]:
 
 
 class MonitorSettings(Section):
-    period: Text | None = setting(None, "A column whose values are the periods, or a date")
+    period: Text | None = setting(None, "A column of periods or of dates, to compare each period on its own")
     every: Literal["day", "week", "month", "quarter", "year"] | None = setting(
-        None, "The length of a date's periods. Unset: a month"
+        None, "The length of the periods that dates are cut into. Unset, it is a month"
     )
     time_zone: Text | None = setting(
-        None, "The zone in which times that have one are cut into periods, such as `Europe/Paris`. Unset: UTC"
+        None,
+        "The zone in which times that have one are cut into periods, such as `Europe/Paris`. Unset, it is "
+        "UTC",
     )
-    max_psi: NonNegative | None = setting(None, "A limit for every feature and the score")
-    max_missing_share: Share | None = setting(None, "A limit for every feature")
+    max_psi: NonNegative | None = setting(None, "The limit on the PSI of the score and of every feature")
+    max_missing_share: Share | None = setting(None, "The limit on every feature's share of missing values")
     min_gini: Annotated[float, Field(ge=-1, le=1)] | None = setting(
-        None, "A limit for a card; it needs labels"
+        None, "The lower limit on a card's Gini. It needs rows with outcomes"
     )
     development_auc: Share | None = setting(
-        None, "What a card's AUC is tested against. Unset: its holdout's AUC, or else its training AUC"
+        None, "The AUC that a card is tested against. Unset, it is that of its holdout, or else of training"
     )
     development_auc_se: NonNegative | None = setting(None, "The standard error of `development_auc`")
 

@@ -90,13 +90,13 @@ class OutcomeSettings(Section):
         None, "A condition for the cases that are no events, but too doubtful to count as non-events"
     )
     until: Scalar = setting(None, "The last time that the source covers. Unset, it is that of its latest row")
-    state: str | None = setting(None, "A number of each row, where higher is worse, for roll rates")
+    state: str | None = setting(None, "SQL for a number in each row, where higher is worse, for roll rates")
 
 
 class CaseSettings(Section):
     at: Scalar = setting(
         None,
-        'Fills the as-of column with this time, or with `"first"`, that of each key\'s first row. '
-        "Without `[input]` there is one case for each key that has a row by then",
+        'The as-of time of every case, or `"first"` for the time of its key\'s first row. Without `[input]`, '
+        "each key with a row that has arrived by then is a case",
     )
     history: Text | None = setting(None, "The source with those keys. Unset, it is the only one")

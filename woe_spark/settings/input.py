@@ -94,7 +94,9 @@ class InputSettings(Section):
 
 
 class SplitSettings(Section):
-    keys: Texts = setting((), "Columns whose hash chooses the holdout. Unset: all but the target and weight")
+    keys: Texts = setting(
+        (), "Columns whose hash chooses the holdout and the folds. Unset, all but the target's are hashed"
+    )
     holdout_share: Annotated[float, Field(ge=0, lt=1)] = setting(
         0.3, "The share of rows that the hash holds out. With `folds` it may be 0"
     )
@@ -104,7 +106,7 @@ class SplitSettings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = setting(
         None, "Each number gives another hashed holdout, and other folds"
     )
-    date: Text | None = setting(None, "A column of dates to split on")
+    date: Text | None = setting(None, "A column of dates or numbers, by which the latest rows are held out")
     holdout_from: Scalar = setting(None, "The first date that is held out")
     input: InputSettings | None = setting(None, "A separate holdout table, with the keys of `[input]`")
 

@@ -17,24 +17,24 @@ Strategy = Literal["auto", "expressions", "join"]
 
 class TransformSettings(Section):
     strategy: Strategy = setting(
-        "auto", "Compile each mapping, or broadcast it. `auto` joins features with many levels"
+        "auto", "Whether Spark looks up the WOE by expressions or by a join. `auto` joins for many levels"
     )
-    labels: bool = setting(False, "Also add `<feature>_bin`")
+    labels: bool = setting(False, "Also add each bin's label, as `<feature>_bin`")
     keys: Texts | None = setting(None, "Keep only these input columns")
-    replace: bool = setting(False, "Drop the encoded features")
+    replace: bool = setting(False, "Drop the raw columns of the features that are encoded")
 
 
 class ScoreSettings(Section):
-    prefix: Text = setting("", "Goes before the name of every added column")
-    points: bool = setting(False, "Also add `<feature>_points`")
-    reasons: Annotated[int, Field(ge=0, le=4)] = setting(4, "How many of `reason_1` ... to add")
+    prefix: Text = setting("", "Text to put before the name of every added column")
+    points: bool = setting(False, "Also add each feature's points, as `<feature>_points`")
+    reasons: Annotated[int, Field(ge=0, le=4)] = setting(4, "How many reasons to add, from `reason_1` on")
     keys: Texts | None = setting(None, "Keep only these input columns")
     model_hash: bool = setting(False, "Also add `model_hash`, which says what card scored the row")
 
 
 class VerifySettings(Section):
     tolerance: NonNegative = setting(1e-9, "The largest difference between numbers that counts as agreement")
-    columns: dict[str, Text] = setting({}, "The table's column for an output, where its name is another")
+    columns: dict[str, Text] = setting({}, "By output, the table's column that holds it under another name")
     keys: Texts = setting((), "Columns that identify a row in the examples")
 
 
@@ -67,23 +67,25 @@ class CheckSettings(Section):
 
 class OutputSettings(Section):
     path: Text | None = setting(None, "The folder to write")
-    table: Text | None = setting(None, "A catalog table for `transform` and `score`, in place of `path`")
+    table: Text | None = setting(None, "A table to write in a catalog or a database, in place of `path`")
     format: str = setting(
         "parquet",
-        "Of a written table: also `delta`, `orc`, `csv`, `tsv`, `json` or `avro`. "
+        "The format of a written table: `parquet`, `delta`, `orc`, `csv`, `tsv`, `json`, `avro` or `jdbc`. "
         "Unless it is set, a catalog uses its own",
     )
     options: dict[str, Text] = setting({}, "Options for Spark's writer")
     partition_by: Texts = setting(
         (),
-        "Partition columns; by default those of `input.partition`. "
-        "A run replaces the partition that it names, or else those that get rows",
+        "The columns to partition by, or else those of `input.partition`. A run replaces the partition that "
+        "it names, or else those that get rows",
     )
     out_of_fold: Text | None = setting(
         None, "With `split.folds`, a further folder for the rows of `run`, each scored out of fold"
     )
     record: Text | None = setting(None, "A further file that always gets the run record")
-    mode: Literal["overwrite", "error"] = setting("overwrite", "What to do about an earlier output")
+    mode: Literal["overwrite", "error"] = setting(
+        "overwrite", "Whether an earlier output is replaced, or is an error"
+    )
     report: bool = setting(True, "Whether to write `report.html`, and in `run` `tables.xlsx`")
 
 

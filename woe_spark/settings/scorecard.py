@@ -27,30 +27,36 @@ def _text_or(section: type[Section]) -> BeforeValidator:
 class SelectionSettings(Section):
     min_iv: NonNegative = setting(0.02, "Drops features with less information value")
     min_variance_explained: Share | None = setting(
-        None, "In place of `min_iv`, for a continuous target. Unset: 0.001"
+        None, "Drops features that explain less of a continuous target's variance. Unset, it is 0.001"
     )
     max_missing_share: Share = setting(0.95, "Drops features that are missing more often")
-    max_psi: NonNegative = setting(0.25, "Drops features that shift more from train to holdout")
+    max_psi: NonNegative = setting(0.25, "Drops features whose PSI from train to holdout is higher")
     max_correlation: Share = setting(0.7, "Drops the weaker of two WOE columns that correlate more")
-    max_vif: Annotated[float, Field(ge=1)] = setting(5, "Drops the most inflated until all pass")
+    max_vif: Annotated[float, Field(ge=1)] = setting(
+        5, "Drops the feature with the highest variance inflation until none is above this"
+    )
     max_p_value: Share = setting(
-        0.05, "Drops the least significant until all pass. It also scales the test against chance"
+        0.05,
+        "Drops the least significant feature until no p-value is above this. It also scales the test "
+        "against chance",
     )
     max_features: Annotated[int, Field(ge=1)] | None = setting(
-        None, "Drops the least significant beyond this many"
+        None, "The most features on the card. The least significant are dropped"
     )
-    keep: Texts = setting((), "Features that pass every step")
+    keep: Texts = setting((), "Features that stay on the card whatever the tests say")
     drop: Texts = setting((), "Features to leave off the card")
 
 
 class BinReason(Section):
     text: Text = setting(..., "The wording for this bin")
-    code: Text | None = setting(None, "Otherwise the feature's")
+    code: Text | None = setting(None, "The reason code for this bin. Unset, it is the feature's")
 
 
 class Reason(Section):
-    text: Text | None = setting(None, "The wording; otherwise the feature's name")
-    code: Text | None = setting(None, "With any code, scoring adds `reason_code_1` ...")
+    text: Text | None = setting(None, "The wording of this feature's reason. Unset, it is the feature's name")
+    code: Text | None = setting(
+        None, "Its reason code. If any is set, scoring adds `reason_code_1` and so on"
+    )
     bins: dict[Text, Annotated[str | BinReason, _text_or(BinReason)]] = setting(
         {}, 'Other wording by bin label: `{ missing = "Debt is unknown" }`, or a table of `text` and `code`'
     )
@@ -78,28 +84,29 @@ class ScorecardSettings(Section):
         0, "The most ratios and differences of numeric features that `run` finds and adds as derived features"
     )
     base_score: float = setting(600, "The score at `base_odds`")
-    base_odds: Positive = setting(50, "Non-events per event at `base_score`")
+    base_odds: Positive = setting(50, "The non-events per event at `base_score`")
     points_to_double: Positive = setting(20, "The points that double the odds")
     range: tuple[float, float] | None = setting(
         None, "The lowest and the highest score: `[300, 850]`. It sets `base_score` and `points_to_double`"
     )
-    whole_points: bool = setting(True, "Round each bin's points")
+    whole_points: bool = setting(True, "Whether each bin's points are rounded to a whole number")
     population_event_rate: Annotated[float, Field(gt=0, lt=1)] | None = setting(
         None, "The true rate, when events were oversampled. It shifts the intercept"
     )
     standard_errors: Literal["model", "robust"] = setting(
-        "model", "`robust` is the sandwich. Unequal sampling weights get it whatever is set"
+        "model", "`robust` gives sandwich standard errors, as unequal sampling weights always do"
     )
     reasons: dict[str, Annotated[str | Reason, _text_or(Reason)]] = setting(
-        {}, "The wording of reasons by feature, as text or a table; otherwise its name"
+        {}, "By feature, the wording of its reason, as text or as a table. Unset, it is its name"
     )
     no_reason: Texts = setting((), "Features that are scored, but never given as a reason")
     reason_baseline: Literal["best", "mean", "cutoff"] = setting(
         "mean",
-        "Shortfalls are from the mean of all applicants, that of those at the cut-off, or the best bin",
+        "What a reason's shortfall is measured from: the mean points of all applicants, those of applicants "
+        "at the cut-off, or the best bin",
     )
     reason_band: NonNegative | None = setting(
-        None, "The points above the cut-off that count as at it. Unset: half of `points_to_double`"
+        None, "How many points above the cut-off still count as at it. Unset, half of `points_to_double`"
     )
 
     def reason_for(self, term: str) -> Reason:
@@ -128,7 +135,7 @@ class ScorecardSettings(Section):
 
 class RejectSettings(Section):
     filter: str = setting(..., "The declined applicants, as a SQL condition: `decision = 'declined'`")
-    method: RejectMethod = setting("fuzzy", "How they enter the regression")
+    method: RejectMethod = setting("fuzzy", "How the declined applicants enter the regression")
     odds_factor: Positive = setting(
         2,
         "How much riskier they are than accepts of their score: in odds, or with `parcelling` in event rate",
@@ -148,7 +155,9 @@ class RejectSettings(Section):
 class SegmentSettings(Section):
     by: Text | None = setting(None, "A column, each of whose values is a segment with a card of its own")
     where: dict[Text, str] = setting(
-        {}, 'SQL conditions by name: `{ thin = "accounts < 3" }`. The first that holds decides; else `rest`'
+        {},
+        'SQL conditions by name, as in `{ thin = "accounts < 3" }`. A row goes to the first that it meets, '
+        "or else to `rest`",
     )
     min_class_rows: Annotated[int, Field(ge=1)] = setting(
         50, "A segment with fewer training events, or non-events, is scored by the card of all rows"

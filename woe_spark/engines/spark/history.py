@@ -20,15 +20,26 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from woe_spark.engines.history_tasks import BUCKET_BLOCKS, HistoryTasks
 from woe_spark.engines.pieces import Work, read_blocks
 from woe_spark.engines.table import Source
+from woe_spark.features.definitions import History
 from woe_spark.features.join import Join
 
 from .direct_parquet import arrow_type
 from .scan import CachedRows, Mapped
 from .session import is_remote
+from .sql_text import double_literal, quoted
 from .table import SparkTable
 
 # A task holds all its blocks at once. Several buckets each even out the tasks, which Spark fills by hash.
 _BUCKETS_PER_TASK = 6
+
+
+def keys_on_spark(source: Source, history: History, before: float) -> SparkTable:
+    """Returns one row for each key that has a row before a time, lazily."""
+    assert isinstance(source, SparkTable)
+    conditions = [f"{source.column(history.time).number} < {double_literal(before)}"]
+    conditions += [f"{quoted(name)} IS NOT NULL" for name in history.source_keys]
+    keys = [f"{quoted(theirs)} AS {quoted(ours)}" for ours, theirs in history.keys]
+    return SparkTable(source.frame.where(" AND ".join(conditions)).selectExpr(*keys).distinct())
 
 
 def joined_on_spark(join: Join, cases: Source, source: Source, reused: bool) -> SparkTable:
@@ -49,12 +60,10 @@ def joined_on_spark(join: Join, cases: Source, source: Source, reused: bool) -> 
     cache = _Cache(shuffled, count, tasks, schema) if reused else None
     return _WithHistory(
         frame=cache.frame if cache else shuffled.mapInArrow(tasks.build, schema),
-        numbers_with_words=cases.numbers_with_words,
         version=cases.version,
-        text_readings=cases.text_readings,
-        parsers=cases.parsers,
         cases=cases,
         built=cache,
+        **cases.readings_without(()),
     )
 
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from .errors import DataError, SettingsError, WoeSparkError
 
 if TYPE_CHECKING:
-    from woe_spark.api.run import run
-    from woe_spark.api.run_result import RunResult
+    from woe_spark.api.run import RunResult, run
 
     from .api.building import build
     from .api.comparison import Comparison, compare

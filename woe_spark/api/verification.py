@@ -17,7 +17,7 @@ from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.results import plain_data
 from woe_spark.scans.aggregation import Where
-from woe_spark.settings import Settings
+from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.files import as_json, header
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.model_folder import stored_value
@@ -118,7 +118,11 @@ def verify_job(job: Job, model: Model | Scorecard | PathLike) -> Verification:
     fitted = stored_value(loaded)
     model_hash = hash_of(fitted)
     asked = rules_of(fitted, settings).outputs
-    rules = rules_of(fitted, _with_every_output(settings))
+    try:
+        rules = rules_of(fitted, _with_every_output(settings))
+    except DataError:
+        # A feature such as age_bin has the name of an output that nobody asked for.
+        rules = rules_of(fitted, settings)
     require_listed_levels(rules, "verify")
 
     table = job.read(needs.to_apply(loaded.model))
@@ -160,7 +164,8 @@ def _allowing_for_rounding(found: Mismatches) -> Mismatches:
 
 def _check_cases(table: Table, counter: MismatchCounter, model_hash: str, rows: int) -> None:
     """Agreement on the cases proves something only if they are this model's, unchanged and all there."""
-    rules, hashes = counter.rules, _column(table, cases.MODEL_HASH)
+    rules = counter.rules
+    hashes = _column(table, cases.MODEL_HASH)
     if hashes and table.derive(Where(hashes, (model_hash,))).result_of(counter).rows < rows:
         raise DataError(f"By their {hashes}, these are the cases of another model. Export them again.")
     numbers = (name for name in rules.outputs if rules.type_of(name) is not str)
@@ -192,7 +197,7 @@ def _column(table: Table, name: str) -> str | None:
 
 
 def _with_every_output(settings: Settings) -> Settings:
-    score = settings.score.model_copy(update={"points": True})
+    score = settings.score.model_copy(update={"points": True, "reasons": ScoreSettings().reasons})
     transform = settings.transform.model_copy(update={"labels": True})
     return settings.model_copy(update={"score": score, "transform": transform})
 
@@ -204,11 +209,7 @@ def _answer_columns(table: Table, rules: Rules, named: dict[str, str]) -> dict[s
         raise SettingsError(f"verify.columns has {listing(unknown)}, which is no output.{hint}")
     table.require(named.values(), "verify.columns")
     found = {name: column for name in rules.outputs if (column := named.get(name) or _column(table, name))}
-    _require_answers(table, found.values())
-    return found
-
-
-def _require_answers(table: Table, columns: Iterable[str]) -> None:
-    for column in columns:
+    for column in found.values():
         if table.types[column] not in ("number", "text", "boolean", NO_TYPE):
             raise DataError(f"Column {column!r} is {table.types[column]}. Cast it to a number or to text.")
+    return found

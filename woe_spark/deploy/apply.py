@@ -23,14 +23,8 @@ from woe_spark.values.reading import is_utc, require_utc, require_zone_in_text
 from .columns import require_readable
 from .rules import Banding, Lookup, NthReason, Ranking, Rules, Total
 
-Columns = Mapping[str, pa.Array | pa.ChunkedArray]
 # The `level` and `woe` of each feature that has stored levels.
 StoredLevels = Mapping[str, pa.Table]
-
-
-def apply_rules(rules: Rules, columns: Columns) -> dict[str, pa.Array]:
-    """Checks that the features can be read as in training, and returns the added columns."""
-    return outputs_of_values(rules, readable_columns(rules.features, columns), {})
 
 
 def outputs_of_values(
@@ -72,7 +66,9 @@ def _stored(feature: Binned, values: pa.Array, levels: pa.Table, column: str) ->
     return found[column].combine_chunks().take(positions).take(codes)
 
 
-def readable_columns(features: Sequence[Binned], columns: Columns) -> dict[str, pa.Array]:
+def readable_columns(
+    features: Sequence[Binned], columns: Mapping[str, pa.Array | pa.ChunkedArray]
+) -> dict[str, pa.Array]:
     """Each raw input in one piece, or an error that lists those that are absent or of a wrong type."""
     features = raw_inputs(features)
     arrays = {}

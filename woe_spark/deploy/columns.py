@@ -1,9 +1,9 @@
 """The columns that a model or a card reads and adds. What is added here reaches every scorer and export."""
 
-import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from woe_spark.binning.bins import Binned
 from woe_spark.binning.model import BinnedModel
@@ -16,20 +16,67 @@ from woe_spark.scorecard.terms import Term
 from .rules import Banding, Lookup, NthReason, Output, Ranking, Rules, Total
 
 if TYPE_CHECKING:
-    from woe_spark.settings import ScoreSettings, Settings, TransformSettings
+    from woe_spark.settings import ScoreSettings, Settings, Strategy, TransformSettings
 
-PREFIX_REMEDY = "Rename it, or set score.prefix."
+_PREFIX_REMEDY = "Rename it, or set score.prefix."
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What `score` or `transform` does to a table: the columns to add, and those of its own that stay."""
+
+    model: BinnedModel
+    rules: Rules
+    # The section of the settings that asked for it: "score" or "transform".
+    section: str
+    # The only input columns to keep, or None for all.
+    keys: tuple[str, ...] | None = None
+    # Whether the features themselves are dropped.
+    replaces: bool = False
+    # Each feature's stored levels, as a URI, a Spark DataFrame or an Arrow table.
+    levels: Mapping[str, Any] = field(default_factory=dict)
+    strategy: "Strategy" = "auto"
+    # The card, if it has segments, since unusual rows are then counted within each.
+    segmented: SegmentedCard | None = None
+
+    @classmethod
+    def of_card(cls, card: Card, settings: "ScoreSettings", model_hash: str = "") -> "Scoring":
+        """Scores by a card. `model_hash` fills the column that `settings` may ask for."""
+        rules = card_rules(card, settings, model_hash)
+        segmented = card if isinstance(card, SegmentedCard) else None
+        return cls(card.model, rules, "score", settings.keys, segmented=segmented)
+
+    @classmethod
+    def of_model(
+        cls, model: BinnedModel, levels: Mapping[str, Any], settings: "TransformSettings"
+    ) -> "Scoring":
+        """Encodes each feature by a model's bins."""
+        rules = model_rules(model, settings)
+        return cls(model, rules, "transform", settings.keys, settings.replace, levels, settings.strategy)
+
+    def keeping(self, columns: Iterable[str]) -> "Scoring":
+        """Adds some columns to `keys`, if those are set."""
+        return self if self.keys is None else replace(self, keys=(*self.keys, *columns))
+
+    def dropped(self, columns: Sequence[str]) -> list[str]:
+        """Returns those of a table's columns that do not stay. Fails if one has the name of an added one."""
+        if absent := [key for key in self.keys or () if key not in columns]:
+            hint = suggestion(absent[0], columns)
+            raise DataError(f"{self.section}.keys names {listing(absent)}, which the table lacks.{hint}")
+        remedy = _PREFIX_REMEDY if self.section == "score" else "Drop or rename it."
+        require_free(self.rules.outputs, columns, remedy)
+        if self.keys is not None:
+            return [name for name in columns if name not in self.keys]
+        if self.replaces:
+            return [one.name for one in self.model.features if not one.bins.reading.derivation]
+        return []
 
 
 def rules_of(fitted: BinnedModel | Card, settings: "Settings", model_hash: str | None = None) -> Rules:
-    """The rules of `score` for a card, and those of `transform` for a model.
-
-    Given a `model_hash`, a card's rules also have that column if the settings ask for it.
-    """
-    if not isinstance(fitted, Card):
-        return model_rules(fitted, settings.transform)
-    rules = card_rules(fitted, settings.score)
-    return rules if model_hash is None else with_model_hash(rules, settings.score, model_hash)
+    """The rules of `score` for a card, and those of `transform` for a model."""
+    if isinstance(fitted, Card):
+        return card_rules(fitted, settings.score, model_hash)
+    return model_rules(fitted, settings.transform)
 
 
 def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
@@ -43,13 +90,13 @@ def model_rules(model: BinnedModel, settings: "TransformSettings") -> Rules:
             outputs.append((f"{feature.name}_{suffix}", encoding))
         if settings.labels:
             labels = tuple(one.label for one in feature.bins.bins)
-            outputs.append((label_column(feature), Lookup(term, labels, "level" if stored else None)))
+            outputs.append((f"{feature.name}_bin", Lookup(term, labels, "level" if stored else None)))
     require_free((name for name, _ in outputs), model.names)
     return Rules(model.features, dict(outputs))
 
 
-def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
-    """The score or the prediction, then any decision and grade, the points and the reasons."""
+def card_rules(card: Card, settings: "ScoreSettings", model_hash: str | None = None) -> Rules:
+    """The score or the prediction, then any decision and grade, the points, the reasons and the hash."""
     points = tuple(map(Lookup, card.terms, card.points))
     prediction = Total(tuple(map(Lookup, card.terms, card.effects)), card.intercept.coefficient, card.link)
     outputs: list[tuple[str, Output]]
@@ -57,7 +104,12 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
         outputs = [("score", Total(points, bounds=card.score_bounds)), ("probability", prediction)]
     else:
         outputs = [("prediction", prediction)]
-    outputs += _bandings(card, settings.prefix + "score")
+    score = settings.prefix + "score"
+    if card.cutoff is not None:
+        safe, risky = card.decision_labels or ("approve", "decline")
+        outputs.append(("decision", Banding(score, (card.cutoff,), (risky, safe))))
+    if card.grades is not None:
+        outputs.append(("grade", Banding(score, card.grades.cuts, card.grades.names)))
     if isinstance(card, SegmentedCard):
         outputs.append((card.output, Lookup(card.terms[0], tuple(card.labels[0]))))
     if settings.points:
@@ -70,8 +122,11 @@ def card_rules(card: Card, settings: "ScoreSettings") -> Rules:
             "This card was saved before those of a continuous target had reasons. "
             "Fit it again, or remove score.reasons."
         )
+    if settings.model_hash and model_hash is not None:
+        term = Term.single(0, card.model.features[0])
+        outputs.append(("model_hash", Lookup(term, (model_hash,) * term.size)))
     outputs = [(settings.prefix + name, output) for name, output in outputs]
-    require_free((name for name, _ in outputs), card.model.names, PREFIX_REMEDY)
+    require_free((name for name, _ in outputs), card.model.names, _PREFIX_REMEDY)
     return Rules(card.model.features, dict(outputs), ranking)
 
 
@@ -86,14 +141,6 @@ def _points(card: Card, points: Sequence[Lookup]) -> list[tuple[str, Output]]:
     return [(f"{name}_points", Total(tuple(parts))) for name, parts in by_name.items()]
 
 
-def _bandings(card: Card, score: str) -> Iterator[tuple[str, Output]]:
-    if card.cutoff is not None:
-        safe, risky = card.decision_labels or ("approve", "decline")
-        yield "decision", Banding(score, (card.cutoff,), (risky, safe))
-    if card.grades is not None:
-        yield "grade", Banding(score, card.grades.cuts, card.grades.names)
-
-
 def _reasons(ranking: Ranking, count: int) -> list[tuple[str, Output]]:
     columns: dict[str, list[str | None]] = {"reason": [one.text for one in ranking.wordings]}
     if any(one.code is not None for one in ranking.wordings):
@@ -105,10 +152,6 @@ def _reasons(ranking: Ranking, count: int) -> list[tuple[str, Output]]:
             values = (None,) * (1 + unsaid) + tuple(texts[unsaid:])
             outputs.append((f"{name}_{rank + 1}", NthReason(rank, values)))
     return outputs
-
-
-def label_column(feature: Binned) -> str:
-    return f"{feature.name}_bin"
 
 
 def require_readable(features: Iterable[Binned], types: Mapping[str, str]) -> None:
@@ -142,28 +185,3 @@ def require_distinct(used: Iterable[str], existing: Iterable[str]) -> None:
             raise DataError(
                 f"The columns {listing(twins)} differ only in case, which Spark and SQL ignore. Rename one."
             )
-
-
-def dropped_columns(
-    columns: Sequence[str],
-    features: Iterable[Binned],
-    keys: Sequence[str] | None,
-    replace: bool,
-    setting: str = "transform.keys",
-) -> list[str]:
-    """The input columns that `transform` or `score` was asked to leave out."""
-    if keys is None:
-        return [feature.name for feature in features] if replace else []
-    if absent := [key for key in keys if key not in columns]:
-        hint = suggestion(absent[0], columns)
-        raise DataError(f"{setting} names {listing(absent)}, which the table lacks.{hint}")
-    return [name for name in columns if name not in keys]
-
-
-def with_model_hash(rules: Rules, settings: "ScoreSettings", model_hash: str) -> Rules:
-    """A card's rules with one more output, the same in every bin, if the settings ask for it."""
-    if not settings.model_hash:
-        return rules
-    term = Term.single(0, rules.features[0])
-    added = {f"{settings.prefix}model_hash": Lookup(term, (model_hash,) * term.size)}
-    return dataclasses.replace(rules, outputs=rules.outputs | added)

@@ -1,4 +1,4 @@
-"""Turns derived conditions into tables, for the formats that can derive only by arithmetic.
+"""Restates rules for the formats that have only doubles and arithmetic: PMML, ONNX and SAS.
 
 A feature such as `CASE WHEN accounts < 3 THEN 'thin' END` depends only on which side of some constants each
 column is. So its columns are binned at those constants, and its terms become tables over those bins.
@@ -6,6 +6,7 @@ column is. So its columns are binned at those constants, and its terms become ta
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -13,24 +14,39 @@ import numpy as np
 import pyarrow as pa
 
 from woe_spark.binning.bins import Bins
-from woe_spark.binning.derived import InputBins
+from woe_spark.binning.derived import InputBins, derivations
+from woe_spark.errors import SettingsError
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import TIME_TYPES, number_text
 from woe_spark.scorecard.terms import Axis
 from woe_spark.values.expressions import Call, Derivation, Expression, Input, IsIn
 
+from . import inputs
 from .rules import Lookup, Rules
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _MAX_COMBINATIONS = 100_000
 
 
-def with_conditions_as_tables(rules: Rules) -> Rules:
-    """Returns rules that give the same answers. A feature that cannot be turned is left to be refused."""
+def arithmetic_rules(rules: Rules, functions: Collection[str], target: str) -> Rules:
+    """Returns rules with the same answers that derive only by these functions. Refuses all other rules."""
+    inputs.require_listed_levels(rules, target)
+    inputs.require_no_failing_bin(rules, target)
     for position, feature in enumerate(rules.features):
         derivation = feature.bins.reading.derivation
         if derivation and (tested := _tested_bins(derivation)):
             rules = _replaced(rules, position, derivation, tested)
+    for name, derivation in derivations(rules.features).items():
+        for part in derivation.expression.walk():
+            is_coded = isinstance(part, Input) and bool(InputBins.of(part).bins.matched)
+            is_unknown = isinstance(part, Call) and part.function not in functions
+            if part.feature_type != "number" or is_unknown or is_coded:
+                raise SettingsError(
+                    f"{name!r} is derived as {derivation.sql}, which {target} cannot express. It takes only "
+                    "arithmetic on numbers that have no codes for missing. Export to SQL or Python instead."
+                )
+    long = (feature.name for feature in rules.features if inputs.is_long(feature.bins))
+    inputs.refuse(long, f"has whole numbers too long for {target} to tell apart. Fit it as text.")
     return rules
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from woe_spark.binning.bins import Binned, Bins, Rule
 from woe_spark.errors import SettingsError, suggestion
-from woe_spark.scans.feature_types import EXACT_INTEGERS, TIME_TYPES, int_if_whole, time_text
+from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 from woe_spark.values.reading import BLANKS
 from woe_spark.values.spellings import UNITS
 
@@ -275,7 +275,8 @@ class SqlSyntax:
             return self._digits(column, bins)
         if inputs.is_trimmed(bins):
             column = self._trimmed(column)
-        if bins.type != "number" or bins.words or self.key == "sqlite" or _is_long(bins):
+        # A cast to a double would confuse long whole numbers.
+        if bins.type != "number" or bins.words or self.key == "sqlite" or inputs.is_long(bins):
             return column
         if dialect.float32 is None or bins.reading.float32 is not False:
             return dialect.double.format(column)
@@ -291,7 +292,7 @@ class SqlSyntax:
         """
         reading = bins.reading
         is_amount = bins.type == "number" and reading.from_text and reading.decimal != ","
-        return is_amount and self.dialect.tested and not bins.words and not _is_long(bins)
+        return is_amount and self.dialect.tested and not bins.words and not inputs.is_long(bins)
 
     def case(self, value: str, feature: Binned, results: Sequence[str]) -> str:
         """The expression that gives `results[i]` where the `reading` is in bin i."""
@@ -358,7 +359,7 @@ class SqlSyntax:
                 return f"{value} IS NULL OR {text} IN ({gaps})"
             if bins.type != "number" or self.dialect.is_nan is None or self.takes_amounts(bins):
                 return f"{value} IS NULL"
-            number = self.dialect.double.format(value) if _is_long(bins) else value
+            number = self.dialect.double.format(value) if inputs.is_long(bins) else value
             return f"{value} IS NULL OR {self.dialect.is_nan.format(number)}"
         if rule.test == "word" or bins.type == "text":
             return one_of(self.dialect.exact_text.format(value), list(map(self.text, rule.values)))
@@ -392,7 +393,7 @@ class SqlSyntax:
         """The `reading` of a number or a time, as what is compared with cuts."""
         if bins.type in TIME_TYPES:
             return f"JULIANDAY({value})" if self.key == "sqlite" else value
-        if self.key == "sqlite" and _is_long(bins):
+        if self.key == "sqlite" and inputs.is_long(bins):
             return f"CAST({value} AS NUMERIC)"
         return self.dialect.double.format(value) if self._is_number_as_text(bins) else value
 
@@ -416,8 +417,3 @@ def one_of(value: str, items: Sequence[str]) -> str:
         inputs.wrapped(items[start : start + _MAX_LIST], ", ") for start in range(0, len(items), _MAX_LIST)
     )
     return "\n    OR ".join(f"{value} IN ({listed})" for listed in lists)
-
-
-def _is_long(bins: Bins) -> bool:
-    """Long whole numbers are left as they are, since they differ by less than a double can tell."""
-    return any(isinstance(n, int) and abs(n) >= EXACT_INTEGERS for n in inputs.levels_of(bins).numbers)

@@ -1,14 +1,13 @@
 """What every export says about itself and its inputs, and what none of them can express."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from woe_spark.binning.bins import Binned, Bins, Rule
-from woe_spark.binning.derived import InputBins, derivations, raw_inputs
+from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.errors import SettingsError, listing
 from woe_spark.scans.feature_types import EXACT_INTEGERS, int_if_whole, parse_number
-from woe_spark.values.expressions import Call, Input
 
 from .rules import Banding, NthReason, Rules
 
@@ -59,6 +58,11 @@ def ranges_of(bins: Bins) -> tuple[list[float], list[int]]:
 def is_text(bins: Bins) -> bool:
     """Whether the column holds text, as one of numbers does when some special values are words."""
     return bins.type == "text" or bool(bins.words)
+
+
+def is_long(bins: Bins) -> bool:
+    """Whether it lists whole numbers that differ by less than a double can tell."""
+    return any(isinstance(n, int) and abs(n) >= EXACT_INTEGERS for n in levels_of(bins).numbers)
 
 
 def is_trimmed(bins: Bins) -> bool:
@@ -125,29 +129,6 @@ def require_listed_levels(rules: Rules, target: str) -> None:
 def require_no_failing_bin(rules: Rules, target: str) -> None:
     failing = (lookup.term.name for lookup in rules.lookups if None in lookup.values)
     refuse(failing, f'has empty_bin = "error", which {target} cannot do. Rebin with "zero" or "worst".')
-
-
-def require_arithmetic(rules: Rules, functions: Collection[str], target: str) -> None:
-    """For a format that derives only numbers from numbers, with these functions."""
-    for name, derivation in derivations(rules.features).items():
-        for part in derivation.expression.walk():
-            is_coded = isinstance(part, Input) and bool(InputBins.of(part).bins.matched)
-            is_unknown = isinstance(part, Call) and part.function not in functions
-            if part.feature_type != "number" or is_unknown or is_coded:
-                raise SettingsError(
-                    f"{name!r} is derived as {derivation.sql}, which {target} cannot express. It takes only "
-                    "arithmetic on numbers that have no codes for missing. Export to SQL or Python instead."
-                )
-
-
-def require_doubles(features: Iterable[Binned], target: str) -> None:
-    """For a format in which every number is a double."""
-    long = (
-        feature.name
-        for feature in features
-        if any(isinstance(n, int) and abs(n) >= EXACT_INTEGERS for n in levels_of(feature.bins).numbers)
-    )
-    refuse(long, f"has whole numbers too long for {target} to tell apart. Fit it as text.")
 
 
 def require_empty_is_missing(features: Iterable[Binned], target: str) -> None:

@@ -107,12 +107,12 @@ class MismatchCounts(NamedTuple):
     # The mismatches that a feature could have caused.
     blamed: int
     by_column: Integers
-    # For each feature, `place_counts`.
+    # For each feature, `_place_counts`.
     by_place: list[Integers]
     kept: list[MismatchedRow]
 
 
-def places_of(bins: Bins, column: pa.Array) -> Integers:
+def _places_of(bins: Bins, column: pa.Array) -> Integers:
     """For each value, the cut that it is next to and the side that it is on, as one number."""
     places = np.zeros(len(column), np.int64)
     if _cuts(bins) and arrow_feature_type(column.type) in ("number", "date", "timestamp"):
@@ -127,14 +127,14 @@ def places_of(bins: Bins, column: pa.Array) -> Integers:
     return places
 
 
-def place_counts(bins: Bins, found: Integers, places: Integers, blamed: Flags) -> Integers:
+def _place_counts(bins: Bins, found: Integers, places: Integers, blamed: Flags) -> Integers:
     """By bin and place, the rows that agree and those that do not."""
     shape = (len(bins), 1 + 3 * len(_cuts(bins)), 2)
     cells = np.ravel_multi_index((found, places, blamed.astype(np.int64)), shape)
     return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
 
-def suspects(
+def _suspects(
     features: Sequence[Binned], counts: MismatchCounts, moves: Sequence[Sequence[Sequence[int]]]
 ) -> list[Suspect]:
     """`moves` has, for each kept row and feature, the other bins that would give the row its answers.
@@ -207,7 +207,7 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
 
     def empty(self) -> MismatchCounts:
         no_rows = np.zeros(0, np.int64)
-        by_place = [place_counts(one.bins, no_rows, no_rows, no_rows > 0) for one in self.rules.features]
+        by_place = [_place_counts(one.bins, no_rows, no_rows, no_rows > 0) for one in self.rules.features]
         return MismatchCounts(0, 0, 0, np.zeros(len(self.compared), np.int64), by_place, [])
 
     def summarise(self, batch: Batch) -> MismatchCounts:
@@ -221,7 +221,7 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
         wrong = differing.any(axis=0)
         # A grade that is wrong while its score is right owes nothing to a feature.
         blamed = np.logical_or.reduce(differing[[not self._is_band_of_compared(name) for name in found]])
-        places = [places_of(one.bins, arrays[one.name]) for one in features]
+        places = [_places_of(one.bins, arrays[one.name]) for one in features]
 
         rows = np.flatnonzero(wrong)
         # Rows are kept by a hash of their bins, so that the choice does not follow the table's order.
@@ -238,7 +238,7 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
             for i in np.argsort(order)[:_KEPT_ROWS]
         ]
         by_place = [
-            place_counts(f.bins, b, p, blamed) for f, b, p in zip(features, bins, places, strict=True)
+            _place_counts(f.bins, b, p, blamed) for f, b, p in zip(features, bins, places, strict=True)
         ]
         return MismatchCounts(batch.size, len(rows), int(blamed.sum()), differing.sum(axis=1), by_place, kept)
 
@@ -259,7 +259,7 @@ class MismatchCounter(Aggregation[MismatchCounts, Mismatches]):
             state.mismatches,
             dict(zip(self.compared.values(), state.by_column.tolist(), strict=True)),
             [name for name in self.rules.outputs if name not in self.compared],
-            suspects(self.rules.features, state, moves),
+            _suspects(self.rules.features, state, moves),
             [self._example(row) for row in state.kept[:_EXAMPLES]],
         )
 

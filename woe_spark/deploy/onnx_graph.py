@@ -17,6 +17,7 @@ from woe_spark.values.expressions import Input
 from woe_spark.values.reading import BLANKS
 
 from . import inputs
+from .conditions import arithmetic_rules
 from .rules import Banding, Lookup, NthReason, Rules, Total
 
 # The first set of operators that has patterns.
@@ -47,11 +48,8 @@ _NOTES = ("Missing is NaN in a double and empty text in a string; so is a reason
 
 
 def to_onnx(rules: Rules, model_hash: str) -> bytes:
-    inputs.require_listed_levels(rules, "ONNX")
-    inputs.require_no_failing_bin(rules, "ONNX")
-    inputs.require_doubles(rules.features, "ONNX")
+    rules = arithmetic_rules(rules, (*_OPERATORS, *_COMPOSED), "ONNX")
     inputs.require_empty_is_missing(rules.features, "ONNX")
-    inputs.require_arithmetic(rules, (*_OPERATORS, *_COMPOSED), "ONNX")
     graph = _Graph()
     for name, derivation in derivations(rules.features).items():
         value = derivation.expression.written(graph.leaf, graph.call)

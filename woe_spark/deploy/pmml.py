@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -17,6 +16,7 @@ from woe_spark.scorecard.terms import Term
 from woe_spark.values.expressions import Input
 
 from . import inputs
+from .conditions import arithmetic_rules
 from .rules import Banding, Lookup, Ranking, Rules, Total, Value, ValueType
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -50,10 +50,7 @@ _CHOICES = {"coalesce": "", "least": "min", "greatest": "max"}
 
 def to_pmml(rules: Rules, model_hash: str) -> str:
     """The PMML document."""
-    inputs.require_listed_levels(rules, "PMML")
-    inputs.require_no_failing_bin(rules, "PMML")
-    inputs.require_arithmetic(rules, (*_FUNCTIONS, *_GUARDED, *_CHOICES, "nan as null"), "PMML")
-    inputs.require_doubles(rules.features, "PMML")
+    rules = arithmetic_rules(rules, (*_FUNCTIONS, *_GUARDED, *_CHOICES, "nan as null"), "PMML")
     inputs.refuse(filter(_NOT_IN_XML.search, inputs.texts_in(rules)), "holds a character that XML cannot.")
     heading = inputs.heading(rules, model_hash, lambda bins: inputs.input_type(bins, _TYPES), ())
     document = tag(
@@ -246,8 +243,7 @@ def _band(banding: Banding) -> Element:
     return tag("Discretize", *bands, field=banding.total, dataType="string")
 
 
-@dataclass(frozen=True)
-class _NativeReasons:
+class _NativeReasons(NamedTuple):
     """A card's reasons in a Scorecard's own terms.
 
     An engine ranks each term's baseline less its points, summed by code, and keeps ties in file order.
@@ -372,7 +368,7 @@ def bin_names(feature: Binned, title: str) -> tuple[str, list[str]]:
 def bin_fields(feature: Binned, title: str) -> Iterator[Element]:
     bins = feature.bins
     source = feature.name
-    (name, labels) = bin_names(feature, title)
+    name, labels = bin_names(feature, title)
     levels = inputs.levels_of(bins)
     missing = labels[bins.missing]
     if inputs.is_trimmed(bins):

@@ -19,8 +19,8 @@ from woe_spark.values.expressions import Input
 from woe_spark.values.reading import NULL_WORDS
 
 from . import inputs, python_derived, python_runtime
-from .apply import apply_rules
-from .columns import card_rules, with_model_hash
+from .apply import outputs_of_values, readable_columns
+from .columns import card_rules
 from .rules import Banding, Lookup, Rules, Total, Value, ValueType
 from .rules_sql import RulesSql, working_names
 
@@ -32,7 +32,6 @@ _TYPES = {
     "text": "str",
 }
 _NOTES = ("score(row) takes a dict with every input, None where it is missing. Needs Python 3.9 or later.",)
-_WIDTH = 100
 
 
 def to_python(rules: Rules, model_hash: str) -> str:
@@ -113,6 +112,8 @@ def _input_type(bins: Bins) -> str:
 class _FunctionBody(RulesSql):
     """Gathers the statements of `score`, and the tables that they look up."""
 
+    maximum = "max({0})"
+
     def __init__(self, rules: Rules) -> None:
         self.statements: list[str] = []
         # The name of each table, by its lookup, if it has one, and its values.
@@ -128,9 +129,6 @@ class _FunctionBody(RulesSql):
 
     def literal(self, value: Value) -> str:
         return _literal(value)
-
-    def add(self, parts: Sequence[str]) -> str:
-        return "\n+ ".join(parts)
 
     def logistic(self, log_odds: str) -> str:
         return "_logistic" + _enclosed(f"{log_odds}\n")
@@ -154,9 +152,6 @@ class _FunctionBody(RulesSql):
         self.step("keys", {"keys": (f"sorted({padded})", int)})
         return [f"keys[{-1 - rank}]" for rank in range(count)]
 
-    def greatest(self, values: Sequence[str]) -> str:
-        return f"max({', '.join(values)})" if len(values) > 1 else values[0]
-
     def remainder(self, key: str, modulus: int) -> str:
         return f"int({key} % {modulus})"
 
@@ -166,8 +161,8 @@ class _FunctionBody(RulesSql):
 
 def _finder(feature: Binned) -> str:
     bins = feature.bins
-    reading = feature.bins.reading
-    (cuts, between) = inputs.ranges_of(bins)
+    reading = bins.reading
+    cuts, between = inputs.ranges_of(bins)
     levels = inputs.levels_of(bins)
     options: dict[str, Any] = {"missing": bins.missing, "between": tuple(between)}
     if cuts:
@@ -198,15 +193,11 @@ def _literal(value: Any) -> str:
 
 def _collection(brackets: str, items: Sequence[str]) -> str:
     """On one line if that is short, and otherwise with as many items to a line as fit."""
-    lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1]) + len(item) < _WIDTH:
-            lines[-1] += f" {item},"
-        else:
-            lines.append(f"{item},")
-    if len(lines) == 1 and "\n" not in lines[0]:
-        return brackets[0] + (lines[0] if len(items) == 1 else lines[0][:-1]) + brackets[1]
-    return brackets[0] + "".join(f"\n{line}" for line in lines).replace("\n", "\n    ") + f"\n{brackets[1]}"
+    opening, closing = brackets
+    listed = inputs.wrapped(items, ", ", "")
+    if "\n" in listed:
+        return opening + f"\n{listed},".replace("\n", "\n    ") + f"\n{closing}"
+    return f"{opening}{listed}{',' if len(items) == 1 else ''}{closing}"
 
 
 def _enclosed(expression: str, depth: int = 0) -> str:
@@ -221,7 +212,7 @@ class RowScorer:
 
     def __init__(self, card: Card, settings: ScoreSettings, model_hash: str) -> None:
         self._given = card, settings, model_hash
-        self._rules = with_model_hash(card_rules(card, settings), settings, model_hash)
+        self._rules = card_rules(card, settings, model_hash)
         exported: dict[str, Any] = {}
         exec(to_python(self._rules, model_hash=""), exported)
         self._score = exported["score"]
@@ -231,10 +222,11 @@ class RowScorer:
             return self._score(row)
         except (ValueError, TypeError, OverflowError):
             pass
-        # As a table of one row, which reads spellings such as 83.7%, and words the errors.
+        # As a table of one row, which reads spellings such as Aug-1998, and words the errors.
         wanted = {column.name for column in raw_inputs(self._rules.features)}
         columns = {str(name): _column(name, row[name] if name in wanted else None) for name in row}
-        return {name: column[0].as_py() for name, column in apply_rules(self._rules, columns).items()}
+        added = outputs_of_values(self._rules, readable_columns(self._rules.features, columns), {})
+        return {name: column[0].as_py() for name, column in added.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowScorer, self._given

@@ -1,4 +1,4 @@
-"""The rules as SQL text, for the Spark engine and for every exported dialect."""
+"""The rules as a series of expressions in text: for Spark, the SQL dialects, SAS and Python."""
 
 import re
 from abc import ABC, abstractmethod
@@ -38,6 +38,8 @@ def in_blocks(items: Sequence[str], combine: Callable[[Sequence[str]], str]) -> 
 class RulesSql(ABC):
     """Writes a row's bins, its totals and its largest keys as steps, so that each is computed once."""
 
+    maximum = "GREATEST({0})"
+
     @abstractmethod
     def literal(self, value: Value) -> str: ...
 
@@ -54,7 +56,7 @@ class RulesSql(ABC):
         """Expressions for the `count` largest keys, of `Ranking.type`, with 0 where they run out."""
 
     def greatest(self, values: Sequence[str]) -> str:
-        return f"GREATEST({', '.join(values)})" if len(values) > 1 else values[0]
+        return self.maximum.format(", ".join(values)) if len(values) > 1 else values[0]
 
     def remainder(self, key: str, modulus: int) -> str:
         """Of a float that holds a whole number, as an index for `pick`. Few dialects have % for floats."""
@@ -64,7 +66,7 @@ class RulesSql(ABC):
         return self.pick(entry, lookup.values, lookup.type)
 
     def add(self, parts: Sequence[str]) -> str:
-        return " + ".join(parts)
+        return "\n+ ".join(parts)
 
     def logistic(self, log_odds: str) -> str:
         return f"1 / (1 + EXP(-({log_odds})))"
@@ -122,8 +124,6 @@ class RulesSql(ABC):
 
     def band(self, total: str, banding: Banding) -> str:
         *below, top = map(self.literal, banding.values)
-        whens = (
-            f"WHEN {total} < {self.literal(cut)} THEN {label}"
-            for cut, label in zip(banding.cuts, below, strict=True)
-        )
-        return f"CASE {' '.join(whens)} ELSE {top} END" if below else top
+        cuts = zip(banding.cuts, below, strict=True)
+        whens = "".join(f"\n  WHEN {total} < {self.literal(cut)} THEN {label}" for cut, label in cuts)
+        return f"CASE{whens}\n  ELSE {top}\nEND" if below else top

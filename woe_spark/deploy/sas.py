@@ -13,6 +13,7 @@ from woe_spark.scans.feature_types import MICROS_PER_DAY, int_if_whole
 from woe_spark.values.expressions import Derivation, Input
 
 from . import inputs
+from .conditions import arithmetic_rules
 from .rules import Banding, Lookup, NthReason, Rules, Value, ValueType
 from .rules_sql import RulesSql, bin_branches, working_names
 
@@ -48,8 +49,9 @@ _NOTES = (
 )
 
 
-def to_sas(rules: Rules, model_hash: str, table: str) -> str:
+def to_sas(rules: Rules, model_hash: str, table: str = "applicants") -> str:
     """Reads `table` and writes `scored`."""
+    rules = arithmetic_rules(rules, _FUNCTIONS, "this DATA step")
     _require_expressible(rules, table)
     step = _DataStep()
     for name, derivation in derivations(rules.features).items():
@@ -102,6 +104,8 @@ def _column_checks(rules: Rules, table: str) -> Iterator[str]:
 class _DataStep(RulesSql):
     """Gathers the statements that come before the outputs."""
 
+    maximum = "max({0})"
+
     def __init__(self) -> None:
         self.statements: list[str] = []
         # The working variable of each derived column.
@@ -125,9 +129,6 @@ class _DataStep(RulesSql):
     def literal(self, value: Value) -> str:
         return _literal(value)
 
-    def add(self, parts: Sequence[str]) -> str:
-        return "\n  + ".join(parts)
-
     def step(self, name: str, columns: Mapping[str, tuple[str, ValueType]]) -> list[str]:
         named = {f"_ws_{column}": expression for column, (expression, _) in columns.items()}
         self.statements += (f"{column} = {value};" for column, value in named.items() if column != value)
@@ -136,9 +137,6 @@ class _DataStep(RulesSql):
     def pick(self, index: str, values: Sequence[Value], kind: ValueType) -> str:
         listed = (",\n    " if kind is not int else ", ").join(map(_literal, values))
         return f"{'choosec' if kind is str else 'choosen'}(1 + {index}, {listed})"
-
-    def greatest(self, values: Sequence[str]) -> str:
-        return f"max({', '.join(values)})" if len(values) > 1 else values[0]
 
     def largest(self, keys: Sequence[str], count: int) -> list[str]:
         self.step("keys", {f"key_{i + 1}": (key, int) for i, key in enumerate([*keys, *["0"] * count])})
@@ -161,7 +159,8 @@ class _DataStep(RulesSql):
         branches, last = bin_branches(bins, lambda rule: _test(rule, bins, text, value))
         whens = [f"when ({test}) {result} = {index};" for test, index in branches]
         if bins.words:
-            whens.insert(0, f"when (missing({value}) and {text} not in ({_known_texts(bins)})) abort cancel;")
+            known = ", ".join(map(_literal, dict.fromkeys(("", *inputs.levels_of(bins).texts))))
+            whens.insert(0, f"when (missing({value}) and {text} not in ({known})) abort cancel;")
         self.statements += [
             "select;",
             *(f"  {when}" for when in whens),
@@ -169,10 +168,6 @@ class _DataStep(RulesSql):
             "end;",
         ]
         return result
-
-
-def _known_texts(bins: Bins) -> str:
-    return ", ".join(map(_literal, dict.fromkeys(("", *inputs.levels_of(bins).texts))))
 
 
 def _test(rule: Rule, bins: Bins, text: str, value: str) -> str | None:
@@ -223,10 +218,6 @@ def _width(rules: Rules, name: str) -> int:
 def _require_expressible(rules: Rules, table: str) -> None:
     if table.count(".") > 1 or not all(map(_NAME.fullmatch, table.split("."))):
         raise SettingsError(f"The table {table!r} is not a SAS name of the form name or library.name.")
-    inputs.require_listed_levels(rules, "SAS")
-    inputs.require_no_failing_bin(rules, "this DATA step")
-    inputs.require_arithmetic(rules, _FUNCTIONS, "this DATA step")
-    inputs.require_doubles(rules.features, "SAS")
     inputs.require_empty_is_missing(rules.features, "SAS")
     padded = (f.name for f in rules.features if any(t.endswith(" ") for t in inputs.levels_of(f.bins).texts))
     inputs.refuse(padded, "has a level that ends in a space, which SAS ignores. Fit it again, trimmed.")

@@ -1,6 +1,6 @@
 """The rules as one SELECT that adds the columns of `transform` or `score` to a table."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from woe_spark.binning.bins import Bins
@@ -11,7 +11,7 @@ from . import inputs
 from .columns import require_free
 from .dialects import NAME_BREAK, SqlSyntax, dialect_key, one_of
 from .expression_sql import ExpressionSql, input_sql
-from .rules import Banding, Lookup, Rules, Value, ValueType
+from .rules import Lookup, Rules, Value, ValueType
 from .rules_sql import MAX_OPERANDS, RulesSql, in_blocks, working_names
 
 # Columns are qualified with this, because SQLite takes an unknown quoted name for a text.
@@ -90,34 +90,21 @@ class _Query(RulesSql):
     def literal(self, value: Value) -> str:
         return self._syntax.literal(value)
 
-    def add(self, parts: Sequence[str]) -> str:
-        return "\n+ ".join(parts)
-
     def logistic(self, log_odds: str) -> str:
         return f"1 / (1 + EXP(-(\n{_indented(log_odds)}\n)))"
 
     def pick(self, index: str, values: Sequence[Value], kind: ValueType) -> str:
-        positions: dict[Value, list[int]] = {}
-        for position, value in enumerate(values):
-            typed = float(value) if kind is float and value is not None else value
-            positions.setdefault(typed, []).append(position)
-        if kind is str and None in positions and len(positions) > 1:
-            whens = "".join(
-                f"\n  WHEN {one_of(index, list(map(str, own)))} THEN {self.literal(value)}"
-                for value, own in positions.items()
-                if value is not None
-            )
+        literals = [self.literal(value if value is None else kind(value)) for value in values]
+        if kind is str and None in values and any(value is not None for value in values):
+            positions = defaultdict(list)
+            for position, value in enumerate(values):
+                if value is not None:
+                    positions[literals[position]].append(str(position))
+            whens = "".join(f"\n  WHEN {one_of(index, own)} THEN {text}" for text, own in positions.items())
             return f"CASE{whens}\nEND"
-        literals = {position: self.literal(value) for value, own in positions.items() for position in own}
-        *others, last = (literals[position] for position in range(len(values)))
+        *others, last = literals
         branches = [f"WHEN {position} THEN {literal}" for position, literal in enumerate(others)]
         return inputs.wrapped([f"CASE {index}", *branches, f"ELSE {last} END"], " ", "  ") if others else last
-
-    def band(self, total: str, banding: Banding) -> str:
-        *below, top = map(self.literal, banding.values)
-        cuts = zip(banding.cuts, below, strict=True)
-        whens = "".join(f"\n  WHEN {total} < {self.literal(cut)} THEN {label}" for cut, label in cuts)
-        return f"CASE{whens}\n  ELSE {top}\nEND" if below else top
 
     def greatest(self, values: Sequence[str]) -> str:
         return values[0] if len(values) == 1 else self._dialect.greatest.format(f"\n{_listed(values)}\n")

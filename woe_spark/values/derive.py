@@ -1,4 +1,4 @@
-"""Reads the SQL of a derived column. Whatever is not understood is refused by name.
+"""Reads the SQL of derived columns, history features, segments and `rejects.filter`.
 
 Every number is a double, so nothing overflows or is rounded by its stored type, and Spark's ANSI mode has no
 say. What has no value, such as a division by zero, is null. Each function is written in terms of the few
@@ -13,15 +13,22 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 from sqlglot import exp
-from sqlglot.dialects import Spark
 
 from woe_spark.errors import SettingsError, listing, suggestion
 from woe_spark.scans.batch import MAX_CELL_LENGTH
-from woe_spark.scans.feature_types import EXACT_INTEGERS, ORDERED_TYPES, TIME_TYPES, FeatureType
+from woe_spark.scans.feature_types import (
+    EXACT_INTEGERS,
+    ORDERED_TYPES,
+    TIME_TYPES,
+    FeatureType,
+    level_text,
+    parse_number,
+    time_text,
+)
 
 from .expressions import VALUE_TYPES, Call, Constant, Derivation, Expression, Input, IsIn
-from .reading import NULL_WORDS, Reading
-from .sql import ConditionParser, joined, negated, text_as, tree_of
+from .reading import BLANKS, NULL_WORDS, Reading
+from .sql import ConditionParser, joined, names_in, negated, parse_tree, text_as
 
 _NUMBER = VALUE_TYPES["number"]
 _TEXT = VALUE_TYPES["text"]
@@ -41,7 +48,6 @@ _TESTS = (
 # Further arguments that would change what a function means, such as the 2 of floor(x, 2).
 _OPTIONS = ("decimals", "unit", "format", "position", "roundoff", "binary")
 _MAX_POWER = 8
-_RESERVED = {*Spark.tokenizer_class.KEYWORDS, *Spark.parser_class.NO_PAREN_FUNCTION_PARSERS}
 
 
 class Columns(Protocol):
@@ -58,28 +64,6 @@ class Columns(Protocol):
     def type_of(self, column: str) -> str: ...
 
     def reading(self, column: str) -> Reading: ...
-
-
-def parse_tree(text: str, setting: str) -> Any:
-    """Returns sqlglot's tree of the one expression in the text."""
-    tree = tree_of(text)
-    if tree is None:
-        raise SettingsError(
-            f"{setting} = {text!r} is not an SQL expression. Put a name that has spaces in `backticks`."
-        )
-    return tree
-
-
-def names_in(text: str, setting: str = "derive") -> list[str]:
-    """Returns the columns that an expression names, as it spells them."""
-    columns = parse_tree(text, setting).find_all(exp.Column, bfs=False)
-    return list(dict.fromkeys(column.name for column in columns))
-
-
-def sql_name(column: str) -> str:
-    """Returns a column's name as an expression spells it: in backticks, unless it reads rightly without."""
-    is_bare = column.isidentifier() and column.upper() not in _RESERVED
-    return column if is_bare else "`" + column.replace("`", "``") + "`"
 
 
 def typed_expression(sql: Any, setting: str, source: Columns | Mapping[str, str]) -> Expression:
@@ -101,6 +85,15 @@ def stored_derivation(sql: str, inputs: Sequence[Input]) -> Derivation:
     """Reads a definition again, on the inputs that it had in training."""
     by_name = {one.name: one for one in inputs}
     return _defined(sql, _read(sql, "A derived feature", by_name, by_name.__getitem__))
+
+
+def feature_condition(text: str, setting: str, type_of: Callable[[str], FeatureType | None]) -> Expression:
+    """Reads a condition on columns as bins read them, so text is trimmed and NaN is null."""
+    trimmed = Reading(missing=())
+    inputs = {
+        name: _input(name, type_of(name) or "text", trimmed, setting) for name in names_in(text, setting)
+    }
+    return _LenientParser(setting, inputs, inputs.__getitem__).condition(parse_tree(text, setting))
 
 
 def _defined(sql: str, expression: Expression) -> Derivation:
@@ -209,9 +202,6 @@ class _ValueParser(ConditionParser):
 
     def comparison(self, operator: str, left: Any, right: Any) -> Expression:
         sides = self._alike([left, right])
-        if operator == "<=>":
-            are_null = [Call("is null", (side,)) for side in sides]
-            return Call("coalesce", (Call("=", sides), joined("and", are_null)))
         if operator != "=" and sides[0].feature_type == "boolean":
             raise self._refusal(left.parent, "Join conditions by AND, as in a < b AND b < c.")
         return Call(operator, sides)
@@ -224,10 +214,6 @@ class _ValueParser(ConditionParser):
         return joined("or", [Call("=", (operand, one)) for one in others])
 
     def other_test(self, node: Any) -> Expression:
-        if isinstance(node, exp.NullSafeNEQ):
-            return negated(self.comparison("<=>", node.this, node.expression))
-        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
-            return self.comparison("<=>", node.this, node.expression)
         if isinstance(node, exp.Like) and "\\" not in node.expression.name:
             return Call("like", (self._of_type(node.this, "text"), self._written_text(node.expression)))
         if isinstance(node, exp.StartsWith | exp.EndsWith):
@@ -413,3 +399,41 @@ class _ValueParser(ConditionParser):
 
     def _refusal(self, node: Any, remedy: str = "docs/derived.md lists what it can use.") -> SettingsError:
         return SettingsError(f"{self.setting} cannot use {node.sql('spark')}. {remedy}")
+
+
+class _LenientParser(_ValueParser):
+    """Reads a constant as the type of the column that it is compared with, so `code = 1` finds '1'."""
+
+    def comparison(self, operator: str, left: Any, right: Any) -> Expression:
+        kind = self.operand(left).feature_type
+        if operator != "=" and kind == "text":
+            raise SettingsError(f"{self.setting} orders {left.sql('spark')}, which is text. Use = or IN.")
+        return super().comparison(operator, left, _respelled(right, kind))
+
+    def membership(self, node: Any, among: Sequence[Any]) -> Expression:
+        kind = self.operand(node).feature_type
+        return super().membership(node, [_respelled(one, kind) for one in among])
+
+    def other_test(self, node: Any) -> Expression:
+        if isinstance(node, exp.Column):
+            return self.comparison("=", node, exp.true())
+        return super().other_test(node)
+
+
+def _respelled(node: Any, kind: FeatureType) -> Any:
+    """Returns a constant as one of this type. Anything else stays as it is, to be checked as usual."""
+    is_time = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEMPORAL_TYPES)
+    constant = node.this if is_time else node
+    if not (constant.is_string or constant.is_number or isinstance(constant, exp.Boolean)):
+        return node
+    text = level_text(constant.to_py(), kind).strip(BLANKS)
+    if kind == "text":
+        return exp.Literal.string(text)
+    if kind == "boolean":
+        return exp.Boolean(this=text == "true") if text in ("true", "false") else node
+    number = parse_number(constant.to_py(), kind)
+    if number is None or abs(number) >= EXACT_INTEGERS:
+        return node
+    if kind == "number":
+        return exp.Literal.number(number)
+    return exp.cast(exp.Literal.string(time_text(number)), "timestamp")

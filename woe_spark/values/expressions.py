@@ -72,23 +72,27 @@ class Expression(ABC):
         return self.values(batch).fill_null(False).to_numpy(zero_copy_only=False)
 
     def listed(self) -> Listed:
-        """Returns the values that it looks for in columns."""
-        return frozenset((column.name, value) for column, among in self._lists() for value in among)
+        """Returns the values that a condition looks for."""
+        return frozenset((operand.columns[0], value) for operand, among in self._lists() for value in among)
 
     def unmatched(self, batch: Batch) -> Listed:
         """Returns those of the listed values that no row of the batch has."""
         absent = set()
-        for column, among in self._lists():
-            found = pc.is_in(pa.array(among, column.type), column.values(batch)).to_pylist()
-            absent |= {
-                (column.name, value) for value, is_found in zip(among, found, strict=True) if not is_found
-            }
+        for operand, among in self._lists():
+            found = operand.values(batch).filter(IsIn(operand, among).holds(batch)).unique().to_pylist()
+            absent |= {(operand.columns[0], value) for value in among if value not in found}
         return frozenset(absent)
 
-    def _lists(self) -> Iterator[tuple["Column", tuple[Any, ...]]]:
-        for part in self.walk():
-            if isinstance(part, IsIn) and isinstance(part.operand, Column):
-                yield part.operand, part.among
+    def _lists(self) -> Iterator[tuple["Expression", tuple[Any, ...]]]:
+        match self:
+            case Call("and" | "or" | "not", conditions):
+                for condition in conditions:
+                    yield from condition._lists()
+            case IsIn(operand, among) if operand.columns:
+                yield operand, among
+            case Call("=", (operand, Constant(value)) | (Constant(value), operand)):
+                if operand.columns and value is not None:
+                    yield operand, (value,)
 
 
 @dataclass(frozen=True)
@@ -99,27 +103,13 @@ class Column(Expression):
     type: pa.DataType
 
     def values(self, batch: Batch) -> pa.Array:
-        column = batch[self.name]
         # Only a time in nanoseconds can lose anything, and Spark's are in microseconds.
-        return column.cast(self.type, safe=False)
-
-
-@dataclass(frozen=True)
-class FeatureColumn(Column):
-    """A column as bins read it: as trimmed text, or as doubles in which NaN is null."""
-
-    def values(self, batch: Batch) -> pa.Array:
-        column = batch[self.name]
-        if self.type == pa.string():
-            codes, texts = trimmed_levels(column, Reading(), self.name)
-            return texts.take(codes)
-        found = as_decimals(numbers(column)) if is_float32(column.type) else numbers(column)
-        return pa.array(found + 0.0, from_pandas=True)
+        return batch[self.name].cast(self.type, safe=False)
 
 
 @dataclass(frozen=True)
 class Input(Column):
-    """A column that a derived one uses, read as it was in training. It may itself be derived."""
+    """A column read as it was in training, as one of VALUE_TYPES. It may itself be derived."""
 
     reading: Reading
     # Special words among its numbers, which count as missing here.
@@ -296,10 +286,6 @@ def _compare(comparison: Any, left: pa.Array, right: pa.Array) -> pa.Array:
     return pc.if_else(has_nan, comparison(left_is_nan, right_is_nan), comparison(left, right))
 
 
-def _null_safe_equal(left: pa.Array, right: pa.Array) -> pa.Array:
-    return pc.coalesce(_compare(pc.equal, left, right), pc.and_(left.is_null(), right.is_null()))
-
-
 def _checked(operation: Any, *arguments: pa.Array) -> pa.Array:
     """Fails on an overflow, as Spark does with ANSI on. With it off, Spark would give a wrong number."""
     try:
@@ -324,11 +310,6 @@ def _recased(change: Callable[[str], str], texts: pa.Array) -> pa.Array:
     encoded = texts.dictionary_encode()
     changed = pa.array([change(text) for text in encoded.dictionary.to_pylist()], texts.type)
     return changed.take(encoded.indices)
-
-
-def _like(texts: pa.Array, patterns: pa.Array) -> pa.Array:
-    """The pattern is a constant."""
-    return pc.match_like(texts, patterns[0].as_py() if len(patterns) else "")
 
 
 def _case(*arguments: pa.Array) -> pa.Array:
@@ -370,7 +351,6 @@ FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
     "<=": partial(_compare, pc.less_equal),
     ">": partial(_compare, pc.greater),
     ">=": partial(_compare, pc.greater_equal),
-    "<=>": _null_safe_equal,
     "is null": pc.is_null,
     "isnan": lambda values: pc.is_nan(values).fill_null(False),
     "coalesce": pc.coalesce,
@@ -381,7 +361,7 @@ FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
     "%": _remainder,
     "negative": partial(_checked, pc.negate_checked),
     "abs": partial(_checked, pc.abs_checked),
-    "like": _like,
+    "like": partial(_with_constants, pc.match_like),
     "lower": partial(_recased, str.lower),
     "upper": partial(_recased, str.upper),
     "trim": lambda texts: pc.ascii_trim(texts, " "),

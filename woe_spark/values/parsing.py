@@ -1,6 +1,6 @@
 """Rewrites any spelling of a number or a date into the standard one, which every engine can cast.
 
-The rewrites are data. Arrow applies them here, and Spark in `engines.spark.text_parsing`.
+The rewrites are data. Arrow applies them here, and Spark in `engines.spark.expressions`.
 """
 
 from collections.abc import Collection, Sequence

@@ -1,14 +1,14 @@
 """Turns SQL text into expressions, with sqlglot. Whatever is not understood is refused by name.
 
-`spark_condition` accepts only what means the same on every version of Spark, with ANSI on or off, in UTC.
-`feature_condition` compares columns as bins read them, and is evaluated in the scan on both engines.
-The expressions of derived columns are read in `derive`.
+`ConditionParser` reads the logic of every condition, and its subclasses settle the types. The one here
+follows Spark's, for `input.filter`, and accepts only what means the same on every version of Spark, with
+ANSI on or off, in UTC. The one in `derive` serves every other setting.
 """
 
 import datetime as dt
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -16,51 +16,69 @@ from typing import Any
 import pyarrow as pa
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects import Spark
 
 from woe_spark.errors import NeedsSpark, SettingsError, listing, suggestion
-from woe_spark.scans.feature_types import EXACT_INTEGERS, ORDERED_TYPES, FeatureType, level_text, parse_number
 
-from .expressions import Call, Column, Constant, Expression, FeatureColumn, IsIn, Widened
-from .reading import BLANKS
+from .expressions import Call, Column, Constant, Expression, IsIn, Widened
 
-_COMPARISONS = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.NullSafeEQ: "<=>"}
+_RESERVED = {*Spark.tokenizer_class.KEYWORDS, *Spark.parser_class.NO_PAREN_FUNCTION_PARSERS}
+_COMPARISONS = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*"}
 _DATE_PARTS = {exp.Year: "year", exp.Month: "month", exp.Day: "day"}
 _TEXT_FUNCTIONS = {exp.Lower: "lower", exp.Upper: "upper", exp.Trim: "trim", exp.Length: "length"}
 
 _TEXT = pa.large_string()
 _TIME = pa.timestamp("us")
-_INTEGERS = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
+# With the digits that Spark gives each as a decimal.
+_INTEGERS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 20}
 _MAX_DIGITS = 38
 # A float32 holds every whole number up to this.
 _EXACT_IN_FLOAT32 = 2**24
 _DATE_TEXT = r"\d{4}-\d\d-\d\d"
 _TIME_TEXT = _DATE_TEXT + r"([ T]\d\d:\d\d(:\d\d(\.\d{3}|\.\d{6})?)?)?"
-_FEATURE_REMEDY = (
-    "Compare a column with a value by =, <>, <, <=, >, >=, IN, BETWEEN or IS NULL, joined by AND, OR and NOT."
-)
+
+
+def _tree_of(text: str) -> Any:
+    """Returns the one expression in the text, or None."""
+    try:
+        trees = sqlglot.parse(text, read="spark")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return None
+    return trees[0] if len(trees) == 1 else None
+
+
+def parse_tree(text: str, setting: str) -> Any:
+    """Returns sqlglot's tree of the one expression in the text."""
+    tree = _tree_of(text)
+    if tree is None:
+        raise SettingsError(
+            f"{setting} = {text!r} is not an SQL expression. Put a name that has spaces in `backticks`."
+        )
+    return tree
+
+
+def names_in(text: str, setting: str = "derive") -> list[str]:
+    """Returns the columns that an expression names, as it spells them."""
+    columns = parse_tree(text, setting).find_all(exp.Column, bfs=False)
+    return list(dict.fromkeys(column.name for column in columns))
+
+
+def sql_name(column: str) -> str:
+    """Returns a column's name as an expression spells it: in backticks, unless it reads rightly without."""
+    is_bare = column.isidentifier() and column.upper() not in _RESERVED
+    return column if is_bare else "`" + column.replace("`", "``") + "`"
 
 
 def spark_condition(text: str, setting: str, schema: pa.Schema) -> Expression:
     """Parses a condition on columns of these types. Raises NeedsSpark unless it has Spark's meaning."""
     parser = _SparkParser(text, setting, schema)
-    tree = tree_of(text)
+    tree = _tree_of(text)
     if tree is None:
         raise NeedsSpark(f"{setting} = {text!r} cannot be read without Spark.")
     if "\\" in text or "${" in text:
         raise parser.refusal("a backslash or ${")
     return parser.condition(tree)
-
-
-def feature_condition(text: str, setting: str, type_of: Callable[[str], FeatureType | None]) -> Expression:
-    """Parses a condition that compares features with values, which are read as each feature's own."""
-    return _FeatureParser(setting, type_of).condition(_required_tree(text, setting))
-
-
-def columns_in(text: str, setting: str) -> list[str]:
-    """Returns the columns that a condition names."""
-    columns = _required_tree(text, setting).find_all(exp.Column)
-    return list(dict.fromkeys(column.name for column in columns))
 
 
 @dataclass(frozen=True)
@@ -77,7 +95,7 @@ def filtered_columns(text: str) -> dict[str, ValueList | None]:
 
     IN, NOT IN, <> and IS NOT NULL make a list. Nothing is known of a filter that cannot be parsed.
     """
-    tree = tree_of(text)
+    tree = _tree_of(text)
     found: dict[str, ValueList | None] = {}
     for column in tree.find_all(exp.Column, bfs=False) if tree else ():
         name = column.name.lower()
@@ -103,22 +121,6 @@ def _value_list(column: exp.Column) -> ValueList | None:
 def _spelling(node: Any) -> str:
     value = node.this if isinstance(node, exp.Cast) else node
     return value.this if value.is_string else value.sql().lower()
-
-
-def tree_of(text: str) -> Any:
-    """Returns the one expression in the text, or None."""
-    try:
-        trees = sqlglot.parse(text, read="spark")
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        return None
-    return trees[0] if len(trees) == 1 else None
-
-
-def _required_tree(text: str, setting: str) -> Any:
-    tree = tree_of(text)
-    if tree is None:
-        raise SettingsError(f"{setting} = {text!r} is not a condition. {_FEATURE_REMEDY}")
-    return tree
 
 
 def negated(condition: Expression) -> Expression:
@@ -159,6 +161,12 @@ class ConditionParser(ABC):
             return self.membership(node.this, node.expressions)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
             return Call("is null", (self.operand(node.this),))
+        is_truth_test = isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean)
+        if is_truth_test or isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
+            equal = self.comparison("=", node.this, node.expression)
+            are_null = joined("and", [Call("is null", (side,)) for side in equal.parts])
+            same = Call("coalesce", (equal, are_null))
+            return negated(same) if isinstance(node, exp.NullSafeNEQ) else same
         return self.other_test(node)
 
     @abstractmethod
@@ -174,61 +182,6 @@ class ConditionParser(ABC):
     @abstractmethod
     def other_test(self, node: Any) -> Expression:
         """Reads a condition of any other form, or refuses it."""
-
-
-@dataclass(frozen=True)
-class _FeatureParser(ConditionParser):
-    setting: str
-    type_of: Callable[[str], FeatureType | None]
-
-    def operand(self, node: Any) -> FeatureColumn:
-        if not isinstance(node, exp.Column) or node.table:
-            raise self._refusal(node)
-        is_ordered = self.type_of(node.name) in ORDERED_TYPES
-        return FeatureColumn(node.name, pa.float64() if is_ordered else pa.string())
-
-    def comparison(self, operator: str, left: Any, right: Any) -> Expression:
-        if operator == "=":
-            return self.membership(left, [right])
-        column = self.operand(left)
-        if operator == "<=>":
-            raise self._refusal(left.parent)
-        if column.type == pa.string():
-            kind = self.type_of(column.name) or "text"
-            raise SettingsError(f"{self.setting} orders {column.name!r}, which is {kind}. Use = or IN.")
-        return Call(operator, (column, Constant(self._value(column, right), column.type)))
-
-    def membership(self, node: Any, among: Sequence[Any]) -> Expression:
-        column = self.operand(node)
-        return IsIn(column, tuple(self._value(column, one) for one in among))
-
-    def other_test(self, node: Any) -> Expression:
-        return self.membership(node, [exp.true()])
-
-    def _value(self, column: FeatureColumn, node: Any) -> str | float:
-        written = self._literal(node)
-        kind = self.type_of(column.name) or "text"
-        if kind not in ORDERED_TYPES:
-            return level_text(written, kind).strip(BLANKS)
-        number = parse_number(written, kind)
-        if number is None or abs(number) >= EXACT_INTEGERS:
-            raise SettingsError(
-                f"{self.setting} compares {column.name!r}, a {kind}, with {node.sql('spark')}. "
-                "Give one, of up to 15 digits."
-            )
-        return number
-
-    def _literal(self, node: Any) -> Any:
-        if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
-            return self._literal(node.this)
-        if isinstance(node, exp.Boolean) or node.is_string:
-            return node.this
-        if node.is_number:
-            return node.to_py()
-        raise self._refusal(node)
-
-    def _refusal(self, node: Any) -> SettingsError:
-        return SettingsError(f"{self.setting} cannot use {node.sql('spark')}. {_FEATURE_REMEDY}")
 
 
 @dataclass(frozen=True)
@@ -255,8 +208,6 @@ class _SparkParser(ConditionParser):
         return Call("or", (found, Constant(None, pa.bool_()))) if None in constants else found
 
     def other_test(self, node: Any) -> Expression:
-        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
-            return self.comparison("<=>", node.this, node.expression)
         if isinstance(node, exp.Like) and node.expression.is_string:
             return Call("like", (self._of_type(node.this, _TEXT), self.operand(node.expression)))
         return self._of_type(node, pa.bool_())
@@ -431,14 +382,10 @@ def _common_type(operands: Sequence[Expression]) -> pa.DataType | None:
         are_small = all(isinstance(one, Constant) and abs(one.value) <= _EXACT_IN_FLOAT32 for one in others)
         return pa.float32() if are_small else None
     if not decimals:
-        return max(types, key=_INTEGERS.index)
+        return max(types, key=lambda kind: kind.bit_width)
     scale = max(kind.scale for kind in decimals)
-    whole_digits = max(kind.precision - kind.scale if kind in decimals else _digits(kind) for kind in types)
+    whole_digits = max(kind.precision - kind.scale if kind in decimals else _INTEGERS[kind] for kind in types)
     return pa.decimal128(_MAX_DIGITS, scale) if whole_digits + scale <= _MAX_DIGITS else None
-
-
-def _digits(kind: pa.DataType) -> int:
-    return len(str(2**kind.bit_width))
 
 
 def _widened(operand: Expression, kind: pa.DataType) -> Expression:

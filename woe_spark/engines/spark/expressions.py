@@ -1,40 +1,46 @@
-"""A feature's bins as a Spark SQL expression."""
+"""One column as Spark SQL: how its text is parsed, and the bin that each value falls in."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from pyspark.sql import types as T
 
 from woe_spark.binning.bins import Bins, Rule
 from woe_spark.deploy.rules_sql import bin_branches
-from woe_spark.scans.feature_types import EXACT_INTEGERS, MICROS_PER_DAY, number_text, parse_number
-from woe_spark.values.parser import Parser
+from woe_spark.scans.feature_types import (
+    EXACT_INTEGERS,
+    MICROS_PER_DAY,
+    TIME_TYPES,
+    number_text,
+    parse_number,
+)
+from woe_spark.values.columns import DASH_DATE, MARK_POINT, Parser
+from woe_spark.values.parsing import KINDS_OF_TYPE, Rewrite, last_rewrites, refusal, rewrites
 from woe_spark.values.reading import BLANKS
+from woe_spark.values.spellings import MISSING, PATTERNS, PLAIN_NUMBERS, whole_cell
 
+from .failures import failure
 from .sql_text import double_literal, quoted, text_literal
-from .text_parsing import TextParser, is_among
 
 # A condition and its result, in SQL.
 _Branch = tuple[str, str]
 
 # Spark splits a long CASE into several methods, but never an IF.
 _MAX_SEARCHED_CUTS = 24
-_TYPES_BY_NAME = {
-    "bigint": T.LongType(),
-    "double": T.DoubleType(),
-    "date": T.DateType(),
-    "timestamp": T.TimestampType(),
-    "timestamp_ntz": T.TimestampNTZType(),
-    "boolean": T.BooleanType(),
-}
-_PARSED_TYPES = {
+# The twins of `VALUE_TYPES`. Times are held without a zone, so that the session's has no say.
+SPARK_VALUE_TYPES = {
     "number": T.DoubleType(),
-    "date": T.DateType(),
-    "timestamp": T.TimestampType(),
+    "text": T.StringType(),
     "boolean": T.BooleanType(),
+    "date": T.DateType(),
+    "timestamp": T.TimestampNTZType(),
 }
+# A cast would take a time without a zone in the session's.
+_IN_UTC = (("^([^ ]+)$", r"\1 00:00"), (r"( \d+:\d+)$", r"\1:00"), (r"( [\d:.]+)$", r"\1+00"))
 
 
 def literal(value: Any) -> str:
@@ -45,6 +51,81 @@ def literal(value: Any) -> str:
     return double_literal(value) if isinstance(value, float) else str(value)
 
 
+class TextParser(Parser):
+    """Parses one column by the rewrites of `values.parsing`, for text that stays in the JVM."""
+
+    @property
+    def data_type(self) -> T.DataType:
+        if self.type == "timestamp" and "zone" in self.traits:
+            return T.TimestampType()
+        return T.LongType() if self.whole_numbers else SPARK_VALUE_TYPES[self.type]
+
+    @property
+    def spark_type(self) -> str:
+        return self.data_type.simpleString()
+
+    def respelled(self, text: str) -> str:
+        """SQL for the trimmed `text` as a cast reads it. It is null where the reading refuses it."""
+        if self.dashes_dates:
+            pattern, _ = DASH_DATE
+            return f"IF({text} RLIKE {text_literal(pattern)}, {_rewritten(text, [DASH_DATE])}, NULL)"
+        wanted = KINDS_OF_TYPE.get(self.type, frozenset())
+        kinds = [kind for kind in PATTERNS if kind in wanted and (self.kinds is None or kind in self.kinds)]
+        branches = {
+            "|".join(PATTERNS[kind] for kind in alike): "NULL" if steps is None else _rewritten(text, steps)
+            for steps, alike in groupby(kinds, lambda kind: rewrites(kind, self.reading))
+        }
+        if self.kinds is not None and len(branches) < 2:
+            first = next(iter(branches.values()), text)
+        else:
+            whens = (
+                f"WHEN {text} RLIKE {_any_case(whole_cell(p))} THEN {sql}" for p, sql in branches.items()
+            )
+            first = f"CASE {' '.join(whens)} END"
+        in_utc = _IN_UTC if self.spark_type == "timestamp" and "no_zone" in self.traits else ()
+        return _rewritten(first, [*last_rewrites(self.type, kinds, self.traits, self.reading), *in_utc])
+
+    def value(self, text: str, name: str, missing: Collection[str]) -> str:
+        """SQL for the value of the trimmed `text`, which is null for the words in `missing`."""
+        value = text if self.type == "text" else f"try_cast({self.respelled(text)} AS {self.spark_type})"
+        # A survey does not know the length of each month, so 31 February is caught only here.
+        if self.kinds is None or (self.type in TIME_TYPES and self.kinds - {"empty", "gap", "iso_date"}):
+            before, after = map(text_literal, refusal(name, self.type))
+            value = (
+                f"IF({text} IS NULL, NULL, coalesce({value}, {failure(before, f'left({text}, 60)', after)}))"
+            )
+        return f"IF({_is_among(text, missing)}, NULL, {value})" if missing else value
+
+    def converted_sql(self, cell: str, name: str) -> str:
+        """SQL for a surveyed column. It is the twin of `converted`."""
+        assert self.kinds is not None
+        if self.type == "number" and self.kinds - {"empty"} <= PLAIN_NUMBERS and not self.reading.from_text:
+            # The cast itself deals with spaces and empty text.
+            return f"try_cast({cell} AS {self.spark_type})"
+        text = f"trim({cell})"
+        missing = self.null_words if "gap" in self.kinds else {""}
+        if not self.has_special_words:
+            return self.value(text, name, missing if self.kinds & MISSING else ())
+        standard = _rewritten(self.respelled(text), [MARK_POINT] if self.marks_points else [])
+        number = f"IF({_is_among(text, missing)}, NULL, {standard})"
+        return f"IF({_is_among(text, self.special)}, {text}, {number})"
+
+
+def _is_among(text: str, words: Collection[str]) -> str:
+    return f"{text} IN ({', '.join(map(text_literal, sorted(words)))})"
+
+
+def _any_case(pattern: str) -> str:
+    return text_literal(f"(?i){pattern}")
+
+
+def _rewritten(text: str, steps: Sequence[Rewrite]) -> str:
+    for pattern, replacement in steps:
+        for_java = re.sub(r"\\(?=\d)", "$", replacement)
+        text = f"regexp_replace({text}, {_any_case(pattern)}, {text_literal(for_java)})"
+    return text
+
+
 @dataclass(frozen=True)
 class SparkColumn:
     """SQL for a column's values, to compare with a feature's cuts and levels."""
@@ -52,10 +133,12 @@ class SparkColumn:
     field: T.StructField
     # SQL for the text that `field` was parsed from, where special words may stand.
     words: str | None = None
+    # SQL for the values, where they are not simply those of the field.
+    sql: str | None = None
 
     @cached_property
     def column(self) -> str:
-        return quoted(self.field.name)
+        return self.sql or quoted(self.field.name)
 
     @property
     def is_text(self) -> bool:
@@ -99,16 +182,16 @@ class SparkColumn:
 
     def level(self, bins: Bins) -> str:
         """A text column as it is compared with levels."""
-        return f"IF({self._may_be_padded}, {self._trimmed(bins)}, {self.text})"
+        return f"IF({self._may_be_padded}, {self.trimmed(bins.reading.blanks)}, {self.text})"
+
+    def trimmed(self, blanks: str = BLANKS) -> str:
+        return f"btrim({self.text}, {text_literal(blanks)})"
 
     @property
     def _may_be_padded(self) -> str:
         """Trimming with given characters is slow, and few values need it."""
         ends = " OR ".join(f"endswith({self.text}, {text_literal(blank)})" for blank in BLANKS)
         return f"{self.text} < '!' OR {ends}"
-
-    def _trimmed(self, bins: Bins) -> str:
-        return f"btrim({self.text}, {text_literal(bins.reading.blanks)})"
 
     def converted(self, bins: Bins) -> tuple[str, T.DataType] | None:
         """The column as the type of `bins`, with null for special words. None where it serves as it is."""
@@ -118,10 +201,9 @@ class SparkColumn:
             return None
         if bins.type == "text":
             return self.level(bins), T.StringType()
-        text = f"btrim({self.text}, {text_literal(BLANKS)})"
+        parser = TextParser(bins.type, bins.reading)
         no_value = {*bins.reading.missing, *bins.words}
-        value = TextParser(bins.type, bins.reading).value(text, self.field.name, no_value)
-        return value, _PARSED_TYPES[bins.type]
+        return parser.value(self.trimmed(), self.field.name, no_value), parser.data_type
 
     @property
     def is_missing(self) -> str:
@@ -168,7 +250,7 @@ class SparkColumn:
     def untrimmed_case(self, bins: Bins, results: Sequence[str]) -> str:
         """The same for text that has not been trimmed. Only a value that is no level as it stands is."""
         tests, last = bin_branches(bins, lambda rule: self._test(rule, bins))
-        trimmed = _Parsed(self.field, sql=self._trimmed(bins)).case(bins, results)
+        trimmed = replace(self, sql=self.trimmed(bins.reading.blanks)).case(bins, results)
         unlisted = f"IF({self._may_be_padded}, {trimmed}, {results[last]})"
         return _case([(test, results[index]) for test, index in tests], unlisted)
 
@@ -201,25 +283,16 @@ def _binary_search(branches: Sequence[_Branch], otherwise: str) -> str:
     return f"IF({test}, {below}, {_binary_search(branches[middle + 1 :], otherwise)})"
 
 
-@dataclass(frozen=True)
-class _Parsed(SparkColumn):
-    sql: str = ""
-
-    @property
-    def column(self) -> str:
-        return self.sql
-
-
 def parsed_column(stored: SparkColumn, parser: Parser) -> SparkColumn:
     """Returns SQL for the values that a parser gives a column of text. It is the twin of `Parser.parsed`."""
     if not stored.is_text:
         return stored
     name = stored.field.name
-    trimmed = f"btrim({stored.text}, {text_literal(BLANKS)})"
+    trimmed = stored.trimmed()
     if parser.gives_text:
         words = parser.own_null_words
-        text = f"IF({is_among(trimmed, words)}, NULL, {stored.text})" if words else stored.text
-        return _Parsed(T.StructField(name, T.StringType()), sql=text)
+        text = f"IF({_is_among(trimmed, words)}, NULL, {stored.text})" if words else stored.text
+        return SparkColumn(T.StructField(name, T.StringType()), sql=text)
     in_spark = TextParser(**vars(parser))
     value = in_spark.value(trimmed, name, {"", *parser.reading.missing})
-    return _Parsed(T.StructField(name, _TYPES_BY_NAME[in_spark.spark_type]), sql=value)
+    return SparkColumn(T.StructField(name, in_spark.data_type), sql=value)

@@ -1,6 +1,6 @@
-"""Maps a model's WOE, or a card's points, back onto a DataFrame. Lazy, and with no Python in the plan."""
+"""Adds WOE, points or derived columns to a DataFrame. Lazy, and with no Python in the plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,16 +9,18 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from woe_spark.binning.bins import Binned, Bins
-from woe_spark.binning.derived import derivations
+from woe_spark.binning.derived import InputBins, derivations, expression_inputs
+from woe_spark.deploy.columns import Scoring
+from woe_spark.deploy.dialects import SqlSyntax
+from woe_spark.deploy.expression_sql import ExpressionSql
 from woe_spark.deploy.rules import Lookup, Rules, Value, ValueType
 from woe_spark.deploy.rules_sql import RulesSql
-from woe_spark.engines.scoring import Scoring
 from woe_spark.scorecard.terms import empty_bin_message
 from woe_spark.settings import Strategy
+from woe_spark.values.expressions import Derivation, Derive, Input
 from woe_spark.values.reading import BLANKS
 
-from .derived import with_derived_columns
-from .expressions import SparkColumn, literal
+from .expressions import SPARK_VALUE_TYPES, SparkColumn, literal
 from .failures import failure
 from .session import spark_path
 from .sql_text import literal_frame, quoted, text_literal
@@ -34,6 +36,15 @@ _MAX_MARKED_CASES = 100
 _MARK_EVERY = 7
 _MAX_REPEATED_KEYS = 100
 _SQL_TYPES = {str: "string", float: "double", int: "int"}
+_TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
+_READABLE: dict[str, Any] = {
+    "number": T.NumericType,
+    "text": T.StringType,
+    "boolean": T.BooleanType,
+    "date": _TIMES,
+    "timestamp": _TIMES,
+}
+_EPOCH = "TIMESTAMP_NTZ'1970-01-01 00:00:00'"
 
 
 def with_outputs(frame: DataFrame, columns: Mapping[str, SparkColumn], scoring: Scoring) -> DataFrame:
@@ -99,8 +110,7 @@ class _SparkSteps(RulesSql):
 
     def look_up(self, lookup: Lookup, cell: str) -> str:
         found = super().look_up(lookup, cell)
-        refusal = failure(text_literal(empty_bin_message(lookup.term.name)))
-        return f"coalesce({found}, {refusal})" if None in lookup.values else found
+        return f"coalesce({found}, {_refusal(lookup.term.name)})" if None in lookup.values else found
 
     def add(self, parts: Sequence[str]) -> str:
         return _out_of_stage(super().add(parts))
@@ -118,8 +128,8 @@ class _SparkSteps(RulesSql):
         return [f"element_at({ranked}, {_out_of_stage(str(-1 - rank))})" for rank in range(count)]
 
 
-def _sql_type(output: Sequence[Any]) -> str:
-    return _SQL_TYPES[type(next(value for value in output if value is not None))]
+def _refusal(term: str) -> str:
+    return failure(text_literal(empty_bin_message(term)))
 
 
 def _out_of_stage(value: str) -> str:
@@ -142,7 +152,7 @@ class _Lookups:
         self._cases_in_stage = _MAX_CASES_IN_A_STAGE if rules.only_lookups else 0
         self._columns = dict(columns)
         if derived := derivations(rules.features):
-            self._frame, added = with_derived_columns(frame, columns.__getitem__, derived)
+            self._frame, added = _with_derived_columns(frame, columns.__getitem__, derived)
             self._helpers += [column.field.name for column in added.values()]
             self._columns |= added
         # Out of a stage, a column of trimmed text would be one more to copy.
@@ -183,7 +193,8 @@ class _Lookups:
         """An expression for each output, which is one value per bin. A None fails the job."""
         column = self._columns[feature.name]
         bins = feature.bins.for_float32 if isinstance(column.field.dataType, T.FloatType) else feature.bins
-        results = [self._results(feature, output) for output in outputs]
+        refusal = _refusal(feature.name)
+        results = [[refusal if value is None else literal(value) for value in output] for output in outputs]
         if feature.name in self._untrimmed:
             return [_out_of_stage(column.untrimmed_case(bins, result)) for result in results]
         if self._is_compiled(bins):
@@ -205,13 +216,15 @@ class _Lookups:
         for value, index in bin_of_key.items():
             row = [value, *(output[index] for output in outputs)]
             rows.append(dict(zip(names, row, strict=True)))
-        types = [key_type, *map(_sql_type, outputs)]
+        known = (next(value for value in output if value is not None) for output in outputs)
+        types = [key_type, *(_SQL_TYPES[type(value)] for value in known)]
         schema = ", ".join(f"{name} {sql_type}" for name, sql_type in zip(names, types, strict=True))
         self._join(F.broadcast(literal_frame(self._frame.sparkSession, rows, schema)), key, names[0])
-        return [
-            f"IF({names[0]} IS NULL, {otherwise}, {self._present(name, feature, output)})"
-            for name, otherwise, output in zip(names[1:], unlisted, outputs, strict=True)
-        ]
+        found = []
+        for name, otherwise, output in zip(names[1:], unlisted, outputs, strict=True):
+            joined = f"coalesce({name}, {refusal})" if None in output else name
+            found.append(f"IF({names[0]} IS NULL, {otherwise}, {joined})")
+        return found
 
     def stored(self, feature: Binned, levels: DataFrame) -> tuple[str, str]:
         """Expressions for the stored level that a row has and its WOE, both null where it has none."""
@@ -250,11 +263,86 @@ class _Lookups:
         self._helpers += names
         return names
 
-    def _results(self, feature: Binned, output: Sequence[Any]) -> list[str]:
-        return [self._refusal(feature) if value is None else literal(value) for value in output]
 
-    def _present(self, column: str, feature: Binned, output: Sequence[Any]) -> str:
-        return f"coalesce({column}, {self._refusal(feature)})" if None in output else column
+class _SparkSql(ExpressionSql):
+    """Spark's dialect, written to mean the same under any session's settings."""
 
-    def _refusal(self, feature: Binned) -> str:
-        return failure(text_literal(empty_bin_message(feature.name)))
+    def template(self, function: str) -> str:
+        return "CAST({0} AS TIMESTAMP_NTZ)" if function == "timestamp" else super().template(function)
+
+    def constant(self, value: Any) -> str:
+        return literal(value) if isinstance(value, str | float) else super().constant(value)
+
+
+def _with_derived_columns(
+    frame: DataFrame, column: Callable[[str], SparkColumn], derived: Mapping[str, Derivation]
+) -> tuple[DataFrame, dict[str, SparkColumn]]:
+    """Adds each derived column under a working name. Returns the frame, and those columns by their own names.
+
+    `column` gives the frame's own columns, and a definition must come after those that it uses.
+    """
+    raw = expression_inputs(derived.values())
+    values = {one: f"_woe_spark_input_{number}" for number, one in enumerate(raw)}
+    parsed = []
+    read = []
+    working = []
+    for one, name in values.items():
+        stored = column(one.name)
+        sql, kind = stored.converted(InputBins.of(one).bins) or (stored.column, stored.field.dataType)
+        typed = SparkColumn(T.StructField(f"{name}_typed", kind))
+        parsed.append(f"{sql} AS {typed.column}")
+        read.append(f"{_input_value(typed, one)} AS {name}")
+        working += [name, typed.field.name]
+    # Text is parsed in a step of its own, so that this is done once.
+    frame = frame.selectExpr("*", *parsed).selectExpr("*", *read)
+    added: dict[str, SparkColumn] = {}
+    # Each select is analysed with all before it, so there is a new one only where a definition needs it.
+    waiting: dict[str, str] = {}
+    for number, (name, derivation) in enumerate(derived.items()):
+        if any(one.name in waiting for one in derivation.inputs):
+            frame = frame.selectExpr("*", *waiting.values())
+            waiting = {}
+        values |= {one: added[one.name].column for one in derivation.inputs if one.reading.derivation}
+        sql = _SparkSql(SqlSyntax("spark"), name, values).value(derivation.expression)
+        kind = SPARK_VALUE_TYPES[derivation.expression.feature_type]
+        added[name] = SparkColumn(T.StructField(f"_woe_spark_derived_{number}", kind))
+        waiting[name] = f"CAST({sql} AS {kind.simpleString()}) AS {added[name].column}"
+    return frame.selectExpr("*", *waiting.values()).drop(*working), added
+
+
+def with_named_columns(
+    frame: DataFrame, column: Callable[[str], SparkColumn], steps: Sequence[Derive], kept: Sequence[str]
+) -> DataFrame:
+    """Returns the `kept` columns, followed by the derived ones under their own names."""
+    derived = {name: one for step in steps for name, one in step.derivation.needed_for(step.name).items()}
+    frame, added = _with_derived_columns(frame, column, derived)
+    named = [f"{added[step.name].column} AS {quoted(step.name)}" for step in steps]
+    return frame.selectExpr(*map(quoted, kept), *named)
+
+
+def _input_value(column: SparkColumn, wanted: Input) -> str:
+    """Returns SQL for the twin of `Input.values`."""
+    binned = InputBins.of(wanted)
+    kind = SPARK_VALUE_TYPES[wanted.feature_type].simpleString()
+    null = f"CAST(NULL AS {kind})"
+    stored = column.field.dataType
+    if not isinstance(stored, _READABLE[wanted.feature_type]):
+        # Only a column without any value can be of another type.
+        return null
+    if isinstance(stored, T.FloatType):
+        value = _shortest_decimal(column.column)
+    elif isinstance(stored, T.TimestampType):
+        value = f"({_EPOCH} + INTERVAL '0.000001' SECOND * unix_micros({column.column}))"
+    else:
+        value = f"CAST({column.column} AS {kind})"
+    return value if kind == "boolean" else column.case(binned.bins, binned.results(value, null))
+
+
+def _shortest_decimal(value: str) -> str:
+    """Before version 19, Java prints a large float32 with more digits than it needs."""
+    rounded = [
+        f"CAST(format_string('%.{digits}e', CAST({value} AS DOUBLE)) AS DOUBLE)" for digits in (5, 6, 7)
+    ]
+    whens = " ".join(f"WHEN CAST({one} AS FLOAT) = {value} THEN {one}" for one in rounded)
+    printed = f"CAST(CAST({value} AS STRING) AS DOUBLE)"
+    return f"CASE WHEN abs({value}) NOT BETWEEN 1e7 AND 1e39 THEN {printed} {whens} ELSE {printed} END"

@@ -17,6 +17,12 @@ from .sql_text import literal_frame, text_literal
 
 _ADDED = ("event_rate", "odds", "non_event_share", "event_share", "woe", "iv")
 _TOTALS = ("_all_non_events", "_all_events")
+# Sums that do not depend on the order of the rows.
+_SUMMARY = (
+    "count(*) AS levels",
+    "CAST(sum(CAST(iv AS DECIMAL(28, 20))) AS DOUBLE) AS iv",
+    "bit_xor(xxhash64(level, rows, CAST(events AS FLOAT), CAST(woe AS FLOAT))) AS digest",
+)
 
 
 def require_counts(table: Table) -> None:
@@ -36,12 +42,6 @@ def woe_table(counts: DataFrame, mean_weight: float, shrinkage: Column | float, 
     joined = counts.join(F.broadcast(totals), F.col("feature").eqNullSafe(F.col("_feature")))
     figures = _figures(F.col(_TOTALS[0]), F.col(_TOTALS[1]), mean_weight, F.lit(shrinkage), flip_sign)
     return joined.select("*", *figures).drop("_feature", *_TOTALS)
-
-
-def _with_woe(counts: DataFrame, totals: Binary, shrinkage: float, flip_sign: bool) -> DataFrame:
-    """Adds the figures to some of one feature's bins."""
-    known = F.lit(totals.non_events), F.lit(totals.events)
-    return counts.select("*", *_figures(*known, totals.mean_weight, F.lit(shrinkage), flip_sign))
 
 
 def _checked_sum(name: str) -> Column:
@@ -84,14 +84,15 @@ def mapping(spark: SparkSession, model: BinnedModel, stored: dict[str, DataFrame
         # The first bin of a feature with stored levels only stands for them.
         for position in range(1 if feature.stored else 0, len(feature.bins)):
             one = feature.bins.bins[position]
-            row = {
-                "feature": feature.name,
-                "bin": one.label,
-                "kind": one.kind,
-                "shrinkage": feature.shrinkage,
-            }
             rows.append(
-                row | {"non_events": feature.non_events[position], "events": feature.events[position]}
+                {
+                    "feature": feature.name,
+                    "bin": one.label,
+                    "kind": one.kind,
+                    "non_events": feature.non_events[position],
+                    "events": feature.events[position],
+                    "shrinkage": feature.shrinkage,
+                }
             )
     schema = "feature string, bin string, kind string, non_events double, events double, shrinkage double"
     counts = literal_frame(spark, rows, schema)
@@ -100,21 +101,26 @@ def mapping(spark: SparkSession, model: BinnedModel, stored: dict[str, DataFrame
         counts = counts.union(
             levels.select(F.lit(name), "level", F.lit("levels"), "non_events", "events", shrinkage)
         )
-    return woe_table(counts, Binary.cast(model.totals).mean_weight, F.col("shrinkage"), model.flip_sign).drop(
-        "shrinkage"
-    )
+    mean_weight = Binary.cast(model.totals).mean_weight
+    return woe_table(counts, mean_weight, F.col("shrinkage"), model.flip_sign).drop("shrinkage")
 
 
 def summarise_levels(partials: DataFrame, request: LevelRequest) -> LevelSummary:
     """Sums the tasks' tallies into the table of a feature's stored levels, which stays in Spark."""
-    every = partials.groupBy("level").agg(*_sums())
+    sums = [F.sum(name).alias(name) for name in TALLY]
+    every = partials.groupBy("level").agg(*sums)
     every = every.where(F.col("level").isNotNull() & ~F.col("level").isin(list(request.special)))
-    every = _with_woe(every, request.totals, request.shrinkage, request.flip_sign)
+    totals = request.totals
+    known = F.lit(totals.non_events), F.lit(totals.events)
+    every = every.select(
+        "*", *_figures(*known, totals.mean_weight, F.lit(request.shrinkage), request.flip_sign)
+    )
     rare = F.col("rows") < request.min_rows
     with explained():
         # Unlike `cache`, a checkpoint can never be served to a later fit on changed files.
         every = every if is_remote(every) else every.localCheckpoint()
-        found = {row[0]: row.asDict() for row in every.groupBy(rare).agg(*_summary()).collect()}
+        rows = every.groupBy(rare).agg(*map(F.expr, _SUMMARY), *sums).collect()
+    found = {row[0]: row.asDict() for row in rows}
     kept = found.get(False, {})
     others = found.get(True, {})
     return LevelSummary(
@@ -125,17 +131,3 @@ def summarise_levels(partials: DataFrame, request: LevelRequest) -> LevelSummary
         iv=kept.get("iv", 0.0),
         digest=kept.get("digest", 0),
     )
-
-
-def _sums() -> list[Column]:
-    return [F.sum(name).alias(name) for name in TALLY]
-
-
-def _summary() -> list[Column]:
-    """Sums that do not depend on the order of the rows."""
-    return [
-        F.expr("count(*) AS levels"),
-        F.expr("CAST(sum(CAST(iv AS DECIMAL(28, 20))) AS DOUBLE) AS iv"),
-        F.expr("bit_xor(xxhash64(level, rows, CAST(events AS FLOAT), CAST(woe AS FLOAT))) AS digest"),
-        *_sums(),
-    ]

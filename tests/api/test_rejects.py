@@ -165,6 +165,8 @@ def test_rejects_in_a_bin_without_accepts_are_warned_of(applicants):
         "n BETWEEN -1 AND 1.5 AND t IS NOT NULL",
         "NOT b OR n IS NULL",
         "d >= DATE '2024-01-02' AND b = false OR n NOT IN (1, 2)",
+        "n = '2' OR b = 'TRUE' OR d > '2024-01-01'",
+        "upper(t) = 'A' AND n * 2 > 1 OR '2024-01-02' <= d",
     ],
 )
 def test_a_filter_means_what_it_does_in_sql(condition):
@@ -179,6 +181,16 @@ def test_a_filter_means_what_it_does_in_sql(condition):
     assert matched.tolist() == [row[0] for row in expected]
 
 
+@pytest.mark.parametrize("condition", ["code = 1", "code IN (1.0)", "flag", "at > '2024-01-01T08:00+09:00'"])
+def test_a_filter_reads_a_constant_as_its_column_does(condition):
+    times = [dt.datetime(2024, 1, 1), dt.datetime(2023, 12, 31, 23)]
+    table = pa.table({"code": [" 1 ", "A"], "flag": [1, 0], "at": times})
+    step = RejectFilter(condition).step(FrameTable(table), "train")
+    batch = Batch.of(table.to_batches()[0], table.column_names)
+    assert step.condition.holds(batch).tolist() == [True, False]
+    assert not step.condition.unmatched(batch)
+
+
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
@@ -187,9 +199,11 @@ def test_a_filter_means_what_it_does_in_sql(condition):
         ({"rejects": {"filter": "y = 0"}}, "matches every training non-event"),
         ({"rejects": DECLINED, "event": 2}, "Correct target.event"),
         ({"rejects": {"filter": "decison = 'declined'"}}, "Did you mean 'decision'"),
-        ({"rejects": {"filter": "lower(decision) = 'declined'"}}, "cannot use LOWER"),
-        ({"rejects": {"filter": "x0 = 'high'"}}, "compares 'x0', a number"),
-        ({"rejects": {"filter": "x0 = ("}}, "is not a condition"),
+        ({"rejects": {"filter": "md5(decision) = 'declined'"}}, "cannot use MD5"),
+        ({"rejects": {"filter": "decision < 5"}}, "orders decision, which is text"),
+        ({"rejects": {"filter": "lower(decision) IN ('declined', 'reffered')"}}, "names 'reffered'"),
+        ({"rejects": {"filter": "x0 = 'high'"}}, "needs a number, but 'high' is a text"),
+        ({"rejects": {"filter": "x0 = ("}}, "is not an SQL expression"),
         ({"rejects": DECLINED | {"method": "reweighting", "odds_factor": 2}}, "does not apply"),
         ({"rejects": DECLINED, "scorecard": {"population_event_rate": 0.1}}, "both set"),
         ({"rejects": DECLINED, "overrides": {"x0": {"points": {"missing": 90}}}}, "cannot keep"),

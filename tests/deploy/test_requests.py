@@ -8,8 +8,8 @@ import pytest
 
 import woe_spark as ws
 from tests.deploy import subjects
+from woe_spark.api.export import FORMATS
 from woe_spark.cli.commands import COMMANDS
-from woe_spark.deploy.formats import FORMATS
 
 TOKYO = timezone(timedelta(hours=9))
 

@@ -64,6 +64,14 @@ def test_missing_taken_for_zero_is_traced_on_real_rows(hmeq):
     assert (found["suspects"][0]["feature"], found["suspects"][0]["bin"]) == ("DEBTINC", "missing")
 
 
+def test_a_feature_may_be_named_like_a_label_column():
+    rows = pd.DataFrame(
+        {"age": [20, 60] * 50, "age_bin": ["a", "b", "c", "d"] * 25, "y": [0, 1, 1, 1, 0] * 20}
+    )
+    model = ws.fit(rows, "y")
+    assert ws.verify(model.transform(rows), model)["columns"] == {"age_woe": 0, "age_bin_woe": 0}
+
+
 def test_a_table_without_answers_is_refused(hmeq):
     with pytest.raises(ws.DataError, match="Score it with the other implementation first"):
         ws.verify(hmeq.rows, hmeq.fitted)

@@ -51,6 +51,7 @@ KEPT = {
     "n NOT IN (0, NULL)": [],
     "n IN (0, NULL)": [1],
     "n <=> NULL": [4],
+    "x IS DISTINCT FROM f": [0, 1, 3],
     "n NOT BETWEEN -7 AND 2.5": [2, 3],
     "n = '3'": [2],
     "n % 4 = -3": [0],

@@ -405,10 +405,11 @@ class _LenientParser(_ValueParser):
     """Reads a constant as the type of the column that it is compared with, so `code = 1` finds '1'."""
 
     def comparison(self, operator: str, left: Any, right: Any) -> Expression:
-        kind = self.operand(left).feature_type
-        if operator != "=" and kind == "text":
+        found = super().comparison(operator, left, _respelled(right, self.operand(left).feature_type))
+        # As text, 60 would lie above 500.
+        if operator != "=" and found.parts[0].feature_type == "text":
             raise SettingsError(f"{self.setting} orders {left.sql('spark')}, which is text. Use = or IN.")
-        return super().comparison(operator, left, _respelled(right, kind))
+        return found
 
     def membership(self, node: Any, among: Sequence[Any]) -> Expression:
         kind = self.operand(node).feature_type

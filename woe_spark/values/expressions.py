@@ -79,8 +79,8 @@ class Expression(ABC):
         """Returns those of the listed values that no row of the batch has."""
         absent = set()
         for operand, among in self._lists():
-            found = operand.values(batch).filter(IsIn(operand, among).holds(batch)).unique().to_pylist()
-            absent |= {(operand.columns[0], value) for value in among if value not in found}
+            found = operand.values(batch).filter(IsIn(operand, among).holds(batch))
+            absent |= {(operand.columns[0], value) for value in set(among) - set(found.unique().to_pylist())}
         return frozenset(absent)
 
     def _lists(self) -> Iterator[tuple["Expression", tuple[Any, ...]]]:

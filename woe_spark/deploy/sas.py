@@ -51,7 +51,7 @@ _NOTES = (
 
 def to_sas(rules: Rules, model_hash: str, table: str = "applicants") -> str:
     """Reads `table` and writes `scored`."""
-    rules = arithmetic_rules(rules, _FUNCTIONS, "this DATA step")
+    rules = arithmetic_rules(rules, _FUNCTIONS, "the SAS export")
     _require_expressible(rules, table)
     step = _DataStep()
     for name, derivation in derivations(rules.features).items():

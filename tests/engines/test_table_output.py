@@ -16,9 +16,9 @@ import pytest
 
 import woe_spark as ws
 from tests.api.loans import loans
+from woe_spark.deploy.columns import Scoring
 from woe_spark.engines.local import LocalTable
 from woe_spark.engines.pieces import HeldPiece
-from woe_spark.engines.scoring import Scoring
 from woe_spark.errors import DataError, NeedsSpark, SettingsError
 from woe_spark.io import write_local
 from woe_spark.settings import Settings

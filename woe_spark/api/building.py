@@ -9,11 +9,11 @@ from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.constants import OUTCOME
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.rules import Rules
 from woe_spark.engines.columns import with_time, without_columns
 from woe_spark.engines.derived import materialised
 from woe_spark.engines.history import keys_of, with_history
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
 from woe_spark.features.coverage import Coverage

@@ -27,7 +27,7 @@ from woe_spark.features.times import Span, time_value
 from woe_spark.findings import Finding
 from woe_spark.scans.feature_types import ORDERED_TYPES, parse_number
 from woe_spark.settings import HistorySettings, OutcomeSettings, Settings
-from woe_spark.values.parser import Parser
+from woe_spark.values.columns import Parser
 from woe_spark.values.text_types import ColumnUses, UnreadableColumns
 
 from .needs import ModelUses
@@ -269,7 +269,7 @@ class CaseBuilder:
             )
         if asked.at != FIRST:
             return with_time(table, history.as_of, value)
-        from woe_spark.values.derive import sql_name
+        from woe_spark.values.sql import sql_name
 
         first = HistoryFeature(history.as_of, f"min({sql_name(history.time)})", "all")
         finding_first = replace(history, as_of=_LATER, delay=None, features=(first,))
@@ -278,7 +278,7 @@ class CaseBuilder:
 
     def _refuse_outcome_in_derive(self, histories: Sequence[History]) -> None:
         if any(OUTCOME in history.names for history in histories):
-            from woe_spark.values.derive import names_in
+            from woe_spark.values.sql import names_in
 
             for name, sql in self.settings.derive.items():
                 if OUTCOME in map(str.lower, [name, *names_in(sql, f"derive.{name}")]):

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 
 from woe_spark.binning.fit import Fit
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.rules import Lookup
 from woe_spark.engines.columns import scored_apart
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source, Table
 from woe_spark.errors import NoFeatures, SettingsError, reworded
 from woe_spark.locations import locate

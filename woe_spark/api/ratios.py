@@ -17,8 +17,9 @@ from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import number_text
 from woe_spark.scorecard.ratios import Ratio, RowSampler, find_ratios
 from woe_spark.settings import FitSettings, Settings
-from woe_spark.values.derive import derivation, sql_name
+from woe_spark.values.derive import derivation
 from woe_spark.values.expressions import Derive
+from woe_spark.values.sql import sql_name
 
 # A feature with fewer values is a flag, which a pair serves better.
 _FEWEST_VALUES = 3

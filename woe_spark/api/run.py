@@ -8,7 +8,6 @@ from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import BinnedModel
 from woe_spark.constants import WeightKind
 from woe_spark.deploy.columns import rules_of
-from woe_spark.deploy.formats import as_bytes, require_extra
 from woe_spark.engines.table import Table
 from woe_spark.errors import NothingSelected, SettingsError
 from woe_spark.locations import PathLike
@@ -30,6 +29,7 @@ from woe_spark.validation.folds import selected_features
 from woe_spark.validation.results import Validation
 from woe_spark.validation.run import Drifts, feature_drifts, validate
 
+from .export import as_bytes, require_extra
 from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output
 from .job import Job, Options
 from .loading import opened

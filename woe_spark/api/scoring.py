@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from woe_spark.api import needs
-from woe_spark.engines.scoring import Scoring
+from woe_spark.deploy.columns import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.card import Card

@@ -202,7 +202,7 @@ def with_segment_column(job: Job) -> Job:
         return job
     from sqlglot import exp
 
-    from woe_spark.values.derive import parse_tree
+    from woe_spark.values.sql import parse_tree
 
     case = exp.case()
     for name, condition in settings.segments.where.items():

@@ -9,7 +9,6 @@ from woe_spark.binning.bins import BinNumbers, bin_columns
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import UsedRows
 from woe_spark.constants import WeightKind
-from woe_spark.deploy.formats import as_bytes
 from woe_spark.errors import NoRows, SettingsError
 from woe_spark.findings import Severity, findings_json
 from woe_spark.locations import PathLike
@@ -26,6 +25,7 @@ from woe_spark.validation.update import REFITS, Update, update_card
 
 from . import needs
 from .comparison import card_with_score
+from .export import as_bytes
 from .job import Job, Options, Sources
 from .monitoring import target_in
 from .needs import target_section

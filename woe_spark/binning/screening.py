@@ -81,7 +81,7 @@ def features_among(columns: Collection[str], settings: FitSettings) -> list[str]
 @lru_cache(maxsize=1)
 def _telling_target(target: str, definitions: tuple[tuple[str, str], ...]) -> frozenset[str]:
     """Returns, in lower case, the target, the columns that it is derived from, and all derived from those."""
-    from woe_spark.values.derive import names_in
+    from woe_spark.values.sql import names_in
 
     inputs = {name.lower(): {*map(str.lower, names_in(sql, f"derive.{name}"))} for name, sql in definitions}
     telling = {target.lower()}

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from woe_spark.binning.derived import raw_inputs
 from woe_spark.deploy.apply import outputs_of_values
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.rules import Rules
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.samples import SAMPLE, Folds, Split
 from woe_spark.values.expressions import Derive
 
 from .local import LocalSource, NewColumns
-from .scoring import Scoring
 from .table import Source
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def with_derived_stored(table: Source, steps: Sequence[Derive]) -> Source:
     if isinstance(table, LocalSource):
         inputs = [name for step in steps for name in step.columns]
         return table.changed(dropped, NewColumns(schema, inputs, values))
-    from .spark.derived import with_named_columns
+    from woe_spark.engines.spark.scoring import with_named_columns
 
     kept = [name for name in table.names if name not in dropped]
     frame = with_named_columns(table.frame, cast("SparkTable", table).column, steps, kept)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.errors import SettingsError
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.samples import Folds, Split
+from woe_spark.values.columns import Parser
 from woe_spark.values.expressions import Derivation, Derive
-from woe_spark.values.parser import Parser
 from woe_spark.values.reading import NULL_WORDS
 from woe_spark.values.text_types import ColumnUses
 
 from .columns import with_derived_stored
-from .scoring import Scoring
 from .table import Source, SteppedTable
 
 _log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def _needed(uses: ColumnUses, definitions: Mapping[str, str]) -> set[str]:
     """Returns, in lower case, the defined columns that the job uses and all that those name."""
     if not definitions:
         return set()
-    from woe_spark.values.derive import names_in
+    from woe_spark.values.sql import names_in
 
     stored = _stored(uses)
     inputs = {one.name for derivation in stored.values() for one in derivation.raw_inputs}
@@ -109,7 +109,8 @@ def _needed(uses: ColumnUses, definitions: Mapping[str, str]) -> set[str]:
 
 
 def _defined(name: str, definitions: Mapping[str, str], table: Source, uses: ColumnUses) -> Derivation:
-    from woe_spark.values.derive import derivation, names_in
+    from woe_spark.values.derive import derivation
+    from woe_spark.values.sql import names_in
 
     setting = f"derive.{name}"
     order = list(definitions)

@@ -25,6 +25,7 @@ from woe_spark.binning.counters import LEVEL_TALLIES, TALLY, LevelRequest, Level
 from woe_spark.binning.derived import raw_inputs
 from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.deploy.apply import local_zone, outputs_of_values, stored_levels, zone_of
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import ROWS, ThinRows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import BATCH_ROWS
@@ -40,8 +41,7 @@ from woe_spark.scans.batch import (
 from woe_spark.scans.feature_types import FeatureType
 from woe_spark.scans.samples import SAMPLE, Folds, Split, hash_texts, hash_words
 from woe_spark.scans.scan import PARTIAL_ROWS, SORT_ORDER, Scan
-from woe_spark.values.columns import holds_text
-from woe_spark.values.parser import Parse, Parser
+from woe_spark.values.columns import Parse, Parser, holds_text
 from woe_spark.values.reading import Reading
 
 from . import pieces as spooling
@@ -56,7 +56,6 @@ from .frames import (
     stream_of,
 )
 from .pieces import Condition, FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
-from .scoring import Scoring
 from .table import NO_TYPE, Cached, Source
 
 _Output = TypeVar("_Output")

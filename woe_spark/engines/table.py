@@ -12,7 +12,7 @@ from woe_spark.binning.counters import LevelRequest, LevelSummary
 from woe_spark.binning.derived import raw_inputs
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import ByClass, Target
-from woe_spark.deploy.columns import require_readable
+from woe_spark.deploy.columns import Scoring, require_readable
 from woe_spark.errors import DataError, listing, suggestion
 from woe_spark.scans.aggregation import Aggregation, Grouping, Result, Step
 from woe_spark.scans.batch import Batch
@@ -21,11 +21,9 @@ from woe_spark.scans.samples import Folds, Split
 from woe_spark.scans.scan import Scan
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import ScoreSettings, TransformSettings
+from woe_spark.values.columns import Parse, Parser
 from woe_spark.values.expressions import Derivation, Derive
-from woe_spark.values.parser import Parse, Parser
 from woe_spark.values.reading import Reading, is_utc, require_utc, require_zone_in_text
-
-from .scoring import Scoring
 
 # The type of a column that holds only nulls, by Spark's name.
 NO_TYPE = "void"

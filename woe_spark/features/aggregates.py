@@ -77,7 +77,8 @@ def parse_formula(text: str, setting: str, source: "Source") -> Formula:
     """Reads a feature's SQL on a source's columns. Whatever is not understood is refused by name."""
     from sqlglot import exp
 
-    from woe_spark.values.derive import parse_tree, typed_expression
+    from woe_spark.values.derive import typed_expression
+    from woe_spark.values.sql import parse_tree
 
     aggregates: dict[str, Aggregate] = {}
 

@@ -70,7 +70,7 @@ def proposed(history: History, windows: Sequence[str], source: "Table") -> Histo
 def _of_column(name: str, kind: str, counts: Counter[str] | None, since: str) -> Iterator[_Proposal]:
     from sqlglot import exp
 
-    from woe_spark.values.derive import sql_name
+    from woe_spark.values.sql import sql_name
 
     column = sql_name(name)
     label = _label(name)

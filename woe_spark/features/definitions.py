@@ -149,7 +149,7 @@ class History:
     @property
     def source_columns(self) -> list[str]:
         """The columns that it reads from the source, as its expressions spell them."""
-        from woe_spark.values.derive import names_in
+        from woe_spark.values.sql import names_in
 
         texts = dict.fromkeys(feature.expression for feature in self.features)
         named = [name for text in texts for name in names_in(text, self.setting)]

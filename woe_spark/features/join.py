@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from woe_spark.scans.aggregation import BATCH_ROWS
 from woe_spark.scans.batch import Batch, arrow_feature_type, large_batches
-from woe_spark.values.parser import Parse
+from woe_spark.values.columns import Parse
 
 from .aggregates import Aggregate, Formula
 from .coverage import Coverage

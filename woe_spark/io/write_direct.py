@@ -13,8 +13,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import UnusualRows
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.spark.direct_parquet import NotDirect, arrow_type
 from woe_spark.engines.spark.failures import explained, reason_of
 from woe_spark.engines.spark.session import is_remote, setting

@@ -29,15 +29,15 @@ from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem
 from woe_spark.scans.aggregation import added
 from woe_spark.scans.batch import Batch, Integers
-from woe_spark.values.parser import Parse
+from woe_spark.values.columns import Parse
 
 from .output_types import Conversion, Field, json_field, type_name, type_named, written_type
 from .partitions import Partition, folder_of
 from .write_formats import FORMATS, FileWriter, partition_texts, require_writable
 
 if TYPE_CHECKING:
+    from woe_spark.deploy.columns import Scoring
     from woe_spark.engines.local import LocalSource
-    from woe_spark.engines.scoring import Scoring
     from woe_spark.engines.table import Source
     from woe_spark.settings import OutputSettings
 

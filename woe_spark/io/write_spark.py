@@ -9,8 +9,8 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import DataFrame, DataFrameWriter, Observation
 from pyspark.sql import functions as F
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import ROWS, Sums, UnusualRows
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.spark.failures import failure, reason_of
 from woe_spark.engines.spark.session import literal_path, spark_path
 from woe_spark.engines.spark.sql_text import quoted, text_literal

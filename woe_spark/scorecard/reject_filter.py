@@ -107,13 +107,13 @@ class RejectFilter:
 
     @property
     def columns(self) -> list[str]:
-        from woe_spark.values.sql import columns_in
+        from woe_spark.values.sql import names_in
 
-        return columns_in(self.text, _SETTING)
+        return names_in(self.text, _SETTING)
 
     def step(self, table: _TypedTable, sample: str | None) -> RejectsApart:
         """Returns the step for a table that is all one sample, or with None for one that a split divides."""
-        from woe_spark.values.sql import feature_condition
+        from woe_spark.values.derive import feature_condition
 
         def type_of(name: str) -> FeatureType | None:
             return "text" if name in table.numbers_with_words else table.feature_type(name)

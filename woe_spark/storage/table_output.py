@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import Sums, UnusualRows, check_unknown
 from woe_spark.engines.local import LocalSource
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, NeedsSpark, SettingsError, listing, suggestion
 from woe_spark.io.output_types import conversions

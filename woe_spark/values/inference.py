@@ -12,7 +12,7 @@ from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import FeatureType
 
 from . import spellings
-from .parser import Parser
+from .columns import Parser
 from .parsing import contradicts, rewrites
 from .reading import DateOrder, DecimalMark, Reading
 from .spellings import COMMA, DATES, MISSING, MONTH_FIRST, NUMBERS, POINT, WHOLE, by_kind, traits_of

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scans.feature_types import FeatureType
 
+from .columns import Parser
 from .inference import SHORT_LIST, Inference, Profile, Survey, Unreadable, decimals_shown, is_mostly
-from .parser import Parser
 from .reading import NULL_WORDS, Reading
 from .spellings import MISSING, NUMBERS, WHOLE, kinds_of
 

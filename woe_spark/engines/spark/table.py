@@ -15,17 +15,16 @@ from pyspark.sql import types as T
 
 from woe_spark.binning.counters import LevelRequest, LevelSummary
 from woe_spark.binning.derived import raw_inputs
-from woe_spark.deploy.columns import require_distinct
+from woe_spark.deploy.columns import Scoring, require_distinct
 from woe_spark.engines.pieces import FilteredPiece, PartitionValues, Piece, PieceReader, Work, share_out
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Cached, Source
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.batch import Batch
 from woe_spark.scans.feature_types import ORDERED_TYPES, FeatureType
 from woe_spark.scans.samples import BUCKETS, Folds, Split
 from woe_spark.scans.scan import Scan
+from woe_spark.values.columns import Parser
 from woe_spark.values.expressions import Expression
-from woe_spark.values.parser import Parser
 from woe_spark.values.reading import Reading
 
 from .direct_parquet import NotDirect, ParquetFiles, direct_condition

@@ -3,7 +3,6 @@
 import io
 import subprocess
 import sys
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -34,7 +33,7 @@ from woe_spark.report.page import as_notebook, as_page
 from woe_spark.report.shown_settings import data_name
 from woe_spark.report.workbook import as_workbook
 from woe_spark.results import Undefined
-from woe_spark.settings import InputSettings
+from woe_spark.settings import Settings, given
 
 AWKWARD = '<i>[red]"x"&amp;'
 
@@ -70,6 +69,12 @@ def test_users_text_stays_text_in_every_output():
         assert "<i>" not in source and Page(source).rows == [[AWKWARD], [AWKWARD]]
     assert printed(report).count(AWKWARD) == 5
     assert sheets_of(report)["Names"] == [(AWKWARD,), (AWKWARD,)]
+
+
+def test_a_terminal_obeys_no_control_code_in_users_text():
+    table = Table([Column("Level", str, "text")], ["a\x1b[2Jb"], Detail.SUMMARY)
+    shown = printed(report_of(table, findings=[Finding("odd", Severity.NOTE, "Odd.", "a\x1b[2Jb")]))
+    assert shown.count("a [2Jb") == 2
 
 
 def test_the_worst_finding_sets_the_tone_and_comes_first_with_its_action():
@@ -185,9 +190,4 @@ def test_the_terminal_draws_no_chart_and_loads_neither_jinja_nor_matplotlib():
     ],
 )
 def test_the_data_is_named_without_its_host_folders_or_secrets(source, name):
-    assert data_name(InputSettings.parse(source)) == name
-
-
-def test_the_name_of_the_data_is_in_the_heading_and_the_tab():
-    source = as_page(replace(report_of(), data="loans.csv"))
-    assert "<title>loans.csv: Trial</title>" in source and "<h1>Trial <span>loans.csv</span></h1>" in source
+    assert data_name(given(Settings.parse({"input": source}))) == name

@@ -2,6 +2,7 @@ import pytest
 
 import woe_spark as ws
 from tests.api.loans import loans
+from tests.report.reading import page_of
 from woe_spark.report.shown_settings import settings_table
 from woe_spark.settings import Settings
 
@@ -26,6 +27,23 @@ def test_only_what_is_relevant_and_set_is_shown():
         "overrides.年齢.special": "[-1]",
         "overrides.年齢.cuts": "[30]",
     }
+
+
+def test_the_settings_that_build_the_table_are_shown_without_their_options():
+    source = {"path": "s3a://id:hunter2@bucket/rows", "options": {"anything": "hunter2"}, "delay": "5d"}
+    settings = {"history": {"statements": source}, "derive": {"input": "a / b", "options": "a - b"}}
+    assert listed(settings, "history", "derive") == {
+        "history.statements.path": '"s3a://bucket/rows"',
+        "history.statements.delay": '"5d"',
+        "derive.input": '"a / b"',
+        "derive.options": '"a - b"',
+    }
+
+
+def test_a_run_states_every_section_that_it_was_given():
+    done = ws.run(loans(rows=600), "y", include="half", derive={"half": "x0 / 2"}, checks={"min_gini": 0.1})
+    page = page_of(done)
+    assert page.row("derive.half") == ['"x0 / 2"'] and page.row("checks.min_gini") == ["0.1"]
 
 
 def test_limits_that_shape_the_model_are_shown_even_at_their_defaults():

@@ -16,6 +16,7 @@ from woe_spark.scorecard.segments import OTHER, SegmentedCard
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS, coefficient_rows, contributions, point_rows
 from woe_spark.scorecard.terms import Pair
 from woe_spark.settings.scorecard import REST
+from woe_spark.validation.folds import selected_features
 from woe_spark.validation.leaks import Leaks, leaks_on
 
 from .document import (
@@ -48,7 +49,7 @@ def card_report(card: Card, model_hash: str) -> Report:
     """The report of a card on its own, without the rows that would validate it."""
     model = card.model
     leaks = leaks_on(card)
-    headline = f"The card has {counted(len(model.features), 'feature')}"
+    headline = f"The card has {counted(len(selected_features(card)), 'feature')}"
     if card.training_gini is not None:
         headline += f", and a Gini of {show(card.training_gini, '.3f')} on its training rows"
     return Report(

@@ -1,8 +1,7 @@
 """The reports of `compare`, and of `update`, which compares the new card with its parent."""
 
-import math
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from dataclasses import replace
 
 from woe_spark.metrics.comparison import CardComparison, FeatureChange
 from woe_spark.metrics.migration import Migration
@@ -10,21 +9,12 @@ from woe_spark.scorecard.refit import Calibration
 from woe_spark.validation.update import Update
 
 from .card import card_terms, points_section
-from .decisions import comparison_blocks
-from .document import (
-    Block,
-    Charts,
-    Code,
-    Column,
-    Detail,
-    HeatMap,
-    Report,
-    Section,
-    Table,
-    Words,
-)
+from .decisions import paired_tables
+from .document import Block, Charts, Code, Column, Detail, HeatMap, Report, Section, Table, Words
 from .formats import rows_used, show
 from .model import target_words
+from .parts import Samples, grid_table, shades_by_row
+from .shown_settings import TABLE_SECTIONS, Given, data_name, settings_table
 
 # What the two cards are called in the headings of columns.
 _Names = tuple[str, str]
@@ -45,39 +35,45 @@ _MIGRATION_TERMS: dict[str, Words] = {
 
 
 def comparison_report(
-    found: CardComparison, model_hash: str, challenger_hash: str, flags_rows: bool
+    found: CardComparison,
+    model_hash: str,
+    challenger_hash: str,
+    flags_rows: bool,
+    settings: Given | None = None,  # TEMPORARY default
 ) -> Report:
     """The report of two cards on the same rows. If they flag rows, it does not speak of approvals."""
     test = found.paired_test
     untested = "No row has an outcome, so the cards are not tested for which ranks better."
-    names = ("Champion", "Challenger")
-    blocks = list(_sections(found, names))
+    blocks = list(_sections(found, ("Champion", "Challenger"), "comparison.json"))
     if test:
-        passing = "Pass" if flags_rows else "Approval"
-        # Its first paragraph says which card is which, as this report's heading does.
-        _, *ranking = comparison_blocks({"All rows": test}, "All rows", "", "Challenger", passing)
+        ranking = paired_tables(Samples.one(test), "Challenger", "Pass" if flags_rows else "Approval")
         blocks.insert(1, Section("Which ranks better", ranking, "challenger"))
+    roles: Words = [
+        "The champion is ",
+        Code(model_hash[:12]),
+        " and the challenger is ",
+        Code(challenger_hash[:12]),
+    ]
     return Report(
         title="Comparison of two cards",
-        subject=[
-            *(
-                "The champion is ",
-                Code(model_hash[:12]),
-                " and the challenger is ",
-                Code(challenger_hash[:12]),
-            ),
-            f". Of the {found.rows:,} rows, {found.labelled_rows:,} have an outcome.",
-        ],
+        data=data_name(settings),
+        subject=[roles, f". Of the {found.rows:,} rows, {found.labelled_rows:,} have an outcome."],
         conclusion=[" ".join(_moves(found)), test.verdict if test else untested],
         findings=found.findings,
         blocks=blocks,
         terms=_MIGRATION_TERMS if found.migration else None,
+        settings=settings_table(settings, *TABLE_SECTIONS, "target"),
         model_hash=model_hash,
         rest="comparison.json",
     )
 
 
-def update_report(update: Update, found: CardComparison) -> Report:
+def update_report(
+    update: Update,
+    found: CardComparison,
+    model_hash: str = "",
+    settings: Given | None = None,  # TEMPORARY defaults
+) -> Report:
     """The report of an updated card, beside its parent on the rows of the update."""
     card = update.card
     headline = (
@@ -94,6 +90,7 @@ def update_report(update: Update, found: CardComparison) -> Report:
         )
     return Report(
         title="Updated scorecard",
+        data=data_name(settings),
         subject=[
             target_words(card.baseline_model),
             f" {rows_used(update.rows)} The parent is ",
@@ -109,17 +106,17 @@ def update_report(update: Update, found: CardComparison) -> Report:
         findings=update.findings,
         blocks=[
             _calibration_section(update.calibrations),
-            *_sections(found, ("Parent", "New card")),
+            *_sections(found, ("Parent", "New card"), "update.json"),
             points_section(card),
         ],
         terms=card_terms(card) | (_MIGRATION_TERMS if found.migration else {}),
+        settings=settings_table(settings, *TABLE_SECTIONS, "target", "checks"),
+        model_hash=model_hash,
         rest="update.json",
     )
 
 
-def _calibration_section(calibrations: Sequence[Calibration]) -> Section | None:
-    if not calibrations:
-        return None
+def _calibration_section(calibrations: Sequence[Calibration]) -> Section:
     columns = [
         Column("Segment", "segment", "text"),
         Column("Intercept", "intercept", ".4f"),
@@ -148,11 +145,11 @@ def _moves(found: CardComparison) -> Iterator[str]:
         yield f"{found.migration.same_grade:.1%} of the rows keep their grade."
 
 
-def _sections(found: CardComparison, names: _Names) -> Iterator[Block]:
+def _sections(found: CardComparison, names: _Names, file: str) -> Iterator[Block]:
     yield Section("Scores and decisions", list(_score_blocks(found, names)), "scores")
     if found.migration:
         yield Section("Migration of grades", list(_migration_blocks(found.migration, names)), "migration")
-    yield Section("What changed", list(_change_blocks(found.features, names)), "changes")
+    yield Section("What changed", list(_change_blocks(found.features, names, file)), "changes")
 
 
 def _score_blocks(found: CardComparison, names: _Names) -> Iterator[Block]:
@@ -171,58 +168,46 @@ def _score_blocks(found: CardComparison, names: _Names) -> Iterator[Block]:
     yield Table(columns, [{"card": name, **vars(card)} for name, card in cards], Detail.SUMMARY, notes=[note])
     if swaps := found.swaps:
         columns = [
-            Column("Reach only the cut-off of", "card", "word"),
-            Column("Rows", "rows"),
-            Column("Share", "share", ".1%"),
-            Column("Event rate", lambda row: row["rate"] if found.labelled_rows else "", ".2%"),
+            Column("Reach only the cut-off of", 0, "word"),
+            Column("Rows", 1),
+            Column("Share", 2, ".1%"),
+            Column("Event rate", lambda row: row[3] if found.labelled_rows else "", ".2%"),
         ]
         sets = [
             (names[1], swaps.swapped_in, swaps.swapped_in_share, swaps.swapped_in_event_rate),
             (names[0], swaps.swapped_out, swaps.swapped_out_share, swaps.swapped_out_event_rate),
         ]
-        rows = [dict(zip(("card", "rows", "share", "rate"), one, strict=True)) for one in sets]
-        yield Table(columns, rows, Detail.SUMMARY, title="Swap sets at each card's own cut-off")
+        yield Table(columns, sets, Detail.SUMMARY, title="Swap sets at each card's own cut-off")
 
 
 def _migration_blocks(migration: Migration, names: _Names) -> Iterator[Block]:
     corner = f"{names[0]} ↓ {names[1]} →"
-    shades = [[math.ceil(4 * count / (sum(row) or 1)) for count in row] for row in migration.counts]
+    rows = migration.grades
+    across = migration.challenger_grades
     texts = [list(map(show, row)) for row in migration.counts]
     caption = "The safest grade comes first. The darker a cell, the larger its share of the row."
     grid = HeatMap(
-        "Rows by grade",
-        migration.grades,
-        migration.challenger_grades,
-        shades,
-        texts,
-        corner=corner,
-        caption=caption,
+        "Rows by grade", rows, across, shades_by_row(migration.counts), texts, corner=corner, caption=caption
     )
     yield Charts(lambda: [grid], Detail.OVERVIEW)
-    columns = [
-        Column(name, itemgetter(place), "word")
-        for place, name in enumerate([corner, *migration.challenger_grades])
-    ]
-    yield Table(
-        columns, [[grade, *row] for grade, row in zip(migration.grades, texts, strict=True)], Detail.TERMINAL
-    )
+    yield replace(grid_table(corner, rows, across, migration.counts), detail=Detail.TERMINAL)
     columns = [
         Column("Keep their grade", "same_grade", ".1%"),
         Column("Bandwidth, to riskier", "upper_bandwidth", ".3f"),
         Column("Bandwidth, to safer", "lower_bandwidth", ".3f"),
     ]
     yield Table(columns, [migration])
-    if longer := [test for test in migration.tests if isinstance(test.z, float) and test.z < 0]:
-        columns = [
-            Column("From", "grade", "word"),
-            Column("To", "to_grade", "word"),
-            Column("z", "z", ".2f"),
-            Column("p-value", "p_value", "p"),
-        ]
-        yield Table(columns, longer, title="Moves that more rows make than the one a grade shorter")
+    longer = [test for test in migration.tests if isinstance(test.z, float) and test.z < 0]
+    columns = [
+        Column("From", "grade", "word"),
+        Column("To", "to_grade", "word"),
+        Column("z", "z", ".2f"),
+        Column("p-value", "p_value", "p"),
+    ]
+    yield Table(columns, longer, title="Moves that more rows make than the one a grade shorter")
 
 
-def _change_blocks(features: Sequence[FeatureChange], names: _Names) -> Iterator[Block]:
+def _change_blocks(features: Sequence[FeatureChange], names: _Names, file: str) -> Iterator[Block]:
     columns = [
         Column("Feature", "feature", "text"),
         Column("Change", lambda one: _CHANGES.get(one.change, one.change), "word"),
@@ -234,5 +219,5 @@ def _change_blocks(features: Sequence[FeatureChange], names: _Names) -> Iterator
         Column(names[1], "challenger_points", ".4g"),
     ]
     changed = [one for one in features if one.change != "none"]
-    tables = [Section(one.feature, [Table(columns, one.bins, most=_MOST_BINS)]) for one in changed]
+    tables = [Section(one.feature, [Table(columns, one.bins, most=_MOST_BINS, rest=file)]) for one in changed]
     yield Section("", tables, side_by_side=True)

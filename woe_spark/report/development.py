@@ -1,7 +1,7 @@
 """The sections of a run's report that say how the card came about: its data, selection and assumptions."""
 
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from .document import (
 )
 from .formats import counted, show
 from .model import Record
+from .parts import grid_table
 
 _MOST_ROWS = 60
 _MOST_NAMES = 8
@@ -168,15 +169,13 @@ def selection_section(card: Card, columns: Sequence[ColumnResult]) -> Section:
             Column("Which, and why", "why", "text"),
         ],
         steps,
-        total={"step": "In the card", "left": len(card.model.features)},
+        total={"step": "In the card", "left": sum(row.selected for row in columns)},
     )
     dropped = _by_reason([row for row in columns if not row.selected and row.step != "target"])
+    groups = [(_some(names), reason) for reason, names in dropped.items()]
     in_brief = Table(
-        [
-            Column("Left out", lambda group: _some(group[1]), "text"),
-            Column("Why", lambda group: group[0], "text"),
-        ],
-        list(dropped.items()),
+        [Column("Left out", 0, "text"), Column("Why", 1, "text")],
+        groups,
         Detail.TERMINAL,
         rest="features.csv",
     )
@@ -235,19 +234,12 @@ def correlations_section(card: Card, found: Correlations | None) -> Section | No
         Column("Most correlated with", "nearest", "text"),
         Column("Correlation", "correlation", ".2f"),
     ]
+    whole = grid_table("Feature", found.terms, found.terms, found.matrix, ".2f")
     blocks: list[Block | None] = [
         Text(about),
         Table(columns, _nearest(found), notes=notes, sheet="VIF", most=_MOST_ROWS, rest="tables.xlsx"),
         Charts(lambda: [_matrix(found)]) if 2 < len(found.terms) <= _MOST_IN_MATRIX else None,
-        Table(
-            [
-                Column("Feature", itemgetter(0), "text"),
-                *(Column(name, itemgetter(place), ".2f") for place, name in enumerate(found.terms, 1)),
-            ],
-            [(name, *row) for name, row in zip(found.terms, found.matrix, strict=True)],
-            Detail.WORKBOOK,
-            sheet="Correlations",
-        ),
+        replace(whole, detail=Detail.WORKBOOK, sheet="Correlations"),
     ]
     return Section("Correlations", blocks, "correlations")
 
@@ -255,15 +247,11 @@ def correlations_section(card: Card, found: Correlations | None) -> Section | No
 def _nearest(found: Correlations) -> list[Record]:
     strengths = np.abs(np.nan_to_num(found.matrix))
     np.fill_diagonal(strengths, 0)
-    rows = []
+    rows: list[Record] = []
     for own, other in enumerate(strengths.argmax(axis=1)):
-        row: Record = {"term": feature_link(found.terms[own]), "vif": found.vif[own]}
+        row = {"term": feature_link(found.terms[own]), "vif": found.vif[own]}
         if strengths[own, other]:
-            row = {
-                **row,
-                "nearest": feature_link(found.terms[other]),
-                "correlation": found.matrix[own][other],
-            }
+            row |= {"nearest": feature_link(found.terms[other]), "correlation": found.matrix[own][other]}
         rows.append(row)
     return rows
 
@@ -279,7 +267,7 @@ def _matrix(found: Correlations) -> HeatMap:
     )
 
 
-def rejects_section(card: Card, found: RejectSummary | None, sample: str = "holdout") -> Section | None:
+def rejects_section(card: Card, found: RejectSummary | None, sample: str) -> Section | None:
     """What was assumed of the rejects, and the card with and without them, as measured on `sample`."""
     if found is None:
         return None

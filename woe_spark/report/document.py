@@ -15,6 +15,9 @@ from woe_spark.results import Undefined
 
 from .formats import interval, show
 
+TERMINAL_ROWS = 30
+_NOTEBOOK_ROWS = 50
+
 
 class Detail(Flag):
     """The outputs that show a block or a column. Combine them with `|`."""
@@ -23,6 +26,8 @@ class Detail(Flag):
     NOTEBOOK = auto()
     PAGE = auto()
     WORKBOOK = auto()
+    BRIEF = TERMINAL | NOTEBOOK
+    SHOWN = BRIEF | PAGE
     FULL = PAGE | WORKBOOK
     OVERVIEW = NOTEBOOK | FULL
     SUMMARY = TERMINAL | OVERVIEW
@@ -101,7 +106,7 @@ class Column:
 
     Attributes:
         title: The heading.
-        key: The key or attribute that holds each row's value, or a function of the row.
+        key: The key, attribute or position that holds each row's value, or a function of the row.
         spec: "text" for words that may wrap, "word" for those that may not, or a format for `show`.
         detail: The outputs that show this column, among those that show its table.
         interval: Whether the values are the ends of an interval for the column to the left.
@@ -109,7 +114,7 @@ class Column:
     """
 
     title: str
-    key: str | Callable[[Any], Any]
+    key: str | int | Callable[[Any], Any]
     spec: str = "count"
     detail: Detail = Detail.SUMMARY
     _: KW_ONLY
@@ -124,6 +129,8 @@ class Column:
         """The row's value: None or `Undefined` if it is undefined, and "" if the row has no such entry."""
         if callable(self.key):
             return self.key(row)
+        if isinstance(self.key, int):
+            return row[self.key]
         if isinstance(row, Mapping):
             return row.get(self.key, "")
         return getattr(row, self.key, "")
@@ -141,18 +148,18 @@ class Column:
             value = None
         if self.interval:
             return interval(value, spec)
-        if spec in ("text", "word") and isinstance(value, list | tuple):
+        if self.holds_words and isinstance(value, list | tuple):
             return value
         return show(value, "text" if spec == "word" else spec)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of figures. A column in which no row has a value is left out.
+    """Rows of figures. A column in which no row has a value is left out, and so is a table without rows.
 
     Attributes:
         columns: The columns, of which the first names the row.
-        rows: Mappings or objects.
+        rows: Mappings, objects or tuples.
         detail: The outputs that show the table.
         title: A heading, which the terminal shows too.
         total: A last row that sums up the others.
@@ -176,13 +183,18 @@ class Table:
 
     def shown_columns(self, output: Detail) -> list[Column]:
         wanted = [column for column in self.columns if output & column.detail]
-        if not self.rows:
-            return wanted
         return [column for column in wanted if any(column.value(row) not in (None, "") for row in self.rows)]
 
-    def footnotes(self, output: Detail, shown: int) -> list[Words]:
+    def shown_rows(self, output: Detail) -> Sequence[Any]:
+        rows = self.rows[: self.most]
+        if output is Detail.TERMINAL:
+            return rows[:TERMINAL_ROWS]
+        return rows[:_NOTEBOOK_ROWS] if output is Detail.NOTEBOOK and self.rest else rows
+
+    def footnotes(self, output: Detail) -> list[Words]:
         """Says how many rows were left out and why figures are undefined, then adds the table's notes."""
         notes: list[Words] = []
+        shown = len(self.shown_rows(output))
         if shown < len(self.rows):
             where = f" All are in {self.rest}." if self.rest else ""
             notes.append(f"These are the first {shown:,} of {len(self.rows):,} rows.{where}")
@@ -206,17 +218,9 @@ class Text:
 
 @dataclass(frozen=True)
 class Tiles:
-    """A few headline figures, already formatted, by their titles."""
+    """A few headline figures for the page, already formatted, by their titles."""
 
     figures: Mapping[str, str]
-    detail: Detail = Detail.FULL
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Definitions, by the term that each defines."""
-
-    meanings: Mapping[str, Words]
     detail: Detail = Detail.FULL
 
 
@@ -365,7 +369,7 @@ class Section:
     side_by_side: bool = False
 
 
-Block = Text | Table | Tiles | Terms | Charts | Section
+Block = Text | Table | Tiles | Charts | Section
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -412,9 +416,13 @@ def shown(blocks: Iterable[Block | None], output: Detail) -> list[Block]:
             inner = shown(_content(block, output), output)
             if inner:
                 kept.append(replace(block, blocks=inner))
-        elif block is not None and output & block.detail:
+        elif block is not None and output & block.detail and not _is_empty(block):
             kept.append(block)
     return kept
+
+
+def _is_empty(block: Block) -> bool:
+    return (isinstance(block, Table) and not block.rows) or (isinstance(block, Text) and not block.words)
 
 
 def flattened(blocks: Iterable[Block | None], output: Detail) -> Iterator[Block]:

@@ -3,8 +3,9 @@
 No metric is named here. Each is shown by the title, format and baseline that its definition gives it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from woe_spark.metrics.scores import CRITERIA, Curves, ScoreMetrics
 from woe_spark.metrics.wording import percent, short_threshold
 from woe_spark.results import Measurement, Undefined, known, measurements
 
-from . import metric_charts
-from .decisions import decision_sections, decision_terms, decision_verdicts, each, of_sample, on_sheet
+from .decisions import decision_sections, decision_terms, decision_verdicts
 from .document import (
     Block,
     Charts,
@@ -32,13 +32,13 @@ from .document import (
     Words,
 )
 from .formats import amount_spec, interval, rows_used, show
-from .parts import WEIGHT_TERMS, rows_section
-from .shown_settings import EVALUATE_SECTIONS, Given, settings_table
+from .metric_charts import MAX_WRITTEN_CLASSES, confusion_chart, prediction_chart, score_charts
+from .parts import WEIGHT_TERMS, Samples, grid_table, rows_section
+from .shown_settings import TABLE_SECTIONS, Given, data_name, settings_table
 
 # The most classes of a confusion matrix that is shown as a table.
 _MATRIX_CLASSES = {Detail.TERMINAL: 10, Detail.NOTEBOOK: 20}
 _MOST_MISTAKES = 15
-_SHOWN = Detail.TERMINAL | Detail.NOTEBOOK | Detail.PAGE
 
 _SCORE_TERMS = {
     "AUC, Gini, KS": "AUC is the chance that an event outranks a non-event, ties counting half, with "
@@ -66,25 +66,26 @@ _ERROR_TERMS = {
 
 def evaluation_document(metrics: Metrics, settings: Given | None) -> Report:
     """Describes an evaluation of two classes, of many, or of a numeric prediction."""
-    samples = {"All rows": metrics}
+    samples = Samples.one(metrics)
     event = "" if metrics.heading.event is None else f' The event is "{metrics.heading.event}".'
     headlines = {one.title: show(one.value, _spec(one, metrics)) for one in _headlines(metrics)}
     return Report(
         title="Evaluation report",
+        data=data_name(settings),
         subject=_subject(metrics),
-        conclusion=[*conclusion(metrics), *decision_verdicts(metrics.decisions)],
+        conclusion=[*_conclusion(metrics), *decision_verdicts(metrics.decisions)],
         findings=metrics.findings,
         blocks=[
-            Text(rows_used(metrics.rows) + event, Detail.TERMINAL | Detail.NOTEBOOK),
+            Text(rows_used(metrics.rows) + event, Detail.BRIEF),
             Tiles({"Rows used": show(metrics.rows.used), **headlines}),
-            *decision_sections(samples, "All rows"),
-            *performance_sections(samples, "All rows"),
+            *decision_sections(samples),
+            *performance_sections(samples),
             rows_section(metrics.rows),
         ],
-        terms=terms(metrics)
+        terms=performance_terms(metrics)
         | decision_terms(metrics.decisions)
         | (WEIGHT_TERMS if metrics.heading.weight else {}),
-        settings=settings_table(settings, "input", "target", *EVALUATE_SECTIONS),
+        settings=settings_table(settings, *TABLE_SECTIONS, "target", "evaluate", "strategy", "grades"),
         rest="metrics.json",
     )
 
@@ -99,15 +100,20 @@ def _subject(metrics: Metrics) -> Words:
     return words
 
 
-def conclusion(metrics: Metrics) -> list[str]:
+def error_verdict(errors: ErrorMetrics, where: str = "") -> str:
+    """Sets a prediction's errors against those of the mean."""
+    units = _units(errors)
+    return (
+        f"The RMSE{where} is {show(errors.rmse, units)}, where predicting the mean for every row would give "
+        f"{show(errors.std, units)}. On average it predicts {show(errors.mean_prediction, units)}, and "
+        f"{show(errors.mean, units)} is observed."
+    )
+
+
+def _conclusion(metrics: Metrics) -> list[str]:
     """Says how good the model is. A decision or a column of predictions comes before the ranking."""
-    if errors := metrics.errors:
-        units = _units(errors)
-        return [
-            f"The RMSE is {show(errors.rmse, units)}, where predicting the mean for every row would give "
-            f"{show(errors.std, units)}. On average it predicts {show(errors.mean_prediction, units)}, and "
-            f"{show(errors.mean, units)} is observed."
-        ]
+    if metrics.errors:
+        return [error_verdict(metrics.errors)]
     verdict = metrics.verdict
     recall = known(metrics.confusion.recall) if metrics.confusion else None
     says_recall = metrics.decision_verdict or (metrics.confusion and metrics.confusion.is_chosen)
@@ -133,7 +139,7 @@ def _ranking_verdict(scores: ScoreMetrics) -> str:
     return f"{text}."
 
 
-def terms(metrics: Metrics) -> dict[str, Words]:
+def performance_terms(metrics: Metrics) -> dict[str, Words]:
     """Defines the figures that `performance_sections` shows."""
     parts = (
         (metrics.confusion, _CLASS_TERMS),
@@ -143,49 +149,29 @@ def terms(metrics: Metrics) -> dict[str, Words]:
     return {term: meaning for part, defined in parts if part for term, meaning in defined.items()}
 
 
-def performance_sections(samples: Mapping[str, Metrics], main: str) -> list[Section]:
-    """Returns whichever sections apply. Tables that have room for one sample show the `main` one.
-
-    Several samples are those of a run, which has its own summary for the terminal and for notebooks.
-    """
-    metrics = samples[main]
-    view = _View(samples, main, Detail.SUMMARY if len(samples) == 1 else Detail.FULL)
+def performance_sections(samples: Samples[Metrics]) -> list[Section]:
+    """Whichever sections apply."""
+    metrics = samples.main
+    # A run has its own summary for the terminal and for notebooks.
+    detail = Detail.FULL if samples.of else Detail.SUMMARY
     in_points = metrics.heading.threshold_unit == "points"
     sections = []
-    if metrics.predictions and not in_points:
-        blocks = list(_confusion_blocks(view, each(samples, lambda one: one.predictions), "Confusion matrix"))
+    if not in_points and (matrices := samples.part(lambda one: one.predictions)):
+        blocks = list(_confusion_blocks(matrices, metrics, "Confusion matrix", detail))
         sections.append(Section("Predictions", blocks, "predictions"))
-    if metrics.scores:
-        sections.append(Section("Scores", list(_score_blocks(view)), "scores"))
-    if metrics.threshold is not None:
-        matrices = each(samples, lambda one: one.predictions if in_points else one.at_threshold)
-        words = [_threshold_rule(samples, metrics.threshold), " ", matrices[main].verdict]
-        if len(samples) > 1 and not in_points:
+    if scores := samples.part(lambda one: one.scores):
+        sections.append(Section("Scores", list(_score_blocks(scores, metrics, detail)), "scores"))
+    matrices = samples.part(lambda one: one.predictions if in_points else one.at_threshold)
+    if matrices and metrics.threshold is not None:
+        words = [_threshold_rule(samples, metrics.threshold), " ", matrices.main.verdict]
+        if samples.of and not in_points:
             words.append(" This is a statistical threshold, not the lending cut-off.")
-        rule = Text(words, view.detail)
-        blocks = [rule, *_confusion_blocks(view, matrices, "Confusion matrix at the threshold")]
-        sections.append(Section("At the threshold", blocks, "threshold"))
-    if metrics.errors:
-        sections.append(Section("Errors", list(_error_blocks(view)), "errors"))
-    if metrics.segments:
-        tables = view.by_sample(lambda name: _segments_table(samples[name]), "Segments")
-        sections.append(Section(f"Segments{of_sample(samples, main)}", tables, "segments"))
-    return [*sections, Section("Performance", [_performance_sheet(samples)])]
-
-
-class _View(NamedTuple):
-    samples: Mapping[str, Metrics]
-    main: str
-    # The outputs that show its chief tables.
-    detail: Detail
-
-    @property
-    def metrics(self) -> Metrics:
-        return self.samples[self.main]
-
-    def by_sample(self, table_of: Callable[[str], Table], sheet: str) -> list[Table]:
-        """Shows the main sample's table, and puts every sample's on a sheet of the workbook."""
-        return on_sheet({name: table_of(name) for name in self.samples}, self.main, sheet, self.detail)
+        blocks = list(_confusion_blocks(matrices, metrics, "Confusion matrix at the threshold", detail))
+        sections.append(Section("At the threshold", [Text(words, detail), *blocks], "threshold"))
+    if errors := samples.part(lambda one: one.errors):
+        sections.append(Section("Errors", list(_error_blocks(errors, metrics, detail)), "errors"))
+    tables = samples.tables(_segments_table, "Segments", detail)
+    return [*sections, Section(f"Segments{samples.of}", tables, "segments")]
 
 
 def _level(confidence: float) -> str:
@@ -201,71 +187,34 @@ def _spec(measured: Measurement, metrics: Performance) -> str:
     return _units(metrics.errors) if metrics.errors and measured.spec == "amount" else measured.spec
 
 
-def _measured(performance: Performance) -> list[Measurement]:
-    parts = (performance.scores, performance.confusion, performance.errors)
-    return [one for part in parts for one in measurements(part)]
-
-
 def _headlines(performance: Performance) -> list[Measurement]:
-    return [one for one in _measured(performance) if one.is_headline]
+    parts = (performance.scores, performance.confusion, performance.errors)
+    return [one for part in parts for one in measurements(part) if one.is_headline]
 
 
-def _figures_table(view: _View, parts: Mapping[str, object]) -> Table:
+def _figures_table(parts: Samples[Any], metrics: Metrics, detail: Detail) -> Table:
     """Sets each metric on each sample beside what a model without skill would get on the main one."""
-    level = _level(view.metrics.heading.confidence)
-    by_sample = {name: {one.name: one for one in measurements(part)} for name, part in parts.items()}
-    rows = []
-    for key, measured in by_sample[view.main].items():
-        spec = _spec(measured, view.metrics)
-        row: dict[str, Any] = {"title": measured.title}
-        for name, found in by_sample.items():
-            if key in found:
-                value = found[key].value
-                row[f"value {name}"] = value if isinstance(value, Undefined) else Number(value, spec)
-                row[f"interval {name}"] = interval(found[key].interval, spec)
-        if measured.baseline:
-            row |= {"baseline": Number(measured.baseline.value, spec), "meaning": measured.baseline.meaning}
-        rows.append(row)
+    rows: dict[str, dict[str, Any]] = {}
+    for one in measurements(parts.main):
+        rows[one.name] = {"title": one.title}
+        if one.baseline:
+            baseline = Number(one.baseline.value, _spec(one, metrics))
+            rows[one.name] |= {"baseline": baseline, "meaning": one.baseline.meaning}
+    level = _level(metrics.heading.confidence)
     columns = [Column("Figure", "title", "word")]
-    for name in parts:
-        columns.append(Column(name if len(parts) > 1 else "Value", f"value {name}", look="strong"))
-        columns.append(Column(level, f"interval {name}", "word", look="faint"))
+    for title, part in parts.by_title.items():
+        columns.append(Column(title if parts.of else "Value", title, look="strong"))
+        columns.append(Column(level, f"{title} interval", interval=True, look="faint"))
+        for one in measurements(part):
+            row = rows.get(one.name, {})
+            spec = _spec(one, metrics)
+            row[title] = one.value if isinstance(one.value, Undefined) else Number(one.value, spec)
+            row[f"{title} interval"] = one.interval and Number(one.interval, spec)
     columns.append(Column("Baseline", "baseline"))
-    columns.append(Column(view.main.lower() if len(parts) > 1 else "", "meaning", "text", look="faint"))
-    return Table(columns, rows, view.detail & _SHOWN)
-
-
-def _performance_sheet(samples: Mapping[str, Metrics]) -> Table:
-    rows: list[dict[str, Any]] = []
-    for name, metrics in samples.items():
-        facts = {"Event rate": metrics.scores and metrics.scores.event_rate, "Threshold": metrics.threshold}
-        rows += [
-            {"sample": name, "title": title, "value": value}
-            for title, value in facts.items()
-            if value is not None
-        ]
-        for one in _measured(metrics):
-            low, high = one.interval or (None, None)
-            why = one.value.reason if isinstance(one.value, Undefined) else None
-            rows.append(
-                {
-                    "sample": name,
-                    "title": one.title,
-                    "value": known(one.value),
-                    "low": low,
-                    "high": high,
-                    "why": why,
-                }
-            )
-    columns = [
-        Column("Sample", "sample", "word"),
-        Column("Figure", "title", "text"),
-        Column("Value", "value", "exact"),
-        Column("Low", "low", "exact"),
-        Column("High", "high", "exact"),
-        Column("Why undefined", "why", "text"),
-    ]
-    return Table(columns, rows, Detail.WORKBOOK, sheet="Performance")
+    columns.append(
+        Column(parts.title.lower() if parts.of else "", "meaning", "text", Detail.SHOWN, look="faint")
+    )
+    return Table(columns, list(rows.values()), detail, sheet="Performance")
 
 
 def _headline_columns(headlines: Sequence[Measurement], metrics: Metrics) -> Iterator[Column]:
@@ -302,59 +251,47 @@ def _segments_table(metrics: Metrics) -> Table:
     return Table(columns, [row(segment) for segment in metrics.segments], rest="metrics.csv")
 
 
-def _confusion_blocks(view: _View, matrices: Mapping[str, Confusion], title: str) -> Iterator[Block]:
-    confusion = matrices[view.main]
-    title += of_sample(view.samples, view.main)
-    yield Charts(lambda: [metric_charts.confusion_chart(confusion, title)])
+def _confusion_blocks(
+    matrices: Samples[Confusion], metrics: Metrics, title: str, detail: Detail
+) -> Iterator[Block]:
+    confusion = matrices.main
+    labels = confusion.labels
+    title += matrices.of
+    yield Charts(lambda: [confusion_chart(confusion, title)])
     for output, most in _MATRIX_CLASSES.items():
-        if len(confusion.labels) <= most:
-            yield _matrix_table(confusion, title, view.detail & output)
+        if len(labels) <= most:
+            table = grid_table("Actual \\ predicted", labels, labels, confusion.confusion_matrix)
+            yield replace(table, detail=detail & output, title=title)
         else:
-            text = f"The confusion matrix has {len(confusion.labels):,} classes, and is in the report."
-            yield Text(text, view.detail & output)
-    if len(confusion.labels) > metric_charts.MAX_WRITTEN_CLASSES and confusion.accuracy < 1:
+            yield Text(
+                f"The confusion matrix has {len(labels):,} classes, and is in the report.", detail & output
+            )
+    if len(labels) > MAX_WRITTEN_CLASSES:
         yield _mistakes_table(confusion)
-    yield _figures_table(view, matrices)
+    yield _figures_table(matrices, metrics, detail)
     chance = confusion.baselines.chance_accuracy
-    yield Text(
-        f"The same predictions, dealt at random, have an accuracy of {chance:.1%}.", view.detail, "note"
-    )
-    yield _classes_table(view, confusion.per_class)
-
-
-def _matrix_table(confusion: Confusion, title: str, detail: Detail) -> Table:
-    columns = [Column("Actual \\ predicted", "label", "text")]
-    columns += [Column(label, str(place)) for place, label in enumerate(confusion.labels)]
-    rows = [
-        {"label": label, **{str(place): count for place, count in enumerate(counts)}}
-        for label, counts in zip(confusion.labels, confusion.confusion_matrix, strict=True)
-    ]
-    return Table(columns, rows, detail, title=title)
+    yield Text(f"The same predictions, dealt at random, have an accuracy of {chance:.1%}.", detail, "note")
+    yield _classes_table(confusion.per_class, metrics, f"By class{matrices.of}", detail)
 
 
 def _mistakes_table(confusion: Confusion) -> Table:
     mistakes = confusion.matrix * (1 - np.eye(len(confusion.labels)))
     commonest = np.argsort(-mistakes, axis=None, kind="stable")[:_MOST_MISTAKES]
-    rows = [
-        {
-            "actual": confusion.labels[actual],
-            "predicted": confusion.labels[predicted],
-            "count": mistakes[actual, predicted],
-            "share": mistakes[actual, predicted] / confusion.actual[actual],
-        }
-        for actual, predicted in zip(*np.unravel_index(commonest, mistakes.shape), strict=True)
-        if mistakes[actual, predicted]
-    ]
+    labels = confusion.labels
+    rows = []
+    for actual, predicted in zip(*np.unravel_index(commonest, mistakes.shape), strict=True):
+        if count := mistakes[actual, predicted]:
+            rows.append((labels[actual], labels[predicted], count, count / confusion.actual[actual]))
     columns = [
-        Column("Actual", "actual", "text"),
-        Column("Predicted", "predicted", "text"),
-        Column("Count", "count"),
-        Column("Share of the actual class", "share", ".1%"),
+        Column("Actual", 0, "text"),
+        Column("Predicted", 1, "text"),
+        Column("Count", 2),
+        Column("Share of the actual class", 3, ".1%"),
     ]
     return Table(columns, rows, Detail.PAGE, title="The commonest mistakes")
 
 
-def _classes_table(view: _View, classes: Sequence[ClassMetrics]) -> Table:
+def _classes_table(classes: Sequence[ClassMetrics], metrics: Metrics, title: str, detail: Detail) -> Table:
     headlines = [[found for found in measurements(one) if found.is_headline] for one in classes]
     rows = [
         {"label": one.label, "actual": one.actual, "predicted": one.predicted, **_headline_row(own)}
@@ -364,42 +301,38 @@ def _classes_table(view: _View, classes: Sequence[ClassMetrics]) -> Table:
         Column("Class", "label", "text"),
         Column("Actual", "actual"),
         Column("Predicted", "predicted"),
-        *_headline_columns(headlines[0], view.metrics),
+        *_headline_columns(headlines[0], metrics),
     ]
-    title = f"By class{of_sample(view.samples, view.main)}"
-    return Table(columns, rows, view.detail & _SHOWN, title=title, rest="metrics.csv")
+    return Table(columns, rows, detail, title=title, rest="metrics.csv")
 
 
-def _threshold_rule(samples: Mapping[str, Metrics], threshold: float) -> str:
-    """A run's threshold is chosen on its first sample, so that one's heading says how."""
-    heading = next(iter(samples.values())).heading
+def _threshold_rule(samples: Samples[Metrics], threshold: float) -> str:
+    heading = samples.first.heading
     if heading.threshold_unit == "points":
         return f"The event is predicted where the score is at most {show(threshold, 'exact')} points."
     side = "at most" if heading.higher_is_safer else "at least"
     shown = show(short_threshold(threshold, not heading.higher_is_safer), "exact")
     text = f"The event is predicted where {heading.score} is {side} {shown}"
     if heading.threshold_criterion:
-        where = "the training rows" if len(samples) > 1 else "these rows, which flatters the figures"
+        where = "the training rows" if samples.of else "these rows, which flatters the figures"
         text += f", the best threshold by {CRITERIA[heading.threshold_criterion]} on {where}"
     return f"{text}."
 
 
-def _score_blocks(view: _View) -> Iterator[Block]:
-    samples = each(view.samples, lambda one: one.scores)
-    scores = samples[view.main]
-    yield _figures_table(view, samples)
-    if isinstance(scores.curves, Curves):
-        yield Charts(lambda: metric_charts.score_charts(samples, view.main))
+def _score_blocks(samples: Samples[ScoreMetrics], metrics: Metrics, detail: Detail) -> Iterator[Block]:
+    scores = samples.main
+    yield _figures_table(samples, metrics, detail)
+    if curves := samples.part(lambda one: one.curves if isinstance(one.curves, Curves) else None):
+        yield Charts(lambda: score_charts(samples, curves))
         text = "Grey guides show a score without skill"
         if scores.calibration:
             text += ", or perfect calibration."
         else:
             text += ". Calibration is left out, as the scores are not all from 0 to 1."
         yield Text(text, Detail.PAGE, "note")
-    title = f"By band of score{of_sample(view.samples, view.main)}"
-    yield from view.by_sample(lambda name: _gains_table(samples[name], title), "Gains")
-    if len(samples) == 1 and not isinstance(scores.best_thresholds, Undefined):
-        flags_higher = not view.metrics.heading.higher_is_safer
+    yield from samples.tables(lambda one: _gains_table(one, f"By band of score{samples.of}"), "Gains", detail)
+    if not samples.of and not isinstance(scores.best_thresholds, Undefined):
+        flags_higher = not metrics.heading.higher_is_safer
         rows = [vars(best) | {"name": CRITERIA[name]} for name, best in scores.best_thresholds.items()]
         columns = [
             Column("Criterion", "name", "word"),
@@ -409,7 +342,7 @@ def _score_blocks(view: _View) -> Iterator[Block]:
             Column("Precision", "precision", ".1%"),
             Column("Recall", "recall", ".1%"),
         ]
-        yield Table(columns, rows, _SHOWN, title="The best thresholds on these rows")
+        yield Table(columns, rows, detail, title="The best thresholds on these rows")
 
 
 def _gains_table(scores: ScoreMetrics, title: str) -> Table:
@@ -430,9 +363,8 @@ def _gains_table(scores: ScoreMetrics, title: str) -> Table:
     return Table(columns, scores.gains, title=title)
 
 
-def _error_blocks(view: _View) -> Iterator[Block]:
-    samples = each(view.samples, lambda one: one.errors)
-    units = _units(samples[view.main])
+def _error_blocks(samples: Samples[ErrorMetrics], metrics: Metrics, detail: Detail) -> Iterator[Block]:
+    units = _units(samples.main)
     columns = [
         Column("Band", "band"),
         Column("Predictions from", "lower", units, Detail.OVERVIEW),
@@ -444,7 +376,7 @@ def _error_blocks(view: _View) -> Iterator[Block]:
         Column("Interval to", "mean_upper", units, Detail.OVERVIEW),
         Column("RMSE", "rmse", units),
     ]
-    title = f"By band of prediction{of_sample(view.samples, view.main)}"
-    yield _figures_table(view, samples)
-    yield Charts(lambda: [metric_charts.prediction_chart(samples, view.main)])
-    yield from view.by_sample(lambda name: Table(columns, samples[name].calibration, title=title), "Bands")
+    title = f"By band of prediction{samples.of}"
+    yield _figures_table(samples, metrics, detail)
+    yield Charts(lambda: [prediction_chart(samples)])
+    yield from samples.tables(lambda one: Table(columns, one.calibration, title=title), "Bands", detail)

@@ -8,14 +8,12 @@ import numpy as np
 
 from woe_spark.binning.kinds import KINDS
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.decisions import Decisions
 from woe_spark.results import Document, plain_data
 from woe_spark.validation.alerts import points_moved
 from woe_spark.validation.drift import Drift
 from woe_spark.validation.monitoring import History, Stability, Subject
 from woe_spark.validation.scores import AmountPerformance, ScoreDrift
 
-from .decisions import backtest_section, decision_terms
 from .document import (
     BLUE,
     ORANGE,
@@ -42,8 +40,9 @@ from .document import (
     joined,
 )
 from .formats import amount_spec, counted, rows_used, shortened, show
+from .grades import FALL_TERMS, backtest_section, grade_terms
 from .parts import MAX_CHARTS, PSI_TERMS, Budget, among, largest, rows_section
-from .shown_settings import settings_table
+from .shown_settings import TABLE_SECTIONS, data_name, settings_table
 
 _MOST_NAMED = 5
 _MAX_HEAT_MAP_ROWS = 30
@@ -81,6 +80,7 @@ def monitor_report(
     stated = ", ".join(f"{name} = {limit:g}" for name, limit in limits.items())
     return Report(
         title="Monitoring report",
+        data=data_name(settings),
         subject=f"New rows against the rows that the {fitted} was trained on.",
         conclusion=[
             [*headline, _shifted_features(ranked)],
@@ -92,16 +92,16 @@ def monitor_report(
         ],
         findings=[*broken, *findings],
         blocks=[
-            Text(rows_used(overall.rows), Detail.TERMINAL | Detail.NOTEBOOK),
+            Text(rows_used(overall.rows), Detail.BRIEF),
             rows_section(overall.rows),
             _stability_section(history, ranked),
             _period_section(history),
             _points_section(history),
-            _backtests(history),
+            backtest_section(history),
             Section("The bins that moved", partial(_bin_sections, history, ranked), "bins"),
         ],
         terms=_terms(history),
-        settings=settings_table(settings, "input", "target", "monitor"),
+        settings=settings_table(settings, *TABLE_SECTIONS, "target", "monitor", "checks"),
         rest="monitor.json",
     )
 
@@ -171,8 +171,7 @@ def _stability_section(history: History, ranked: Sequence[Subject]) -> Section:
         drift = subject.overall
         row = {**vars(drift), **drift.outcomes, "name": _link(subject.name)}
         row["beyond_sampling"] = "yes" if drift.beyond_sampling else "no"
-        if history.periods:
-            seen = (period for period in history.periods if period in subject.drifts)
+        if seen := [period for period in subject.drifts if period is not None]:
             peak = max(seen, key=lambda period: subject.drifts[period].psi)
             row |= {"peak_period": peak, "peak_psi": subject.drifts[peak].psi}
         rows.append(row)
@@ -299,7 +298,7 @@ def _period_section(history: History) -> Section | None:
     table = Table(columns, [*first, *periods], total=_period_row(None, overall))
     if not periods:
         table = Table(columns, [*first, table.total])
-    latest = replace(table, detail=Detail.TERMINAL | Detail.NOTEBOOK)
+    latest = replace(table, detail=Detail.BRIEF)
     if len(periods) > _LATEST_PERIODS:
         title = f"The latest {_LATEST_PERIODS} of {len(periods):,} periods"
         latest = replace(latest, rows=[*first, *periods[-_LATEST_PERIODS:]], title=title)
@@ -313,7 +312,11 @@ def _period_charts(periods: Sequence[Document], before: Document, score_name: st
         ("Approval rate", {"Approval rate": "Approved"}, True),
         ("Share flagged", {"Share flagged": "Flagged"}, True),
         (f"Mean {score_name}", {"score_mean": f"Mean {score_name}"}, False),
-        ("Gini and KS" if "ks" in periods[0] else "Gini", {"gini": "Gini", "ks": "KS"}, False),
+        (
+            "Gini and KS" if any("ks" in row for row in periods) else "Gini",
+            {"gini": "Gini", "ks": "KS"},
+            False,
+        ),
         ("Event rate", {"event_rate": "Observed", "expected_event_rate": "Predicted"}, True),
         ("Mean", {"mean": "Observed", "mean_prediction": "Predicted"}, False),
     )
@@ -341,7 +344,8 @@ def _points_section(history: History) -> Section | None:
     for name, period in list((history.periods or {}).items())[-_LATEST_SHIFTS:]:
         if period.score and period.score.shift:
             shifts[f"In {name}"] = period.score.shift.points_shift
-    spec = "+.1f" if KINDS[history.overall.kind].has_events else "+.3g"
+    has_score = KINDS[history.overall.kind].has_events
+    spec = "+.1f" if has_score else "+.3g"
     columns = [Column("Feature", "name", "text")]
     columns += [Column(title, title, spec) for title in shifts]
     rows = [
@@ -351,14 +355,8 @@ def _points_section(history: History) -> Section | None:
     total = {"name": "Total", **{title: sum(own.values()) for title, own in shifts.items()}}
     note = "Each figure is a feature's mean points less those in training. Every period is in monitor.csv."
     table = Table(columns, rows, Detail.OVERVIEW, total=total, notes=[note])
-    in_short = Text(points_moved(score.shift), Detail.TERMINAL) if score.shift.approvals else None
+    in_short = Text(points_moved(score.shift), Detail.TERMINAL) if has_score else None
     return Section("Shift in points", [table, in_short], "points")
-
-
-def _backtests(history: History) -> Section | None:
-    overall = history.overall
-    periods = {name: (rows.grades, rows.auc_test) for name, rows in (history.periods or {}).items()}
-    return backtest_section(overall.grades, overall.auc_test, periods)
 
 
 def _bin_sections(history: History, ranked: Sequence[Subject]) -> Iterator[Block]:
@@ -452,4 +450,8 @@ def _terms(history: History) -> dict[str, Words]:
             "They are those of the score in points. Gini is 2 × AUC − 1, and KS is the largest gap between "
             "the two classes' distributions."
         )
-    return terms | decision_terms(Decisions(grades=overall.grades, auc_test=overall.auc_test))
+    if overall.grades:
+        terms |= grade_terms(overall.grades)
+    if overall.auc_test:
+        terms |= FALL_TERMS
+    return terms

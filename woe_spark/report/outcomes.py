@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +30,8 @@ from .document import (
     Words,
 )
 from .formats import counted, show
-from .shown_settings import Given, settings_table
+from .parts import grid_table, shades_by_row
+from .shown_settings import TABLE_SECTIONS, Given, data_name, settings_table
 
 _MOST_CURVES = 6
 _UNITS = {"h": "Hours", "d": "Days", "w": "Weeks", "m": "Months", "": "Time"}
@@ -47,14 +49,15 @@ def build_report(
     features = sum(not feature.after for source in history for feature in source.features)
     return Report(
         title="Modelling table report",
+        data=data_name(settings),
         conclusion=[f"Built {counted(rows, 'case')}, with {counted(features, 'feature')} from history."],
         findings=findings,
         blocks=[*outcome_sections(outcome, Detail.SUMMARY), history_section(history)],
-        settings=settings_table(settings, "input", "cases", "derive", "outcome"),
+        settings=settings_table(settings, *TABLE_SECTIONS),
     )
 
 
-def history_section(history: Iterable[History]) -> Section | None:
+def history_section(history: Iterable[History]) -> Section:
     """The definition of each feature that comes from a source."""
     rows = [
         vars(feature) | {"source": source.name, "as_of": source.as_of, "delay": source.delay}
@@ -72,7 +75,7 @@ def history_section(history: Iterable[History]) -> Section | None:
     ]
     note = "A window ends just before the case's as-of time, less any delay."
     table = Table(columns, rows, notes=[note], sheet="History features")
-    return Section("History features", [table], "history") if rows else None
+    return Section("History features", [table], "history")
 
 
 def outcome_sections(outcome: OutcomeSummary | None, detail: Detail = Detail.FULL) -> Iterator[Section]:
@@ -180,16 +183,9 @@ def _roll_rates(rolls: RollRates, window: str) -> Iterator[Block]:
         ]
     )
     rows = {state: counts for state, counts in zip(rolls.states, rolls.counts, strict=True) if any(counts)}
-    shares = [[count / sum(counts) for count in counts] for counts in rows.values()]
-    heat_map = HeatMap(
-        "Roll rates",
-        list(rows),
-        rolls.states,
-        [[round(4 * share**0.5) for share in row] for row in shares],
-        [[show(share, ".1%") for share in row] for row in shares],
-        corner="From \\ to",
-    )
-    yield Charts(lambda: [heat_map])
-    columns = [Column("From", "", "word"), *(Column(f"To {state}", state) for state in rolls.states)]
-    records = [{"": state, **dict(zip(rolls.states, counts, strict=True))} for state, counts in rows.items()]
-    yield Table(columns, records, title="Keys", sheet="Roll rates")
+    counts = list(rows.values())
+    shares = [[show(count / sum(row), ".1%") for count in row] for row in counts]
+    grid = HeatMap("Roll rates", list(rows), rolls.states, shades_by_row(counts), shares, corner="From \\ to")
+    yield Charts(lambda: [grid])
+    table = grid_table("From", list(rows), [f"To {state}" for state in rolls.states], counts)
+    yield replace(table, title="Keys", sheet="Roll rates")

@@ -23,14 +23,12 @@ from .document import (
     Report,
     Section,
     Strong,
-    Table,
     Words,
     feature_link,
     flattened,
     shown,
 )
 
-_NOTEBOOK_ROWS = 50
 _SAFE_ANCHOR = re.compile(r"[a-z][a-z_-]*")
 
 
@@ -86,11 +84,6 @@ class _Writer:
             folded = Markup("<details><summary>{}</summary>{}</details>")
             return folded.format(words.summary, self.words(words.words))
         return Markup().join(map(self.words, words))
-
-    def rows_of(self, table: Table) -> Sequence[Any]:
-        if self.output is Detail.NOTEBOOK and table.rest:
-            return table.rows[: min(table.most or _NOTEBOOK_ROWS, _NOTEBOOK_ROWS)]
-        return table.rows[: table.most]
 
     def row(self, row: Any, columns: Sequence[Column]) -> Markup:
         """Written here, as the template's loops would be slow over a hundred thousand cells."""

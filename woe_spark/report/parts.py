@@ -1,8 +1,8 @@
 """Blocks and definitions that the reports of several results share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from woe_spark.scans.batch import Floats
 
 from .document import Column, Detail, Section, Table
 from .formats import shortened
+
+_Figures = TypeVar("_Figures")
+_Part = TypeVar("_Part")
 
 MAX_CHARTS = 30
 MAX_CHART_ROWS = 25
@@ -30,10 +33,77 @@ WEIGHT_TERMS = {
 }
 
 
+@dataclass(frozen=True)
+class Samples(Generic[_Figures]):
+    """The same figures on each sample, by its title. `title` is that of the main one."""
+
+    by_title: Mapping[str, _Figures]
+    title: str
+    # How a heading names that sample, such as " on the holdout". Only a run has to.
+    of: str = ""
+
+    @staticmethod
+    def one(figures: _Part) -> "Samples[_Part]":
+        return Samples({"All rows": figures}, "All rows")
+
+    @property
+    def main(self) -> _Figures:
+        return self.by_title[self.title]
+
+    @property
+    def first(self) -> _Figures:
+        """The sample on which a threshold or a cut-off was chosen."""
+        return next(iter(self.by_title.values()))
+
+    def part(self, pick: Callable[[_Figures], _Part | None]) -> "Samples[_Part] | None":
+        """One part of each sample that has it, or None if the main sample has not."""
+        parts = {title: pick(figures) for title, figures in self.by_title.items()}
+        found = {title: part for title, part in parts.items() if part is not None}
+        return Samples(found, self.title, self.of) if self.title in found else None
+
+    def tables(self, table_of: Callable[[_Figures], Table], sheet: str, detail: Detail) -> list[Table]:
+        """Shows the main sample's table in `detail`, and stacks all the samples' on a sheet."""
+
+        def stacked(title: str) -> Table:
+            table = table_of(self.by_title[title])
+            columns = [Column("Sample", lambda _: title, "word"), *table.columns]
+            return replace(table, columns=columns, detail=Detail.WORKBOOK, sheet=sheet)
+
+        return [replace(table_of(self.main), detail=detail & Detail.SHOWN), *map(stacked, self.by_title)]
+
+    def table(self, columns: Sequence[Column], title: str = "", sheet: str = "") -> Table:
+        """A table with a row for each sample. The page names the sample only where there are several."""
+        names = {id(figures): name for name, figures in self.by_title.items()}
+        detail = Detail.FULL if len(names) > 1 else Detail.WORKBOOK
+        sample = Column("Sample", lambda row: names[id(row)], "word", detail)
+        return Table([sample, *columns], list(self.by_title.values()), title=title, sheet=sheet)
+
+
+def grid_table(
+    corner: str,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    values: Sequence[Sequence[float]],
+    spec: str = "count",
+) -> Table:
+    """A matrix, with the labels of its rows and of its columns."""
+    figures = [Column(label, place, spec) for place, label in enumerate(columns, 1)]
+    lines = [(label, *own) for label, own in zip(rows, values, strict=True)]
+    return Table([Column(corner, 0, "text"), *figures], lines)
+
+
+def shades_by_row(counts: Sequence[Sequence[float]]) -> list[list[int]]:
+    """Shades each count by its share of the row, so that a small row shows as clearly as a large one."""
+    matrix = np.array(counts, float)
+    totals = matrix.sum(axis=1, keepdims=True)
+    shades: list[list[int]] = np.ceil(4 * matrix / np.where(totals, totals, 1)).astype(int).tolist()
+    return shades
+
+
 def rows_section(rows: RowCounts) -> Section:
     """Accounts for the rows that were read, left out and used."""
     left_out = [(f"Left out: {reason}", count) for reason, count in rows.left_out.items()]
-    columns = [Column("", lambda row: row[0], "text"), Column("Rows", lambda row: row[1])]
+    columns = [Column("", 0, "text"), Column("Rows", 1)]
     lines = [("Read", rows.read), *(left_out or [("Left out", 0)])]
     return Section("Rows", [Table(columns, lines, Detail.PAGE, total=("Used", rows.used))], "rows")
 

@@ -5,13 +5,13 @@ from functools import partial
 
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.metrics.result import Metrics
-from woe_spark.report import evaluation
 from woe_spark.results import Undefined, known, measurements, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.tables import point_rows
 from woe_spark.validation.folds import CrossValidation, selected_features
 from woe_spark.validation.results import Validation
+from woe_spark.validation.segments import MATERIAL_GINI, SegmentTests
 
 from .card import card_terms, coefficients_section, leak_paragraphs, points_section, reasons_section
 from .decisions import decision_sections, decision_terms, decision_verdicts
@@ -37,13 +37,15 @@ from .document import (
     Words,
     feature_link,
 )
+from .evaluation import error_verdict, performance_sections, performance_terms
 from .formats import counted, interval, rows_used, show
 from .model import Record, binning_terms, feature_sections, ranking_section, target_words, units
 from .outcomes import history_section, outcome_sections
-from .parts import PSI_TERMS, records_table
-from .segments import segments_section
-from .shown_settings import RUN_SECTIONS, Given, settings_table
+from .parts import PSI_TERMS, Samples, records_table
+from .shown_settings import FIT_SECTIONS, Given, data_name, settings_table
 
+_CARD_SECTIONS = ("split", "selection", "scorecard", "segments", "rejects")
+_JUDGING_SECTIONS = ("evaluate", "strategy", "grades", "monitor", "checks")
 _HOLDOUT_TERMS: dict[str, Words] = {
     "Holdout": "Bins, coefficients and any threshold come from the training rows. Selection sees the "
     "holdout's PSI, and none of its outcomes. Baselines are those of the last sample shown. Figures are "
@@ -63,32 +65,34 @@ def run_report(
     model: BinnedModel, card: Card, validation: Validation, settings: Given, model_hash: str
 ) -> Report:
     """The report of a card and its validation. `model` has every feature that was binned."""
-    samples = {sample_title(name): sample.metrics for name, sample in validation.samples.items()}
-    tested = validation.tested.metrics
-    main = sample_title(validation.tested_name)
+    has_holdout = HOLDOUT in validation.samples
+    by_title = {sample_title(name): sample.metrics for name, sample in validation.samples.items()}
+    of = " on the holdout" if has_holdout else " out of fold"
+    samples = Samples(by_title, sample_title(validation.tested_name), of)
+    data = data_name(settings)
+    conclusion = list(_conclusion(card, validation))
     columns = plain_data(validation.columns)
     return Report(
         title="Scorecard report" if card.has_score else "Additive table report",
+        data=data,
         subject=_subject(card, validation),
-        conclusion=[*leak_paragraphs(validation.leaks), *_conclusion(card, validation)],
+        conclusion=[*leak_paragraphs(validation.leaks), *conclusion],
         findings=validation.findings,
         blocks=[
-            _summary_sheet(card, validation, model_hash),
+            _summary_sheet(card, validation, conclusion, data, model_hash),
             records_table(plain_data(point_rows(card)), "Card"),
             Text(f"{rows_used(validation.rows)} Holdout: {validation.split}.", Detail.TERMINAL),
             _tiles(model, card, validation),
-            _figures_by_sample(card, samples),
-            segments_section(validation.segments),
+            _figures_by_sample(card, by_title),
+            _segments_section(validation.segments),
             _folds_section(card, validation.cross_validation),
-            *decision_sections(samples, main),
-            *evaluation.performance_sections(samples, main),
+            *decision_sections(samples),
+            *performance_sections(samples),
             Section("Stability of the score", list(_score_bands(card, validation)), "stability"),
             points_section(card, validation.rejects, validation.comparison.overrides),
             history_section(card.model.used_history),
             reasons_section(card, validation.rejects is not None),
-            rejects_section(
-                card, validation.rejects, "holdout" if HOLDOUT in validation.samples else "training rows"
-            ),
+            rejects_section(card, validation.rejects, "holdout" if has_holdout else "training rows"),
             *outcome_sections(validation.data.outcome),
             data_section(validation.data, card),
             selection_section(card, validation.columns),
@@ -99,15 +103,15 @@ def run_report(
             Section("Features", partial(_features, model, card, validation), "features"),
         ],
         terms={
-            **(_HOLDOUT_TERMS if HOLDOUT in validation.samples else {}),
+            **(_HOLDOUT_TERMS if has_holdout else {}),
             **(_FOLD_TERMS if validation.cross_validation else {}),
             **binning_terms(model),
             **card_terms(card, validation.rejects),
-            **decision_terms(tested.decisions),
-            **evaluation.terms(tested),
+            **decision_terms(samples.main.decisions),
+            **performance_terms(samples.main),
             **PSI_TERMS,
         },
-        settings=settings_table(settings, *RUN_SECTIONS),
+        settings=settings_table(settings, *FIT_SECTIONS, *_CARD_SECTIONS, *_JUDGING_SECTIONS),
         model_hash=model_hash,
         rest="metrics.json",
     )
@@ -219,6 +223,32 @@ def _folds_section(card: Card, found: CrossValidation | None) -> Section | None:
     return Section("Cross-validation", blocks, "folds")
 
 
+def _segments_section(tests: SegmentTests | None) -> Section | None:
+    if tests is None:
+        return None
+    columns = [
+        Column("Segment", "segment", "text"),
+        Column("Holdout rows", "holdout_rows"),
+        Column("Gini", "gini", ".3f", look="strong"),
+        Column("Single card", "single_gini", ".3f"),
+        Column("Gain", "gain", "+.3f"),
+        Column("Interval", "gain_interval", ".3f", Detail.OVERVIEW, interval=True, look="faint"),
+        Column("p-value", "p_value", "p"),
+        Column("Fitted on", "train_rows", detail=Detail.OVERVIEW),
+        Column("Their event rate", "train_event_rate", ".2%", Detail.OVERVIEW),
+        Column("Features", lambda row: len(row.get("features", ())) or "", detail=Detail.OVERVIEW),
+    ]
+    rows = [{**vars(one), **vars(one.holdout)} for one in tests.cards]
+    about = (
+        "The single card is the one that the same settings give without [segments]. Both are measured on the "
+        "same holdout. Segmenting counts as worth it if the gain in Gini over all rows is beyond chance and "
+        f"at least {MATERIAL_GINI}. That Gini also rewards ranking the segments against each other."
+    )
+    total = {"segment": "All rows", **vars(tests.overall)}
+    table = Table(columns, rows, Detail.SUMMARY, total=total, sheet="Segment cards")
+    return Section("Segments against a single card", [Text(about), table], "segment-cards")
+
+
 def _gini(metrics: Metrics | CrossValidation, confidence: float) -> str:
     gini = show(metrics.gini, ".3f")
     if not metrics.gini_interval:
@@ -251,13 +281,8 @@ def _stability(card: Card, validation: Validation) -> str:
         return ""
     band = score.band if score.band == "stable" or score.beyond_sampling else "within sampling error"
     text = f"The score's PSI from train to holdout is {show(score.psi, '.3f')}, which is {band}."
-    if errors := sample.metrics.errors:
-        amount = partial(show, spec=units(card.model))
-        return (
-            f"Its RMSE there is {amount(errors.rmse)}, where predicting the mean would give "
-            f"{amount(errors.std)}. On average it predicts {amount(errors.mean_prediction)}, and "
-            f"{amount(errors.mean)} is observed. {text}"
-        )
+    if sample.metrics.errors:
+        return f"{error_verdict(sample.metrics.errors, ' there')} {text}"
     rates = plain_data(score)
     text += (
         f" On the holdout it predicts an event rate of {show(rates.get('expected_event_rate'), '.2%')}, "
@@ -320,7 +345,7 @@ def _figures_by_sample(card: Card, samples: Mapping[str, Metrics]) -> Table:
         *(Column(name, name) for name in samples),
         Column("Holdout interval", "interval", interval=True, look="faint"),
     ]
-    return Table(columns, list(rows.values()), Detail.TERMINAL | Detail.NOTEBOOK)
+    return Table(columns, list(rows.values()), Detail.BRIEF)
 
 
 def _score_bands(card: Card, validation: Validation) -> Iterator[Block]:
@@ -371,12 +396,16 @@ def _bins(model: BinnedModel, validation: Validation, feature: Feature) -> Seque
     return rows
 
 
-def _summary_sheet(card: Card, validation: Validation, model_hash: str) -> Table:
+def _summary_sheet(
+    card: Card, validation: Validation, conclusion: Sequence[Words], data: str, model_hash: str
+) -> Table:
     target = card.model.target
     holdout = validation.samples.get(HOLDOUT)
     later = validation.samples.get(OUT_OF_TIME)
     items = [
-        *(("Conclusion", words) for words in _conclusion(card, validation)),
+        ("Data", data),
+        ("Suspected leakage", validation.leaks and validation.leaks.text),
+        *(("Conclusion", words) for words in conclusion),
         ("Target", target.column),
         ("Event", " or ".join(target.event)),
         ("Weight", target.weight),
@@ -389,13 +418,14 @@ def _summary_sheet(card: Card, validation: Validation, model_hash: str) -> Table
         ("Base odds", card.scaling and card.scaling.base_odds),
         ("Points to double the odds", card.scaling and card.scaling.points_to_double),
         ("Cut-off", card.cutoff),
+        ("Threshold for precision and recall", validation.tested.metrics.threshold),
         ("Reason baseline", card.reason_rules.baseline if card.has_score else None),
         ("Standard errors", card.standard_errors if card.method == "woe" else None),
         *(("Note", note) for note in card.notes),
         ("Data fingerprint", validation.data.fingerprint),
         ("Model hash", model_hash),
     ]
-    columns = [Column("Item", lambda item: item[0], "word"), Column("Value", lambda item: item[1], "text")]
+    stated = [item for item in items if item[1] not in (None, "")]
     return Table(
-        columns, [item for item in items if item[1] not in (None, "")], Detail.WORKBOOK, sheet="Summary"
+        [Column("Item", 0, "word"), Column("Value", 1, "text")], stated, Detail.WORKBOOK, sheet="Summary"
     )

@@ -11,9 +11,8 @@ from woe_spark.settings import InputSettings, Override, Settings
 from .document import Column, Detail, Table
 from .formats import shortened
 
-FIT_SECTIONS = ("input", "target", "features", "binning", "overrides")
-EVALUATE_SECTIONS = ("evaluate", "strategy", "grades")
-RUN_SECTIONS = (*FIT_SECTIONS, "split", "selection", "scorecard", "segments", "rejects", *EVALUATE_SECTIONS)
+TABLE_SECTIONS = ("input", "cases", "history", "derive", "outcome")
+FIT_SECTIONS = (*TABLE_SECTIONS, "target", "features", "binning", "overrides")
 # The defaults of these sections shape the result, so a validator needs them too.
 _IN_FULL = ("binning", "selection", "scorecard")
 # A joint card is not held to their defaults.
@@ -33,17 +32,19 @@ class _Setting(NamedTuple):
     value: Any
 
 
-def data_name(source: InputSettings) -> str:
-    """The name of the file or table, or "" if there is none.
+def data_name(settings: Given | None) -> str:
+    """The name of the file or table that `[input]` names, or "" if there is none.
 
     The host and the folders above are left out, so that a report does not depend on where it was made.
     """
-    redaction = Redaction(source.model_dump(mode="json"))
-    path = _SCHEME_AND_HOST.sub("", redaction.text(source.path or ""))
+    if isinstance(settings, InputSettings):  # TEMPORARY
+        settings = {"input": settings.model_dump(mode="json")}
+    source = Redaction(settings).data((settings or {}).get("input") or {})
+    path = _SCHEME_AND_HOST.sub("", source.get("path") or "")
     parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
     named = [place for place, part in enumerate(parts) if not _NAMELESS.search(part)]
-    name = "/".join(parts[max(named, default=0) :]) or redaction.text(source.table or "")
-    partition = [f"{column}={value}" for column, value in source.partition.items()]
+    name = "/".join(parts[max(named, default=0) :]) or source.get("table")
+    partition = [f"{column}={value}" for column, value in source.get("partition", {}).items()]
     return shortened("/".join([name, *partition]), 120) if name else ""
 
 
@@ -72,6 +73,11 @@ def _stated(settings: Given, sections: tuple[str, ...]) -> Iterator[_Setting]:
         if section == "overrides":
             for feature, override in given.items():
                 yield from _overridden(feature, override)
+        elif section == "history":
+            for name, source in given.items():
+                yield from _changed(f"history.{name}", source, {})
+        elif section == "derive":
+            yield from (_Setting(f"derive.{name}", formula) for name, formula in given.items())
         elif section == "binning" and settings.get("bins_given"):
             yield _Setting("bins", "those of a given model")
             yield from _changed(section, given, defaults[section])

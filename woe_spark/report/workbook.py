@@ -68,7 +68,7 @@ def as_workbook(report: Report) -> bytes:
 def _sheets(report: Report) -> list[tuple[str, _Sheet]]:
     sheets: dict[str, _Sheet] = {}
     for table in flattened([*report.blocks, report.settings], Detail.WORKBOOK):
-        if isinstance(table, Table) and table.sheet and table.rows:
+        if isinstance(table, Table) and table.sheet:
             rows = table.rows if table.total is None else [*table.rows, table.total]
             sheets.setdefault(table.sheet, _Sheet()).add(table.shown_columns(Detail.WORKBOOK), rows)
     findings = _Sheet()

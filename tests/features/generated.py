@@ -77,6 +77,7 @@ def history(**settings):
         "keys": {"account": "account_no"},
         "time": "stamp",
         "as_of": "as_of",
+        "max_gap": False,
         "windows": list(INTERVALS),
         "features": {name: ours for name, (ours, _) in FEATURES.items()},
     }

@@ -184,15 +184,16 @@ def test_a_source_that_ends_well_before_the_as_of_times_fails_the_checks():
 
     def at(as_of, **settings):
         cases = pa.table({"account": [1], "as_of": [day(as_of)]})
-        return coverage(cases, statements, **{"windows": "3m", **settings})
+        return coverage(cases, statements, **{"windows": "3m", "max_gap": None, **settings})
 
-    at("2025-07-01").require_current()
+    at("2025-07-01")
     with pytest.raises(FailedCheck, match=r"ends at 2025-06-01, .* up to 2025-08-01"):
-        at("2025-08-01").require_current()
-    assert at("2025-07-01", max_gap="2w").failure
+        at("2025-08-01")
+    with pytest.raises(FailedCheck, match="max_gap"):
+        at("2025-07-01", max_gap="2w")
     for allowed in ({"delay": "1m"}, {"max_gap": "2m"}, {"max_gap": False}):
-        assert at("2025-08-01", **allowed).failure is None
-    assert at("2030-01-01", windows="all", features={"opened": "last(stamp)"}).failure is None
+        at("2025-08-01", **allowed)
+    at("2030-01-01", windows="all", features={"opened": "last(stamp)"})
 
 
 @pytest.mark.parametrize(("until", "mature"), [(None, 2), ("2025-04-01", 3), (day("2025-03-30"), 1)])

@@ -275,6 +275,8 @@ def test_a_source_that_misses_the_outcome_windows_is_reported(tables, tmp_path, 
     def outcomes(data, **more):
         return ws.build(cases, history={"statements": {"data": data, **LINK}}, outcome=OUTCOME | more).outcome
 
+    empty = {"statements": {"data": statements[:0], **LINK}}
+    assert set(ws.build(cases[:3], history=empty, outcome=OUTCOME).outcome) == {"immature"}
     outcomes(statements, until="2025-12-31")
     assert not caplog.text
     with pytest.raises(ws.DataError, match="ends at 2025-06-01"):

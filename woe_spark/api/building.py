@@ -39,7 +39,6 @@ from woe_spark.values.text_types import ColumnUses
 
 from .cases import Cases
 from .job import Job, Options, Sources
-from .result import report_page
 
 if TYPE_CHECKING:
     from woe_spark.report.document import Report
@@ -63,6 +62,7 @@ class ModellingTable:
     def write(self, output: "TableOutput", record: RunRecord) -> "Report":
         """Writes the table with its report, and returns that."""
         from woe_spark.report.outcomes import build_report
+        from woe_spark.report.page import as_page
 
         findings = self.cases.findings
         record.warnings += map(str, findings)
@@ -72,7 +72,7 @@ class ModellingTable:
         if self.outcome:
             output.write_beside("_outcomes.json", as_json(header("outcomes", 1) | plain_data(self.outcome)))
         if self.settings.output.report:
-            output.write_beside("_report.html", report_page(document, self.settings).encode())
+            output.write_beside("_report.html", as_page(document).encode())
         return document
 
 
@@ -140,7 +140,7 @@ def summarise_outcome(job: Job, cases: Cases) -> OutcomeSummary | None:
     keys_and_times = without_columns(table, set(table.names) - set(history.case_columns))
 
     with job.stage("Following the vintages"):
-        watched = replace(history, features=at_ages)
+        watched = replace(history, max_gap=False, features=at_ages)
         aged, coverage = with_history(keys_and_times, source, watched, reused=False, until=settings.until)
         if coverage.last is None:
             return None
@@ -175,5 +175,6 @@ def _roll_rates(source: Source, history: History, state: str, window: str, cover
         HistoryFeature(STATE_BEFORE, f"max({state})", window),
         HistoryFeature(STATE_AFTER, f"max({state})", window, after=True),
     )
-    rolled, _ = with_history(keys, source, replace(history, delay=None, features=worst), reused=False)
+    rolling = replace(history, delay=None, max_gap=False, features=worst)
+    rolled, _ = with_history(keys, source, rolling, reused=False)
     return roll_rates(state, number_text(start, time_type), rolled.result_of(RollCounter()))

@@ -20,7 +20,7 @@ from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.features.aggregates import parse_formula
 from woe_spark.features.auto import proposed
-from woe_spark.features.coverage import Coverage, no_rows, require_unit, starts_late
+from woe_spark.features.coverage import no_rows, require_unit, starts_late
 from woe_spark.features.definitions import History, HistoryFeature, source_uses
 from woe_spark.features.outcomes import outcome_feature
 from woe_spark.features.times import Span, time_value
@@ -42,19 +42,14 @@ _LATER = "_woe_spark_later"
 
 @dataclass(frozen=True)
 class Cases:
-    """A job's table, and how it was built.
-
-    Attributes:
-        table: The cases with their history features, derived columns and outcome.
-        history: The definitions of the history features and of the outcome, for a model to store.
-        sources: The sources that were read, by name.
-        findings: What is amiss with those sources.
-    """
+    """A job's table with its history features, derived columns and outcome, and how it was built."""
 
     table: Source
-    history: tuple[History, ...] = ()
-    sources: Mapping[str, Source] = field(default_factory=dict)
-    findings: Sequence[Finding] = ()
+    # The definitions of the history features and of the outcome, for a model to store.
+    history: tuple[History, ...]
+    # The sources that were read, and what is amiss with them.
+    sources: Mapping[str, Source]
+    findings: Sequence[Finding]
 
     def log_findings(self) -> None:
         """Warns of the findings, for a job whose result has no place for them."""
@@ -112,6 +107,7 @@ class CaseBuilder:
     # Whether the table will be scanned more than once.
     reused: bool
     _sources: dict[str, Source] = field(default_factory=dict, init=False)
+    _findings: list[Finding] = field(default_factory=list, init=False)
 
     def build(self) -> Cases:
         raw_uses = with_inputs(self.uses, self.settings.derive)
@@ -120,17 +116,13 @@ class CaseBuilder:
         table = self._cases(defined, histories, raw_uses)
         self._refuse_outcome_in_derive(histories)
 
-        findings: list[Finding] = []
         for history in histories:
-            table, coverage = self._with_features(table, history)
-            if coverage:
-                coverage.require_current()
-                findings += starts_late(history, coverage)
+            table = self._with_features(table, history)
         table = with_derived(table, self.settings.derive, self.uses)
         typed = [
             one.read_as(self._sources[one.name]) if one.name in self._sources else one for one in histories
         ]
-        return Cases(table, tuple(typed), self._sources, findings)
+        return Cases(table, tuple(typed), self._sources, self._findings)
 
     @property
     def _applies_model(self) -> bool:
@@ -272,7 +264,7 @@ class CaseBuilder:
         from woe_spark.values.sql import sql_name
 
         first = HistoryFeature(history.as_of, f"min({sql_name(history.time)})", "all")
-        finding_first = replace(history, as_of=_LATER, delay=None, features=(first,))
+        finding_first = replace(history, as_of=_LATER, delay=None, max_gap=False, features=(first,))
         table, _ = with_history(with_time(table, _LATER, value), source, finding_first, reused=False)
         return without_columns(table, [_LATER])
 
@@ -287,7 +279,7 @@ class CaseBuilder:
                         "feature. Remove it."
                     )
 
-    def _with_features(self, table: Source, history: History) -> tuple[Source, Coverage | None]:
+    def _with_features(self, table: Source, history: History) -> Source:
         """Builds a source's columns if the source is named. Otherwise the table must hold them already."""
         source = self._source(history)
         if source is None:
@@ -298,7 +290,7 @@ class CaseBuilder:
                     f"The table lacks {listing(absent, 5)}, which come from {history.setting}. Name that "
                     f"source with {history.setting}.path or, in Python, history={{{history.name!r}: table}}."
                 )
-            return table, None
+            return table
         if self._applies_model or _holds_all(table, history):
             table = without_columns(table, history.names)
         outcome = self.settings.outcome if OUTCOME in history.names else None
@@ -306,7 +298,9 @@ class CaseBuilder:
             _check_outcome(outcome, source)
         until = outcome.until if outcome else None
         with self.stage("Building history features"):
-            return with_history(table, source, history, reused=self.reused, until=until)
+            table, coverage = with_history(table, source, history, reused=self.reused, until=until)
+        self._findings += starts_late(history, coverage)
+        return table
 
 
 def _check_outcome(outcome: OutcomeSettings, source: Source) -> None:

@@ -1,4 +1,4 @@
-"""What every job is given: its settings, its table and a way to show progress.
+"""What every job is given, and what it returns: a result that writes its files and describes itself.
 
 A job is a function `<command>_job(job, ...)` that returns a `Result`. A Python function makes the `Job`
 from its keywords, and a command makes it from its flags, so the steps are written once for both.
@@ -6,18 +6,27 @@ from its keywords, and a command makes it from its flags, so the steps are writt
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.binning.target import RowCounts
 from woe_spark.engines.local import frame_table
 from woe_spark.engines.table import Source
 from woe_spark.errors import NeedsSpark, SettingsError
+from woe_spark.findings import Finding
 from woe_spark.io.column_types import TEXT_SETTINGS, with_text_typed
 from woe_spark.io.read import read_table
-from woe_spark.settings import InputSettings, Settings
+from woe_spark.locations import PathLike
+from woe_spark.redaction import redacting
+from woe_spark.settings import InputSettings, Settings, given
+from woe_spark.storage.files import write_bytes
+from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.publish import Staging, publishing
+from woe_spark.storage.record import RunRecord
 from woe_spark.values.text_types import ColumnUses
 
 from .cases import CaseBuilder, Cases, with_defaults
@@ -25,6 +34,8 @@ from .needs import ModelUses
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from woe_spark.report.document import Report
 
 # One section of the settings, as a Python caller gives it.
 Options = Mapping[str, Any] | None
@@ -166,3 +177,84 @@ def _not_a_table(df: Any) -> SettingsError:
         "Expected a path, or a Spark, pandas, Polars, DuckDB or Arrow table, not "
         f"{type(df).__module__}.{type(df).__name__}."
     )
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a result adds to the run record."""
+
+    rows: RowCounts | None = None
+    model_hash: str | None = None
+    findings: Sequence[Finding] = ()
+    # One sentence for each limit that tripped. Any makes a command exit with 3, after it has published.
+    limits_exceeded: Sequence[str] = ()
+
+    def add_to(self, record: RunRecord) -> None:
+        record.rows = None if self.rows is None else asdict(self.rows)
+        record.model_hash = self.model_hash
+        record.warnings += map(str, self.findings)
+        record.limits_exceeded += self.limits_exceeded
+
+
+class Reported(ABC):
+    """Whatever has a document has a report and a view in notebooks."""
+
+    @abstractmethod
+    def document(self) -> "Report":
+        """What a person is shown, in the terminal, the report and a notebook alike."""
+
+    @redacting
+    def save_report(self, path: PathLike) -> None:
+        """Writes the report as one HTML file, which needs no network to be read.
+
+        Args:
+            path: The file to write, on disk or at a URI. An earlier file is replaced.
+        """
+        from woe_spark.report.page import as_page
+
+        write_bytes(path, as_page(self.document()).encode())
+
+    def _repr_html_(self) -> str:
+        from woe_spark.report.page import as_notebook
+
+        return as_notebook(self.document())
+
+
+class Result(Reported):
+    """A command publishes its result's files, records its notes and prints its document."""
+
+    @abstractmethod
+    def write_files(self, folder: Staging) -> None:
+        """Writes the command's files aside, all but report.html. Raising keeps the previous output."""
+
+    @abstractmethod
+    def notes(self) -> Notes:
+        """What the run record says of it."""
+
+
+@dataclass(frozen=True)
+class Printed:
+    """What a job returns if its command writes to standard output."""
+
+    content: bytes
+    model_hash: str
+
+
+def write_report(document: "Report", folder: Staging, settings: Settings) -> None:
+    """Adds report.html, unless `output.report` is off."""
+    if settings.output.report:
+        from woe_spark.report.page import as_page
+
+        folder.write("report.html", as_page(document))
+
+
+def publish(
+    result: Result, path: PathLike, command: str, settings: Settings, writes_model: bool = True
+) -> None:
+    """Saves a result from Python: the files of `command`, as safely as it does."""
+    record = RunRecord(command=command, settings=given(settings))
+    folder = Staging(OutputFolder(path, writes_model=writes_model))
+    with publishing(folder, record):
+        result.notes().add_to(record)
+        result.write_files(folder)
+        write_report(result.document(), folder, settings)

@@ -31,11 +31,10 @@ from woe_spark.validation.run import Drifts, feature_drifts, validate
 
 from .export import as_bytes, require_extra
 from .folds import OutOfFold, bin_folds, fit_folds, out_of_fold_output
-from .job import Job, Options
+from .job import Job, Notes, Options, Result, publish
 from .loading import opened
 from .model import Model, stated
 from .needs import Names, fit_sections, target_section
-from .result import Notes, Result, publish
 from .samples import Packed, Packing, Samples
 from .scorecard import Scorecard, card_settings_in, fitted_in
 from .segments import SegmentBins, bin_segments
@@ -153,12 +152,10 @@ class RunResult(Result):
 
     def document(self) -> "Report":
         from woe_spark.report.run import run_report
-        from woe_spark.report.shown_settings import data_name
 
         card = self._validation.card
         settings = stated(self._fit, self._settings)
-        report = run_report(self._fit.model, card, self._validation, settings, hash_of(card))
-        return replace(report, data=data_name(self._settings.input))
+        return run_report(self._fit.model, card, self._validation, settings, hash_of(card))
 
     def write_files(self, folder: Staging) -> None:
         files = self._card_files()

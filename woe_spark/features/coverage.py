@@ -96,32 +96,16 @@ class _Survey(Sum[Extent]):
 
 @dataclass(frozen=True)
 class Coverage:
-    """How a source meets the cases. Times are as `time_column` gives them, and None for a table without any.
-
-    Attributes:
-        rows: The number of the source's rows.
-        cases: The number of cases.
-        first: The source's first time.
-        last: The source's last time.
-        end: The first time that the source does not cover.
-        first_as_of: The earliest as-of time.
-        last_as_of: The latest as-of time.
-        failure: The cause and the remedy, if the source ends well before the as-of times.
-    """
+    """How a source meets the cases. Times are as `time_column` gives them, or None where a table has none."""
 
     rows: int
     cases: int
+    # The source's first and last times, and the first time that it does not cover.
     first: float | None
     last: float | None
     end: float | None
     first_as_of: float | None
     last_as_of: float | None
-    failure: tuple[str, str] | None
-
-    def require_current(self) -> None:
-        """Fails the checks if the source ends well before the as-of times."""
-        if self.failure:
-            raise FailedCheck(*self.failure)
 
 
 def no_rows(history: History) -> FailedCheck:
@@ -136,7 +120,7 @@ def count_keys(table: "Table", keys: Sequence[str]) -> int:
 def measure_coverage(
     history: History, cases: "Table", source: "Table", is_lookup: bool, until: object = None
 ) -> Coverage:
-    """Surveys both tables, and fails if their keys hardly match.
+    """Surveys both tables, and fails if their keys hardly match or the source ends well before the cases.
 
     `is_lookup` says that the features only look up values, which stay valid however old they are.
     `until` is the last time that the source covers, if that is not the time of its latest row.
@@ -164,11 +148,10 @@ def measure_coverage(
     first, last = of_source.ends or (None, None)
     first_as_of, last_as_of = of_cases.ends or (None, None)
     end = _end(of_source, until, is_number=source.type_of(history.time) == "number")
-    failure = None
     if history.max_gap is not False and last_as_of is not None:
         needs = _times_needed(history, np.array([last_as_of]), is_lookup, None if until is None else end)
-        failure = _ends_early(history, of_source, needs)
-    return Coverage(of_source.rows, of_cases.rows, first, last, end, first_as_of, last_as_of, failure)
+        _require_current(history, of_source, needs)
+    return Coverage(of_source.rows, of_cases.rows, first, last, end, first_as_of, last_as_of)
 
 
 def _end(source: Extent, until: object, is_number: bool) -> float | None:
@@ -202,25 +185,24 @@ def _times_needed(
     return needs
 
 
-def _ends_early(
-    history: History, source: Extent, needs: Mapping[HistoryFeature, float]
-) -> tuple[str, str] | None:
+def _require_current(history: History, source: Extent, needs: Mapping[HistoryFeature, float]) -> None:
     if not needs:
-        return None
+        return
+    if not source.ends:
+        raise no_rows(history)
     needed = np.array([max(needs.values())])
-    problem = "has no rows"
-    if source.ends:
-        last = source.ends[-1]
-        if history.max_gap:
-            earliest_end = Span.parse(history.max_gap).added_to(needed, -1)
-        else:
-            earliest_end = needed - _usual_gap(source, [Span.parse(one.window) for one in needs])
-        if last >= earliest_end[0]:
-            return None
-        problem = f"ends at {_shown(np.array([last]))}"
-    cause = f"The source {history.setting} {problem}, but the cases need its rows up to {_shown(needed)}"
-    remedy = f"If this one is, set {history.setting}.max_gap to a longer time, or to false."
-    return f"{cause}, so they would look inactive.", f"Give a source that is up to date. {remedy}"
+    if history.max_gap:
+        earliest_end = Span.parse(history.max_gap).added_to(needed, -1)
+    else:
+        earliest_end = needed - _usual_gap(source, [Span.parse(one.window) for one in needs])
+    last = np.array(source.ends[-1:])
+    if last[0] < earliest_end[0]:
+        raise FailedCheck(
+            f"The source {history.setting} ends at {_shown(last)}, but the cases need its rows up to "
+            f"{_shown(needed)}, so they would look inactive.",
+            f"Give a source that is up to date. If this one is, set {history.setting}.max_gap to a longer "
+            "time, or to false.",
+        )
 
 
 def starts_late(history: History, coverage: Coverage) -> list[Finding]:

@@ -16,21 +16,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class HistoryFeature:
-    """One column that is built from a source's rows in a window.
-
-    Attributes:
-        name: The column's name, such as "worst_3m".
-        expression: SQL on aggregates of the source's columns, such as "max(dpd)".
-        window: A length such as "3m", a number such as "12", or "all".
-        after: Whether the window starts at the as-of time, as an outcome's does. It then has no delay.
-        immature: For such a window and an expression that gives text, the value of a case whose window runs
-            past the end of the source.
-    """
+    """One column that is built from a source's rows, such as worst_3m: "max(dpd)" over the window "3m"."""
 
     name: str
     expression: str
     window: str
+    # Whether the window starts at the as-of time, as an outcome's does. It then has no delay.
     after: bool = False
+    # The text for a case whose window then runs past the end of the source.
     immature: str | None = None
 
 
@@ -59,21 +52,10 @@ class SourceColumn:
 
 @dataclass(frozen=True)
 class History:
-    """The features that come from one source, and how its rows belong to the cases.
-
-    Attributes:
-        name: The source's name, as in `[history.NAME]`.
-        keys: Pairs of a column of the cases and the source's column that must equal it.
-        time: The source's column of times.
-        as_of: The cases' column of times.
-        delay: How late the source's rows arrive, or None.
-        features: The columns to build.
-        max_gap: How early the source may end, False for no limit, or None to judge by the source.
-        min_match: The least share of either table's keys that must be found in the other.
-        columns: The source's time and the columns that the features read, as they were in training.
-    """
+    """The features that come from one source, with the settings of `[history.NAME]` that define them."""
 
     name: str
+    # Pairs of a column of the cases and the source's column that must equal it.
     keys: tuple[tuple[str, str], ...]
     time: str
     as_of: str

@@ -53,15 +53,9 @@ def ages_of(window: str) -> list[str]:
 
 @dataclass(frozen=True)
 class VintagePoint:
-    """The cases of one vintage, as they stood at one age.
+    """The cases of one vintage, judged on a window of the length `age`.
 
-    Attributes:
-        vintage: The period in which their as-of times lie.
-        age: The window that they are judged on, such as "6m".
-        cases: All the cases of the vintage.
-        mature: Those whose window of this length the source covers.
-        events: The mature ones that meet the condition of an event in that window.
-        indeterminates: The mature ones that meet only the condition of an indeterminate.
+    They are `mature` if the source covers that window. The events and the indeterminates are among those.
     """
 
     vintage: str
@@ -74,13 +68,9 @@ class VintagePoint:
 
 @dataclass(frozen=True)
 class RollRates:
-    """A source's keys by their worst state in one window and in the next.
+    """A source's keys by their worst state in the window before `start`, and in the window from then on.
 
-    Attributes:
-        state: The SQL of a row's state.
-        start: The time at which the second window starts. It ends where the source does.
-        states: The states, or bands of them, from the best to the worst, and then "no rows".
-        counts: The keys, with a row for each earlier state and a column for each later one.
+    `states` run from the best to the worst, and end with "no rows". `counts` has a row for each earlier one.
     """
 
     state: str
@@ -91,24 +81,14 @@ class RollRates:
 
 @dataclass(frozen=True)
 class OutcomeSummary:
-    """An outcome's definition, and what it makes of the cases.
-
-    Attributes:
-        history: The name of the source.
-        window: How long a case is watched.
-        event: The condition of an event.
-        indeterminate: That of an indeterminate, if there is one.
-        until: The last time that the source covers.
-        counts: The cases of each outcome. Those without an as-of time have none.
-        vintages: The vintage curves, by vintage and then by age.
-        roll_rates: The roll rates, if a state was named.
-    """
+    """The settings of `[outcome]`, and what they make of the cases."""
 
     history: str
     window: str
     event: str
     indeterminate: str | None
     until: str
+    # The cases of each outcome. Those without an as-of time have none.
     counts: Mapping[str, int]
     vintages: Sequence[VintagePoint]
     roll_rates: RollRates | None = field(default=None, metadata=OPTIONAL)

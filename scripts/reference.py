@@ -14,8 +14,7 @@ from pydantic.fields import FieldInfo
 
 import woe_spark
 from woe_spark.settings import Settings
-from woe_spark.settings.layers import declared_types
-from woe_spark.settings.section import Section
+from woe_spark.settings.section import Section, declared_types
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Written by scripts/reference.py. Change the code, and run that. -->"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from woe_spark.api.result import Notes
+from woe_spark.api.job import Notes
 from woe_spark.binning.target import RowCounts
 from woe_spark.cli.commands import COMMANDS
 from woe_spark.errors import DataError, SettingsError

@@ -32,11 +32,10 @@ from woe_spark.storage.publish import Staging
 from woe_spark.values.text_types import ColumnUses
 
 from . import needs
-from .job import Job, Options, Sources
+from .job import Job, Notes, Options, Result, Sources, publish
 from .loading import opened
 from .monitoring import has_outcomes, target_in
 from .needs import target_section
-from .result import Notes, Result, publish
 from .scorecard import Scorecard
 
 if TYPE_CHECKING:

@@ -33,7 +33,7 @@ from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
 from woe_spark.storage.publish import Staging
 
-from .result import Notes, Result
+from .job import Notes, Result
 
 if TYPE_CHECKING:
     from woe_spark.report.document import Report

@@ -35,9 +35,8 @@ from woe_spark.storage.files import as_csv, as_json, parse_nested, read_bytes, w
 from woe_spark.storage.publish import Staging
 from woe_spark.values.text_types import ColumnUses
 
-from .job import Job
+from .job import Job, Notes, Result
 from .needs import target_section
-from .result import Notes, Result
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,8 +25,7 @@ from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.folder import refuse_overlap
 from woe_spark.storage.model_folder import load_fitted, stored_value
 
-from .job import Job
-from .result import Printed
+from .job import Job, Printed
 
 _log = logging.getLogger(__name__)
 

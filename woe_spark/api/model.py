@@ -19,8 +19,7 @@ from woe_spark.storage.publish import Staging
 
 from . import needs
 from .export import export
-from .job import Job, Options, Sources
-from .result import Notes, Result
+from .job import Job, Notes, Options, Result, Sources
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -26,11 +26,10 @@ from woe_spark.validation.periods import Periods
 from woe_spark.validation.scores import Development
 
 from . import needs
-from .job import Job, Options, Sources
+from .job import Job, Notes, Options, Result, Sources, publish
 from .loading import opened
 from .model import Model
 from .needs import target_section
-from .result import Notes, Result, publish
 from .scorecard import Scorecard
 
 if TYPE_CHECKING:

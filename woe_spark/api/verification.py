@@ -24,10 +24,9 @@ from woe_spark.storage.model_folder import stored_value
 from woe_spark.storage.publish import Staging
 
 from . import needs
-from .job import Job, Options, Sources
+from .job import Job, Notes, Options, Result, Sources
 from .loading import opened
 from .model import Model
-from .result import Notes, Result
 from .scorecard import Scorecard, fitted_in
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.results import Document
 from woe_spark.scans.batch import Floats
 from woe_spark.settings import FitSettings
-from woe_spark.settings.layers import laid_over
+from woe_spark.settings.section import laid_over
 from woe_spark.values.reading import Reading
 
 from .counters import LabelCounter

@@ -7,7 +7,7 @@ from typing import Any
 
 from woe_spark.errors import SettingsError
 from woe_spark.settings import Settings
-from woe_spark.settings.layers import declared_types, displace, holds_only_text, laid_over
+from woe_spark.settings.section import declared_types, displace, holds_only_text, laid_over
 from woe_spark.storage.files import MAX_NESTING, parse_nested, read_bytes
 
 if sys.version_info >= (3, 11):

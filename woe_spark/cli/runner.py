@@ -30,7 +30,7 @@ from .terminal import Terminal
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from woe_spark.api.result import Result
+    from woe_spark.api.job import Result
     from woe_spark.api.run import RunResult
 
 DONE = 0
@@ -169,7 +169,7 @@ class _Execution:
             return [result.summary(output.write(result.source, result.scoring, self._record))]
 
     def _write_files(self, result: "Result", folder: Staging) -> list["RenderableType"]:
-        from woe_spark.api.result import write_report
+        from woe_spark.api.job import write_report
         from woe_spark.report.console import as_terminal
 
         result.notes().add_to(self._record)

@@ -24,7 +24,7 @@ from woe_spark.results import Document
 from woe_spark.scorecard.carried import handed_on
 from woe_spark.settings import BinningSettings, FitSettings, given
 from woe_spark.settings.binning import written_special
-from woe_spark.settings.layers import laid_over
+from woe_spark.settings.section import laid_over
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage
 from woe_spark.storage.folder import RECORD

@@ -12,7 +12,7 @@ from woe_spark.errors import DataError, SettingsError, WoeSparkError, listing
 from woe_spark.locations import PathLike, locate
 from woe_spark.results import Document
 from woe_spark.settings import Settings
-from woe_spark.settings.layers import laid_over
+from woe_spark.settings.section import laid_over
 
 from .card import FinishedRun, LiveCard, Runner
 from .draft import BY_LABEL, Draft

@@ -7,7 +7,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import without_defaults
 from woe_spark.results import Document
 from woe_spark.settings import FitSettings
-from woe_spark.settings.layers import laid_over
+from woe_spark.settings.section import laid_over
 
 from .draft import Draft
 from .origin import Choices, Origin, SavedEdit

@@ -9,7 +9,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import chosen_bins
 from woe_spark.errors import SettingsError
 from woe_spark.settings import ScorecardSettings, Settings
-from woe_spark.settings.layers import laid_over
+from woe_spark.settings.section import laid_over
 
 from .card import Card, Scaling
 from .fitter import scaling_of

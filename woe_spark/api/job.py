@@ -125,8 +125,8 @@ def _sources_apart(history: Sources) -> tuple[dict[str, Any] | None, dict[str, A
         raise SettingsError('history takes a dict of sources by name, as in {"statements": table}.')
     described = {}
     tables = {}
-    for name, given in history.items():
-        described[name] = dict(given) if isinstance(given, Mapping) else {"data": given}
+    for name, source in history.items():
+        described[name] = dict(source) if isinstance(source, Mapping) else {"data": source}
         data = described[name].pop("data", None)
         if _is_path(data) and "path" not in described[name]:
             described[name]["path"] = os.fspath(data)
@@ -135,8 +135,8 @@ def _sources_apart(history: Sources) -> tuple[dict[str, Any] | None, dict[str, A
     return described, tables
 
 
-def _refuse_path_settings(given: Iterable[str], section: str) -> None:
-    if unused := sorted(key for key in given if key not in TEXT_SETTINGS):
+def _refuse_path_settings(keys: Iterable[str], section: str) -> None:
+    if unused := sorted(key for key in keys if key not in TEXT_SETTINGS):
         raise SettingsError(f"{section}.{unused[0]} says how to read a path. Leave it out for a table.")
 
 

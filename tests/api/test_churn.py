@@ -97,6 +97,18 @@ def test_a_capacity_is_exact_among_many_scores(capacity, length):
     assert found["chosen"]["events_reached"] == rows.nlargest(length, "p").y.sum()
 
 
+def test_the_riskiest_tie_is_flagged_even_beyond_the_capacity(staff):
+    result = ws.run(staff.assign(high=staff.x0 > 0), "y", include="high", strategy={"capacity": 5})
+    scored = result.card.score(staff.assign(high=staff.x0 > 0))
+    assert (scored.decision == "flag").equals(scored.score == scored.score.min())
+    assert f"shared by {(scored.decision == 'flag').sum():,} rows" in str(result.metrics["warnings"])
+
+    rows = pd.DataFrame({"p": np.minimum(np.arange(6000) / 5900, 1), "y": np.arange(6000) % 2})
+    found = ws.evaluate(rows, target="y", score="p", strategy={"capacity": 50}).to_dict()
+    assert found["strategy"]["chosen"]["flagged"] == 100
+    assert "capacity_exceeded" in [finding["code"] for finding in found["findings"]]
+
+
 def test_a_capacity_for_everyone_gives_no_cutoff(staff):
     metrics = ws.run(staff, "y", strategy={"capacity": 5000}).metrics
     assert "no_cutoff" in [finding["code"] for finding in metrics["findings"]]

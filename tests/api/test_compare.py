@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import woe_spark as ws
 from tests.api.test_update import NEW, built
 from tests.report.reading import page_of
-from woe_spark.metrics.migration import Migration
+from woe_spark.metrics.comparison import Migration
 
 GRADES = {"cuts": [490, 520, 550]}
 
@@ -81,6 +81,14 @@ def test_cards_with_other_grades_scales_or_no_cutoff(cards):
     reverse = ws.compare(NEW, other, cards[0])
     assert len(reverse.to_dict()["paired_test"]["swaps"]) > 1
     assert "ranks better than" in page_of(reverse).text
+
+
+def test_cards_of_other_events_are_refused_or_pointed_out(cards):
+    with pytest.raises(ws.SettingsError, match="opposite ways"):
+        ws.compare(NEW, cards[0], built(event=0, include="x0"))
+    rows = NEW.assign(good=1 - NEW.y)
+    other = ws.run(rows, "good", include="x0").card
+    assert "different_targets" in [one.code for one in ws.compare(rows, cards[0], other).findings]
 
 
 def test_the_worked_values_of_a_migration():

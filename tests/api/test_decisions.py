@@ -315,7 +315,7 @@ class TestChallenger:
 
     def test_a_challenger_that_runs_the_other_way_is_pointed_out(self, two_cards):
         metrics = evaluate(two_cards.assign(p=-two_cards.challenger), **SAFER, challenger="p")
-        assert "challenger_higher_is_safer" in metrics["warnings"][0]
+        assert "challenger_higher_is_safer" in metrics["findings"][0]["action"]
 
     @pytest.mark.parametrize("change", [{"y": 0}, {"challenger": np.nan}])
     def test_without_rows_of_both_classes_there_is_no_test(self, two_cards, change):
@@ -444,3 +444,33 @@ def test_a_very_small_p_value_is_not_zero(two_cards):
     rows = pd.concat([two_cards] * 400)
     found = evaluate(rows, **SAFER, challenger="challenger")["challenger"]
     assert found["p_value"] == pytest.approx(2 * stats.norm.sf(found["z"]), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("decimals", [2, 9])
+def test_indeterminates_count_in_every_approval_rate_and_in_no_event_rate(decimals):
+    rng = np.random.default_rng(0)
+    risk, other, doubt, luck = rng.random((4, 6_000))
+    rows = pd.DataFrame({"risk": risk.round(decimals), "new": ((risk + other) / 2).round(decimals)})
+    rows["y"] = np.select([doubt < risk / 2, luck < risk], ["indeterminate", "event"], "non_event")
+    rows = rows.assign(amount=rng.integers(1, 9, 6_000), group=np.where(other < risk, "a", "b"))
+    asked = {"challenger": "new", "by": "group", "reference": {"group": "a"}, "grades": {"cuts": [0.5]}}
+    asked |= {"event": "event", "non_event": "non_event", "strategy": {"cutoff": 0.6, "amount": "amount"}}
+    found = ws.evaluate(rows, "y", score="risk", **asked).to_dict()
+
+    approved = rows.risk <= 0.6
+    known = rows.y != "indeterminate"
+    bad = rows.y == "event"
+    chosen = found["strategy"]["chosen"]
+    assert chosen["approval_rate_by_amount"] == pytest.approx(np.average(approved, weights=rows.amount))
+    by_amount = np.average(bad, weights=rows.amount * approved * known)
+    assert chosen["event_rate_by_amount"] == pytest.approx(by_amount)
+    groups = found["groups"]
+    assert column(groups, "approval_rate") == pytest.approx(approved.groupby(rows.group).mean().tolist())
+    ratios = bad.groupby(rows.group).sum() / rows.risk[known].groupby(rows.group).sum()
+    assert column(groups, "observed_over_expected") == pytest.approx(ratios.tolist())
+    [swaps] = found["challenger"]["swaps"]
+    swapped_in = (rows.new <= swaps["challenger_cutoff"]) & ~approved
+    assert (swaps["approval_rate"], swaps["swapped_in"]) == pytest.approx((approved.mean(), swapped_in.sum()))
+    assert swaps["swapped_in_event_rate"] == pytest.approx(bad[swapped_in & known].mean())
+    assert found["challenger"]["auc"] == pytest.approx(roc_auc_score(bad[known], rows.new[known]))
+    assert found["challenger"]["rows"] == found["grades"]["portfolio"]["rows"] == known.sum()

@@ -53,3 +53,10 @@ def test_scores_do_not_add(metrics):
 def test_mistakes_name_their_remedy(call, message):
     with pytest.raises(WoeSparkError, match=message):
         call()
+
+
+def test_a_matrix_uses_its_costs_and_refuses_what_needs_a_table():
+    costs = {"false_positive_cost": 1, "false_negative_cost": 5}
+    assert evaluate_matrix([[8, 2], [1, 9]], **costs).to_dict()["cost"] == 7
+    with pytest.raises(WoeSparkError, match=r"evaluate\.threshold needs a table"):
+        evaluate_matrix([[8, 2], [1, 9]], threshold=0.5)

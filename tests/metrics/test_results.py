@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 import woe_spark as ws
-from woe_spark.metrics import matrices
+from woe_spark.metrics import evaluation as ways
 from woe_spark.metrics.confusion import Confusion
 from woe_spark.metrics.wording import short_threshold
 from woe_spark.report.console import as_terminal
@@ -31,7 +31,7 @@ def test_a_metric_defined_once_is_in_every_output(monkeypatch, tmp_path):
         def error_rate(self):
             return 1 - self.accuracy
 
-    monkeypatch.setattr(matrices, "Confusion", WithErrorRate)
+    monkeypatch.setattr(ways, "Confusion", WithErrorRate)
     evaluation = ws.evaluate_matrix([[5, 1], [0, 2]])
     evaluation.save_report(tmp_path / "report.html")
     assert evaluation.to_dict()["error_rate"] == 0.125

@@ -174,7 +174,7 @@ def test_higher_is_safer_mirrors_the_scores(metrics):
         assert leaves(safe[name]) == close(leaves(risky[name]))
     points = metrics({**table, "s": 700 - 300 * table["s"]})
     assert "log_loss" not in points
-    assert "higher_is_safer = true" in points["warnings"][0]
+    assert "higher_is_safer = true" in points["findings"][0]["action"]
 
 
 def test_a_heavy_tie_and_a_narrow_spike_are_spread_over_the_ranges(metrics, monkeypatch):

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.bins import BinNumbers
 from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.binning.fit import shared_history
+from woe_spark.binning.kinds import NON_EVENT
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target
 from woe_spark.constants import WeightKind
-from woe_spark.errors import NoRows, SettingsError
+from woe_spark.errors import NoRows, SettingsError, listing
 from woe_spark.findings import Finding, findings_json
 from woe_spark.locations import PathLike
 from woe_spark.metrics.comparison import (
@@ -25,7 +26,7 @@ from woe_spark.results import plain_data
 from woe_spark.scans.aggregation import Nulls
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.passes import CardScores
-from woe_spark.settings import Settings
+from woe_spark.settings import Settings, given
 from woe_spark.storage.files import as_json, header
 from woe_spark.storage.fitted import hash_of
 from woe_spark.storage.publish import Staging
@@ -83,7 +84,8 @@ class Comparison(Result):
         from woe_spark.report.comparison import comparison_report
 
         flags_rows = self._champion.decision_labels is not None
-        return comparison_report(self._found, hash_of(self._champion), hash_of(self._challenger), flags_rows)
+        hashes = (hash_of(self._champion), hash_of(self._challenger))
+        return comparison_report(self._found, *hashes, flags_rows, given(self._settings))
 
     def write_files(self, folder: Staging) -> None:
         folder.write("comparison.json", as_json(self.to_dict()))
@@ -145,6 +147,7 @@ def compare_job(job: Job, model: Scorecard | PathLike, challenger: Scorecard | P
     settings = job.settings
     first = card_with_score(model, "compare")
     second = card_with_score(challenger, "compare")
+    _refuse_opposite_events(first.model.target, second.model.target)
     table = job.read(_to_apply_both(first, second, target_of(first.model, settings.target)))
     table.require_features(first.model.features)
     table.require_features(second.model.features)
@@ -176,6 +179,15 @@ def card_with_score(given: Scorecard | PathLike, command: str) -> Card:
             "Refit it with run --bins, and measure it with monitor."
         )
     return fitted._card
+
+
+def _refuse_opposite_events(first: Target, second: Target) -> None:
+    classes = {*map(first.classify, second.event), *map(second.classify, first.event)}
+    if first.column == second.column and classes == {NON_EVENT}:
+        raise SettingsError(
+            f"The champion's event is {listing(first.event)} and the challenger's {listing(second.event)}, "
+            "so their scores run opposite ways. Build one of them again with the other's target.event."
+        )
 
 
 def _to_apply_both(first: Card, second: Card, target: Target) -> ColumnUses:

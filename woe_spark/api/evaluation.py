@@ -20,12 +20,17 @@ from woe_spark.metrics.decisions import (
     asks_for_decisions,
     assess_decisions,
     carried_columns,
-    label_columns,
     number_columns,
     points_columns,
 )
-from woe_spark.metrics.evaluation import evaluate_classes, evaluate_numbers, evaluated_columns, skill_findings
-from woe_spark.metrics.matrices import metrics_of_matrix, metrics_of_sum
+from woe_spark.metrics.evaluation import (
+    evaluate_classes,
+    evaluate_numbers,
+    evaluated_columns,
+    metrics_of_matrix,
+    metrics_of_sum,
+    skill_findings,
+)
 from woe_spark.metrics.result import Metrics, tidy
 from woe_spark.redaction import redacting
 from woe_spark.results import measurements, plain_data
@@ -42,6 +47,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from woe_spark.report.document import Report
+
+_MATRIX_SETTINGS = ("beta", "order", "confidence", "false_positive_cost", "false_negative_cost")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -187,7 +194,7 @@ def evaluate_matrix(
         matrix: Whole counts, with a row for each actual class and a column for each predicted one.
         labels: The classes, in the order of the rows. The default is 0, 1, 2 and so on.
         event: The label of the event, where there are two classes.
-        **settings: `beta`, `order` and `confidence`, as under `[evaluate]`.
+        **settings: `beta`, `order`, `confidence` and the costs of mistakes, as under `[evaluate]`.
 
     Returns:
         The figures of the matrix.
@@ -197,8 +204,7 @@ def evaluate_matrix(
         0.0
     """
     rows = matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix
-    asked = {"matrix": rows, "labels": labels, **settings}
-    parsed = Settings.parse({"target": {"event": event}, "evaluate": asked})
+    parsed = _matrix_settings(event, settings, matrix=rows, labels=labels)
     return Evaluation(metrics_of_matrix(parsed.evaluate, parsed.target.event), parsed)
 
 
@@ -211,7 +217,7 @@ def sum_evaluations(
     Args:
         evaluations: Each is an Evaluation, its `to_dict()` or the path of a metrics.json.
         event: The label of the event, in place of the one that the evaluations have.
-        **settings: `beta`, `order` and `confidence`, as under `[evaluate]`.
+        **settings: `beta`, `order`, `confidence` and the costs of mistakes, as under `[evaluate]`.
 
     Returns:
         The figures of the sum. Those of scores do not add up, and are left out.
@@ -221,8 +227,23 @@ def sum_evaluations(
         >>> sum_evaluations([monday, monday]).to_dict()["confusion_matrix"]
         [[16, 4], [2, 18]]
     """
-    items = [evaluations] if isinstance(evaluations, str | os.PathLike | Evaluation) else evaluations
-    return _of_saved(items, Settings.parse({"target": {"event": event}, "evaluate": settings}))
+    parsed = _matrix_settings(event, settings)
+    is_single = isinstance(evaluations, str | os.PathLike | Evaluation | Mapping)
+    items: Iterable[Any] = [evaluations] if is_single else evaluations
+    saved = {}
+    for number, item in enumerate(items, 1):
+        if isinstance(item, str | os.PathLike):
+            saved[f"Item {number}, {for_people(item)},"] = _read_metrics(item)
+        else:
+            saved[f"Item {number}"] = item.to_dict() if isinstance(item, Evaluation) else item
+    return Evaluation(metrics_of_sum(saved, parsed.evaluate, parsed.target.event), parsed)
+
+
+def _matrix_settings(event: Any, settings: Mapping[str, Any], **typed: Any) -> Settings:
+    parsed = Settings.parse({"target": {"event": event}, "evaluate": {**typed, **settings}})
+    if unused := [name for name, value in settings.items() if name not in _MATRIX_SETTINGS and value]:
+        raise SettingsError(f"evaluate.{unused[0]} needs a table, and this is a matrix. Leave it out.")
+    return parsed
 
 
 def evaluate_job(job: Job, matrices: Sequence[str] = ()) -> Evaluation:
@@ -234,7 +255,7 @@ def evaluate_job(job: Job, matrices: Sequence[str] = ()) -> Evaluation:
     if matrices and (asked.prediction or asked.score):
         raise SettingsError("--matrix stands in for a table, so it cannot go with a prediction or a score.")
     asks_for_decisions(settings)
-    options = asked.model_dump(include={"beta", "order", "confidence"})
+    options = asked.model_dump(include=set(_MATRIX_SETTINGS))
     is_typed = len(matrices) == 1 and matrices[0].startswith("[")
     if matrices and not is_typed:
         return sum_evaluations(matrices, event=settings.target.event, **options)
@@ -301,8 +322,10 @@ def require_decision_columns(table: Table, target: Target, settings: Settings) -
     for setting, name in number_columns(settings).items():
         table.require_number(name, setting)
         target.refuse_trials_in([name], setting)
-    segments = [("evaluate.by", name) for name in settings.evaluate.by]
-    for setting, name in (*label_columns(settings).items(), *segments):
+    labels = [("evaluate.by", name) for name in settings.evaluate.by]
+    if settings.grades and settings.grades.column is not None:
+        labels.append(("grades.column", settings.grades.column))
+    for setting, name in labels:
         table.require_labels(name, setting)
         target.refuse_trials_in([name], setting)
 
@@ -336,16 +359,6 @@ def _typed_matrix(text: str) -> object:
         return parse_nested(json.loads, text, "--matrix")
     except ValueError:
         raise SettingsError(f"--matrix {text} is malformed. Write it like '[[100, 10], [10, 1]]'.") from None
-
-
-def _of_saved(items: Iterable[Any], settings: Settings) -> Evaluation:
-    saved = {}
-    for number, item in enumerate(items, 1):
-        if isinstance(item, str | os.PathLike):
-            saved[f"Item {number}, {for_people(item)},"] = _read_metrics(item)
-        else:
-            saved[f"Item {number}"] = item.to_dict() if isinstance(item, Evaluation) else item
-    return Evaluation(metrics_of_sum(saved, settings.evaluate, settings.target.event), settings)
 
 
 def _read_metrics(path: PathLike) -> Any:

@@ -170,7 +170,7 @@ def monitor_job(job: Job, model: Model | Scorecard | PathLike) -> Monitoring:
     target.refuse_trials_in([settings.monitor.period], "monitor.period")
     with job.stage("Comparing"):
         try:
-            history = baseline.compare(target, _count(table, baseline, target, settings.monitor))
+            history = _compare(table, replace(baseline, target=target), settings.monitor)
         except NoRows:
             check_rows(0, settings.checks)
             raise
@@ -220,20 +220,19 @@ def has_outcomes(table: Table, target: Target) -> bool:
     return table.types.get(target.column, NO_TYPE) != NO_TYPE
 
 
-def _count(
-    table: Table, baseline: Baseline, target: Target, settings: MonitorSettings
-) -> dict[str | None, list[Any]]:
-    """Make the one scan. Its results are by period, in order, or else under None."""
+def _compare(table: Table, baseline: Baseline, settings: MonitorSettings) -> History:
+    """Make the one scan."""
+    target = baseline.target
     rows = table if has_outcomes(table, target) else table.derive(Nulls(target.column))
     rows = rows.by_class(target).derive(*baseline.steps)
     if settings.period is None:
         if settings.every:
             raise SettingsError("monitor.every needs a date to cut. Set monitor.period.")
-        return {None: rows.aggregate(baseline.counters(target))}
+        return baseline.compare({None: rows.result_of(baseline)})
     table.require([settings.period], "monitor.period")
     periods = Periods.to_monitor(table, settings.period, settings)
-    counts = rows.derive(periods).aggregate_by(periods.grouping, baseline.counters(target))
-    return {name: counts[name] for name in periods.in_order(counts)}
+    counts = rows.derive(periods).aggregate_by(periods.grouping, [baseline])
+    return baseline.compare({name: counts[name][0] for name in periods.in_order(counts)})
 
 
 def _unmeasured(
@@ -257,17 +256,13 @@ def _unmeasured(
 
 def _tidy_rows(content: Document) -> Iterator[Document]:
     """Yield the rows of monitor.csv, one for each figure. An empty period means overall."""
+    model = {"model_hash": content["model_hash"]}
     for period, rows in {None: content, **content.get("periods", {})}.items():
         for subject, feature, label, figures in _groups_of_figures(rows):
             place = {"period": period, "subject": subject, "feature": feature, "bin": label}
             for name, value in figures.items():
                 if isinstance(value, int | float):
-                    yield {
-                        "model_hash": content["model_hash"],
-                        **place,
-                        "metric": name,
-                        "value": float(value),
-                    }
+                    yield model | place | {"metric": name, "value": float(value)}
 
 
 def _groups_of_figures(rows: Document) -> Iterator[tuple[str, str | None, str | None, Document]]:

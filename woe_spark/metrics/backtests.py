@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -11,16 +11,26 @@ import numpy as np
 
 from woe_spark.errors import DataError, listing
 from woe_spark.findings import Finding, Severity
-from woe_spark.results import OPTIONAL, Figure, Undefined, quotient, written
+from woe_spark.results import OPTIONAL, Figure, Undefined, known, written
 from woe_spark.scans.batch import Floats
 from woe_spark.scans.evidence import Binomial, effective_rows
 from woe_spark.scans.feature_types import int_if_whole, natural
 from woe_spark.scorecard.card import GradeScale
 from woe_spark.scorecard.distribution import ScoreSums
 
-from . import pd_tests
 from .grades import SumsByGrade
-from .significance import MATERIAL_GAP, SIGNIFICANCE, PdError, upper_tail
+from .significance import (
+    MATERIAL_GAP,
+    SIGNIFICANCE,
+    PdError,
+    binomial_p,
+    hosmer_lemeshow,
+    jeffreys_p,
+    spiegelhalter,
+    upper_bound,
+    upper_tail,
+    vasicek_p,
+)
 from .wording import p_text
 
 if TYPE_CHECKING:
@@ -39,11 +49,11 @@ class GradeRow:
     rows: float
     share: float
     events: float
-    event_rate: Figure
-    pd: Figure
-    jeffreys_p: Figure
-    binomial_p: Figure
-    vasicek_p: Figure
+    event_rate: Figure = _EMPTY
+    pd: Figure = _EMPTY
+    jeffreys_p: Figure = _EMPTY
+    binomial_p: Figure = _EMPTY
+    vasicek_p: Figure = _EMPTY
     # The one conclusion behind the verdict, the tables and the findings.
     too_low: bool = False
     # Its scores are from `lower` up to, but not including, `upper`.
@@ -86,14 +96,7 @@ class Concentration:
 
 @dataclass(frozen=True)
 class GradeTests:
-    """The tests of a set of grades.
-
-    Attributes:
-        table: A row for each grade, the safest first.
-        portfolio: The same row for all the grades together.
-        log_odds_shift: What recalibrating to `central_rate` adds to the log-odds of an event.
-        points_shift: What that adds to a card's score.
-    """
+    """The tests of each grade, the safest first, and of all the grades together."""
 
     table: tuple[GradeRow, ...]
     portfolio: GradeRow
@@ -178,13 +181,6 @@ class Grading:
         return cls(names, settings.pd, settings.correlation, settings.development_shares)
 
 
-def grade_tests(
-    scale: GradeScale, by_grade: SumsByGrade, pd_error: PdError | None, level: float = SIGNIFICANCE
-) -> GradeTests:
-    """Tests a card's grades on rows that it was not fitted on."""
-    return backtest_grades(Grading.of_scale(scale), by_grade, pd_error=pd_error, level=level)
-
-
 def backtest_grades(
     grading: Grading,
     by_grade: SumsByGrade,
@@ -207,12 +203,34 @@ def backtest_grades(
     sums = _at_given(sums, given)
     mean_pd = float(weights[used] @ pd[used] / weights.sum())
 
-    test = _GradeTest(float(weights.sum()), mean_pd, grading.correlation, pd_error)
+    def row_of(name: str, own: ScoreSums, pd: float, sample: Binomial, level: float) -> GradeRow:
+        weight = float(own.weights.sum())
+        events = float(own.events.sum())
+        share = weight / float(weights.sum())
+        row = GradeRow(name, int_if_whole(weight), share, int_if_whole(events))
+        if not weight:
+            return row if math.isnan(pd) else replace(row, pd=pd)
+        row = replace(row, event_rate=events / weight)
+        if math.isnan(pd):
+            return replace(row, pd=_NO_PD, jeffreys_p=_NO_PD, binomial_p=_NO_PD, vasicek_p=_NO_PD)
+        left, allowed_pd = pd_error.allowed_for(sample, pd, share, mean_pd) if pd_error else (sample, pd)
+        is_clear = jeffreys_p(left.rows, left.events, left.as_sampled(allowed_pd)) < level
+        return replace(
+            row,
+            pd=pd,
+            jeffreys_p=jeffreys_p(sample.rows, sample.events, sample.as_sampled(pd)),
+            binomial_p=binomial_p(sample.rows, sample.events, sample.as_sampled(pd)),
+            vasicek_p=vasicek_p(sample.rows, sample.events, pd, grading.correlation, sample.tilt),
+            too_low=is_clear and events > (1 + MATERIAL_GAP) * pd * weight,
+        )
+
     table = []
-    for row in test.rows(grading.names, sums, pd, level / len(grading.names)):
-        lower, upper = grading.edges.get(row.grade, (None, None))
+    for place, (name, sample) in enumerate(zip(grading.names, sums.evidence(pd), strict=True)):
+        row = row_of(name, sums.take(place), float(pd[place]), sample, level / len(grading.names))
+        lower, upper = grading.edges.get(name, (None, None))
         table.append(replace(row, lower=lower, upper=upper))
-    (portfolio,) = test.rows(["All"], sums.take(used).total(), np.array([mean_pd]), level)
+    total = sums.take(used).total()
+    portfolio = row_of("All", total, mean_pd, total.evidence(np.array([mean_pd]))[0], level)
     development = np.array([grading.development_shares.get(name, 0) for name in grading.names], np.float64)
     return GradeTests(
         tuple(table),
@@ -224,65 +242,19 @@ def backtest_grades(
     )
 
 
-@dataclass(frozen=True)
-class _GradeTest:
-    """What the tests of all the grades share."""
-
-    total_weight: float
-    mean_pd: float
-    correlation: float
-    pd_error: PdError | None
-
-    def rows(self, names: list[str], sums: ScoreSums, pds: Floats, level: float) -> Iterator[GradeRow]:
-        each = zip(
-            names, sums.weights.tolist(), sums.events.tolist(), pds.tolist(), sums.evidence(pds), strict=True
-        )
-        for name, weight, events, pd, sample in each:
-            why = _NO_PD if weight else _EMPTY
-            share = weight / self.total_weight
-            rate = quotient(events, weight, _EMPTY.reason)
-            row = GradeRow(
-                name,
-                int_if_whole(weight),
-                share,
-                int_if_whole(events),
-                rate,
-                why if math.isnan(pd) else pd,
-                why,
-                why,
-                why,
-            )
-            yield self._tested(row, pd, sample, level) if weight and not math.isnan(pd) else row
-
-    def _tested(self, row: GradeRow, pd: float, sample: Binomial, level: float) -> GradeRow:
-        left = sample
-        allowed_pd = pd
-        if self.pd_error:
-            left, allowed_pd = self.pd_error.allowed_for(sample, pd, row.share, self.mean_pd)
-        is_clear = pd_tests.jeffreys_p(left.rows, left.events, left.as_sampled(allowed_pd)) < level
-        return replace(
-            row,
-            jeffreys_p=pd_tests.jeffreys_p(sample.rows, sample.events, sample.as_sampled(pd)),
-            binomial_p=pd_tests.binomial_p(sample.rows, sample.events, sample.as_sampled(pd)),
-            vasicek_p=pd_tests.vasicek_p(sample.rows, sample.events, pd, self.correlation, sample.tilt),
-            too_low=is_clear and row.events > (1 + MATERIAL_GAP) * pd * row.rows,
-        )
-
-
 def _overall_tests(sums: ScoreSums, pd: Floats, fitted: bool) -> tuple[Figure, Figure, Figure, Figure]:
     """Returns Hosmer and Lemeshow's statistic and p-value, and then Spiegelhalter's."""
     used = sums.rows > 0
     if np.isnan(pd[used]).any():
         return _NO_PD, _NO_PD, _NO_PD, _NO_PD
     samples = zip(sums.evidence(pd), pd, strict=True)
-    rows, events, sampled_pd = np.array([(one.rows, one.events, one.as_sampled(p)) for one, p in samples])[
-        used
-    ].T
+    as_sampled = np.array([(one.rows, one.events, one.as_sampled(own)) for one, own in samples])
+    rows, events, sampled_pd = as_sampled[used].T
     evidence = effective_rows(sums.classes, sums.class_squares, pd) * sums.pooling(pd)
     variance = float(sums.brier_variance[used] @ (sums.weights[used] / evidence[used]))
     return (
-        *pd_tests.hosmer_lemeshow(rows, events, sampled_pd, fitted),
-        *pd_tests.spiegelhalter(float(sums.brier_excess[used].sum()), variance),
+        *hosmer_lemeshow(rows, events, sampled_pd, fitted),
+        *spiegelhalter(float(sums.brier_excess[used].sum()), variance),
     )
 
 
@@ -307,60 +279,61 @@ def _at_given(sums: ScoreSums, given: Floats) -> ScoreSums:
 
 def with_bounds(tests: GradeTests, by_grade: SumsByGrade, confidence: float) -> GradeTests:
     """Adds Pluto and Tasche's upper bounds on each grade's PD."""
-    riskiest_first = tests.table[::-1]
-    pooled = _in_order((row.grade for row in riskiest_first), by_grade).running()
+    pooled = _in_order((row.grade for row in reversed(tests.table)), by_grade).running()
+    samples = reversed(Binomial.each(pooled.classes, pooled.class_squares))
 
     def bound(sample: Binomial, correlation: float) -> Figure:
         if not sample.rows:
             return _EMPTY
-        return pd_tests.upper_bound(sample.rows, sample.events, confidence, correlation, sample.tilt)
+        return upper_bound(sample.rows, sample.events, confidence, correlation, sample.tilt)
 
-    table = [
+    table = tuple(
         replace(row, pd_bound=bound(sample, 0), correlated_pd_bound=bound(sample, tests.correlation))
-        for row, sample in zip(
-            riskiest_first, Binomial.each(pooled.classes, pooled.class_squares), strict=True
-        )
-    ]
-    return replace(tests, table=tuple(table[::-1]), bound_confidence=confidence)
+        for row, sample in zip(tests.table, samples, strict=True)
+    )
+    return replace(tests, table=table, bound_confidence=confidence)
 
 
 def recalibrated(tests: GradeTests, central_rate: float, points_to_double: float | None) -> GradeTests:
     """Adds the PDs whose log-odds are all shifted alike, so that their mean is the central rate."""
-    shift: Figure = _NO_PD
-    if not isinstance(tests.portfolio.pd, Undefined):
-        sizes, pd = np.array([(row.rows, row.pd) for row in tests.table if row.rows]).T
-        shift = pd_tests.log_odds_shift(sizes, pd, central_rate)
-    tests = replace(tests, central_rate=central_rate, log_odds_shift=shift)
-    if isinstance(shift, Undefined):
-        return tests
-    table = []
-    for row in tests.table:
-        shifted = (
-            None if isinstance(row.pd, Undefined) else float(pd_tests.shifted_pd(np.array(row.pd), shift))
-        )
-        table.append(replace(row, recalibrated_pd=shifted))
+    from scipy.optimize import brentq
+    from scipy.special import expit, logit
+
+    tests = replace(tests, central_rate=central_rate)
+    if isinstance(tests.portfolio.pd, Undefined):
+        return replace(tests, log_odds_shift=_NO_PD)
+    shares, pds = np.array([(row.share, row.pd) for row in tests.table if row.rows]).T
+
+    def excess(shift: float) -> float:
+        return float(shares @ expit(logit(pds) + shift) - central_rate)
+
+    if excess(-1_000) >= 0 or excess(1_000) <= 0:
+        return replace(tests, log_odds_shift=Undefined("PDs of 0 or 1 put the central rate out of reach"))
+    shift = float(brentq(excess, -1_000, 1_000, xtol=1e-14))
+    table = tuple(
+        replace(row, recalibrated_pd=float(expit(logit(row.pd) + shift)))
+        if known(row.pd) is not None
+        else row
+        for row in tests.table
+    )
     return replace(
         tests,
-        table=tuple(table),
+        table=table,
         portfolio=replace(tests.portfolio, recalibrated_pd=central_rate),
+        log_odds_shift=shift,
         points_shift=-shift * points_to_double / math.log(2) if points_to_double else None,
     )
 
 
 @dataclass(frozen=True)
 class AucTest:
-    """A one-sided test, in which a small p means that the AUC has fallen since development.
-
-    Attributes:
-        p_value: It takes the development AUC as exact, and so rejects too often.
-        p_value_with_development_error: It allows for the error of both.
-        has_fallen: The conclusion, by the better of the two tests and by a material share of the Gini.
-    """
+    """A one-sided test, in which a small p means that the AUC has fallen since development."""
 
     auc: Figure
     se: Figure
     development_auc: float
     z: Figure
+    # It takes the development AUC as exact, and so rejects too often.
     p_value: Figure
     p_value_with_development_error: Figure
     has_fallen: bool = False

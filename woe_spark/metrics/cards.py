@@ -12,22 +12,20 @@ import numpy as np
 
 from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.model import Feature
-from woe_spark.results import known
+from woe_spark.results import Undefined, known
 from woe_spark.scans.aggregation import Aggregation, Scannable
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card, Scaling, logistic
 from woe_spark.scorecard.distribution import (
-    CARD_PROBABILITY,
-    CARD_SCORE,
     ScoreCounter,
     ScoreSample,
     ScoreSampler,
     card_columns,
 )
-from woe_spark.scorecard.passes import OF_WOE_CARD, CardScores
+from woe_spark.scorecard.passes import CardScores
 from woe_spark.settings import EvaluateSettings, Settings, StrategySettings
 
-from .challenger import ComparedScore
+from .challenger import card_score, other_card_score
 from .counting import PREDICTED_CLASS, EventsAtMost
 from .decisions import DecisionPlan, Decisions, Policy, assess_decisions, settle
 from .evaluation import KnownRows, evaluate_classes
@@ -35,7 +33,7 @@ from .groups import TermPoints
 from .ranking import ClassWeights
 from .result import Metrics
 from .significance import PdError
-from .strategy import CutoffRow, capacity_cutoff, no_cutoff
+from .strategy import CutoffRow, fill_capacity, no_cutoff
 
 _NORMAL = NormalDist()
 
@@ -77,25 +75,21 @@ def evaluate_card(
     """
     scored = rows if is_scored else rows.derive(CardScores(card, fails_on_refusal=True))
     plan = _plan(card, settings)
-    threshold = settings.evaluate.threshold if train is None else train.threshold
-    evaluate = settings.evaluate.model_copy(
-        update={"threshold": "youden" if threshold is None else threshold}
-    )
     metrics, (sample, *results) = _measure(
-        scored, card, evaluate, totals, [ScoreSampler(plan.scored), *beside]
+        scored, card, settings.evaluate, train, totals, [ScoreSampler(plan.scored), *beside]
     )
     if train is None:
-        card = _with_policy(card, scored, plan, sample)
+        card = with_capacity(_with_policy(card, scored, plan, sample), scored, held_out, settings)
     else:
-        metrics = metrics.with_chosen_threshold() if train.heading.threshold_criterion else metrics
         plan = _later_plan(plan, card, train, against_woe)
-    if train is None:
-        card = with_capacity(card, scored, held_out, settings)
     if plan.evaluate.reference and not is_scored:
         points = TermPoints(card)
         scored = scored.derive(points)
         plan = replace(plan, points=points.by_term)
-    decisions = _decide(scored, card, plan, sample, metrics)
+    cutoff = no_cutoff(settings.strategy or StrategySettings()) if card.cutoff is None else float(card.cutoff)
+    assert metrics.scores is not None
+    policy = Policy(cutoff, card.grades)
+    decisions = assess_decisions(scored, plan, sample, metrics.scores, metrics.segment_scores, policy)
     if train is None:
         card = _with_shares(card, decisions)
     return CardEvaluation(card, metrics.with_decisions(decisions), results)
@@ -105,20 +99,23 @@ def _measure(
     scored: Scannable,
     card: Card,
     settings: EvaluateSettings,
+    train: Metrics | None,
     totals: tuple[float, float] | None,
     beside: Sequence[Aggregation[Any, Any]],
 ) -> tuple[Metrics, list[Any]]:
     """Evaluates the unrounded probability. A threshold that cannot be a probability is a score in points."""
     target = card.model.target
-    threshold = settings.threshold
-    settings = settings.model_copy(
-        update={"score": PROBABILITY, "prediction": None, "higher_is_safer": False}
-    )
-    points = None if threshold is None or isinstance(threshold, str) or 0 <= threshold <= 1 else threshold
+    threshold = settings.threshold if train is None else train.threshold
+    threshold = "youden" if threshold is None else threshold
+    changes = {"score": PROBABILITY, "prediction": None, "higher_is_safer": False, "threshold": threshold}
+    points = None if isinstance(threshold, str) or 0 <= threshold <= 1 else threshold
     if points is not None:
         scored = scored.derive(EventsAtMost(SCORE, points, target))
-        settings = settings.model_copy(update={"prediction": PREDICTED_CLASS, "threshold": None})
-    metrics, results = evaluate_classes(scored, target, settings, beside, _known_rows(card, totals))
+        changes |= {"prediction": PREDICTED_CLASS, "threshold": None}
+    was_chosen = bool(train and train.heading.threshold_criterion)
+    metrics, results = evaluate_classes(
+        scored, target, settings.model_copy(update=changes), beside, _known_rows(card, totals), was_chosen
+    )
     heading = replace(metrics.heading, score="probability", prediction=None)
     if points is None:
         return replace(metrics, heading=heading), results
@@ -153,7 +150,7 @@ def _plan(card: Card, settings: Settings) -> DecisionPlan:
     strategy = settings.strategy or StrategySettings()
     # Decisions are made on the population, for which the intercept was corrected.
     scored = replace(card_columns(card.model.target, strategy.amount), event_weight=math.exp(card.correction))
-    champion = ComparedScore("the card", CARD_SCORE, CARD_PROBABILITY)
+    champion = card_score("the card")
     return DecisionPlan(scored, champion, settings.evaluate, strategy, settings.grades, scaling=card.scaling)
 
 
@@ -161,13 +158,9 @@ def _later_plan(plan: DecisionPlan, card: Card, train: Metrics, against_woe: boo
     """Only later rows compare two cards. On the training rows, the one with more freedom would always win."""
     plan = replace(plan, is_first=False, pd_error=PdError.of(card))
     if plan.grades and not plan.grades.development_shares and train.decisions:
-        plan = replace(
-            plan, grades=plan.grades.model_copy(update={"development_shares": _shares(train.decisions)})
-        )
-    if against_woe:
-        theirs = (one._replace(name=OF_WOE_CARD[one.name]) for one in (CARD_SCORE, CARD_PROBABILITY))
-        plan = replace(plan, woe_card=ComparedScore("the WOE card", *theirs))
-    return plan
+        shares = {"development_shares": _shares(train.decisions)}
+        plan = replace(plan, grades=plan.grades.model_copy(update=shares))
+    return replace(plan, woe_card=other_card_score("the WOE card")) if against_woe else plan
 
 
 def _with_policy(card: Card, train: Scannable, plan: DecisionPlan, sample: ScoreSample) -> Card:
@@ -178,7 +171,7 @@ def _with_policy(card: Card, train: Scannable, plan: DecisionPlan, sample: Score
     cutoff = known(policy.cutoff)
     if cutoff is not None:
         is_given = plan.strategy and plan.strategy.cutoff is not None
-        cutoff = int_if_whole(cutoff) if is_given else card.edge_below(int_if_whole(cutoff))
+        cutoff = int_if_whole(cutoff) if is_given else card.edge_below(cutoff)
     scale = policy.scale
     if scale and plan.grades and plan.grades.count:
         scale = replace(scale, cuts=tuple(map(card.edge_below, scale.cuts)))
@@ -194,17 +187,10 @@ def with_capacity(card: Card, scored: Scannable, held_out: Sequence[Scannable], 
     samples = [scored, *(one.derive(CardScores(card)) for one in held_out)]
     counter = ScoreCounter(card.model.target)
     scores = reduce(add, (rows.result_of(counter) for rows in samples)).scored()
-    cutoff = known(capacity_cutoff(scores, capacity, math.exp(card.correction)))
-    return replace(card, cutoff=None if cutoff is None else card.edge_below(int_if_whole(cutoff)))
-
-
-def _decide(
-    scored: Scannable, card: Card, plan: DecisionPlan, sample: ScoreSample, metrics: Metrics
-) -> Decisions:
-    cutoff = no_cutoff(plan.strategy or StrategySettings()) if card.cutoff is None else float(card.cutoff)
-    assert metrics.scores is not None
-    policy = Policy(cutoff, card.grades)
-    return assess_decisions(scored, plan, sample, metrics.scores, metrics.segment_scores, policy)
+    cutoff, findings = fill_capacity(scores, capacity, math.exp(card.correction))
+    if not any(one.code == "capacity_exceeded" for one in card.findings):
+        card = replace(card, findings=(*card.findings, *findings))
+    return replace(card, cutoff=None if isinstance(cutoff, Undefined) else card.edge_below(cutoff))
 
 
 def _with_shares(card: Card, train: Decisions) -> Card:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woe_spark.binning.kinds import EVENT, NON_EVENT
 from woe_spark.binning.target import is_sampled
 from woe_spark.results import HIDDEN, Figure, Interval, Undefined, quotient, written
 from woe_spark.scans.aggregation import KeyedRows, Scannable, Sum
@@ -67,10 +68,7 @@ def other_card_score(name: str) -> ComparedScore:
 
 @dataclass(frozen=True)
 class SwapSet:
-    """Two cut-offs whose approval rates are as near as ties allow.
-
-    Only the challenger approves the rows swapped in, and only the champion those swapped out.
-    """
+    """Only the challenger approves the rows swapped in, and only the champion those swapped out."""
 
     cutoff: float
     challenger_cutoff: float
@@ -79,32 +77,36 @@ class SwapSet:
     event_rate: Figure
     challenger_event_rate: Figure
     swapped_in: float
+    swapped_in_share: float
     swapped_in_events: float
     swapped_in_event_rate: Figure
     swapped_out: float
+    swapped_out_share: float
     swapped_out_events: float
     swapped_out_event_rate: Figure
 
     @classmethod
     def of(cls, cutoff: float, challenger_cutoff: float, weights: Floats) -> "SwapSet":
-        """`weights` is indexed by the champion's approval, the challenger's, and the class."""
-        by_champion = weights[1].sum(axis=0)
-        by_challenger = weights[:, 1].sum(axis=0)
-        swapped_in = weights[0, 1]
-        swapped_out = weights[1, 0]
+        """`weights` is indexed by the champion's approval, the challenger's, and the class or lack of one."""
+
+        def event_rate(by_class: Floats) -> Figure:
+            return quotient(
+                by_class[EVENT], by_class[NON_EVENT] + by_class[EVENT], "no such row has an outcome"
+            )
+
+        def swapped(by_class: Floats) -> tuple[float, float, float, Figure]:
+            share = float(by_class.sum() / weights.sum())
+            return int_if_whole(by_class.sum()), share, int_if_whole(by_class[EVENT]), event_rate(by_class)
+
         return cls(
-            cutoff=int_if_whole(cutoff),
-            challenger_cutoff=int_if_whole(challenger_cutoff),
-            approval_rate=float(by_champion.sum() / weights.sum()),
-            challenger_approval_rate=float(by_challenger.sum() / weights.sum()),
-            event_rate=quotient(by_champion[1], by_champion.sum(), "it approves no row"),
-            challenger_event_rate=quotient(by_challenger[1], by_challenger.sum(), "it approves no row"),
-            swapped_in=int_if_whole(swapped_in.sum()),
-            swapped_in_events=int_if_whole(swapped_in[1]),
-            swapped_in_event_rate=quotient(swapped_in[1], swapped_in.sum(), "no row is swapped"),
-            swapped_out=int_if_whole(swapped_out.sum()),
-            swapped_out_events=int_if_whole(swapped_out[1]),
-            swapped_out_event_rate=quotient(swapped_out[1], swapped_out.sum(), "no row is swapped"),
+            int_if_whole(cutoff),
+            int_if_whole(challenger_cutoff),
+            float(weights[1].sum() / weights.sum()),
+            float(weights[:, 1].sum() / weights.sum()),
+            event_rate(weights[1].sum(axis=0)),
+            event_rate(weights[:, 1].sum(axis=0)),
+            *swapped(weights[0, 1]),
+            *swapped(weights[1, 0]),
         )
 
 
@@ -116,6 +118,7 @@ class PairedTest:
     challenger: str
     rows: int
     rows_without_challenger: int
+    # The approval rates of each pair of cut-offs are as near as tied scores allow, and seldom equal.
     swaps: tuple[SwapSet, ...]
     champion_auc: Figure
     auc: Figure
@@ -164,9 +167,9 @@ class PairedTest:
         )
 
 
-def swap_cutoffs(scores: ScoreDistribution, chosen: Figure) -> list[float]:
+def swap_cutoffs(scores: ScoreDistribution, chosen: float | None) -> list[float]:
     """Returns the safeties at which to show swap sets, the strictest first."""
-    if not isinstance(chosen, Undefined):
+    if chosen is not None:
         return [chosen]
     return scores.cutoffs[np.unique(first_reaching(scores.approval_rates, USUAL_APPROVAL_RATES))].tolist()
 
@@ -189,7 +192,7 @@ def paired_test(
     samplers = [ScoreSampler(replace(both, score=column)) for column in columns]
     bands, *found = rows.aggregate([BandCounter(both, np.sort(cutoffs)), *samplers])
     samples = dict(zip(columns, found, strict=True))
-    used = int(bands.sums.rows.sum())
+    used = int(bands.sums.labelled_rows.sum())
     why = ONE_CLASS if used else Undefined("no row has both scores")
     test = PairedTest(
         champion=champion.name,
@@ -226,20 +229,15 @@ def paired_test(
         else:
             swaps.append(SwapSet.of(other.sign * theirs, scored.score.sign * own, weights.swapaxes(0, 1)))
     test = replace(test, swaps=tuple(swaps))
-    return (
-        _with_aucs(test, placed[0], bands.sums.rows_by_class, first == champion.ranking) if placed else test
-    )
-
-
-def _with_aucs(
-    test: PairedTest, sums: "PairedSums", rows: tuple[float, float], champion_is_first: bool
-) -> PairedTest:
-    difference = sums.differences.events.mean
-    auc = min(sums.by_second / sums.differences.events.weight, 1.0)
-    if not champion_is_first:
+    if not placed:
+        return test
+    differences, by_second = placed[0]
+    difference = differences.events.mean
+    auc = min(by_second / differences.events.weight, 1.0)
+    if first != champion.ranking:
         auc = min(auc - difference, 1.0)
         difference = -difference + 0.0
-    error = sums.differences.standard_error(rows)
+    error = differences.standard_error(bands.sums.rows_by_class)
     return replace(test, champion_auc=auc - difference, auc=auc, auc_difference=difference, se=error)
 
 
@@ -339,13 +337,13 @@ class SwapSums(Sum[Floats]):
         return [*self.scored.names, self.other.name]
 
     def empty(self) -> Floats:
-        return np.zeros((len(self.cutoffs), 2, 2, 2))
+        return np.zeros((len(self.cutoffs), 2, 2, 3))
 
     def summarise(self, batch: Batch) -> Floats:
         rows = self.scored.read(batch)
         other = self.other.safety(rows.batch)
         sums = self.empty()
         for position, (own, theirs) in enumerate(self.cutoffs):
-            codes = 4 * (rows.safety >= own) + 2 * (other >= theirs) + rows.is_event
-            sums[position] = np.bincount(codes, rows.weights, 8).reshape(2, 2, 2)
+            codes = 6 * (rows.safety >= own) + 3 * (other >= theirs) + rows.outcomes.classes
+            sums[position] = np.bincount(codes, rows.all_weights, 12).reshape(2, 2, 3)
         return sums

@@ -10,31 +10,21 @@ import numpy as np
 from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.kinds import EVENT, NON_EVENT
-from woe_spark.binning.target import Labelled, Target
-from woe_spark.errors import NoRows
+from woe_spark.binning.target import Labelled, Target, label_key
+from woe_spark.errors import NoRows, listing
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import HIDDEN, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code
 from woe_spark.scans.batch import Batch, Floats, Integers, numbers
 from woe_spark.scans.feature_types import int_if_whole
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.distribution import (
-    CARD_PROBABILITY,
-    CARD_SCORE,
-    ScoreColumn,
-    ScoredColumns,
-    ScoreSampler,
-)
+from woe_spark.scorecard.distribution import ScoredColumns, ScoreSampler
 
-from .challenger import ComparedScore, PairedTest, paired_test, swap_cutoffs
-from .migration import Migration
+from .challenger import PairedTest, SwapSet, card_score, other_card_score, paired_test, swap_cutoffs
+from .significance import upper_tail
 
-_CHAMPION = ComparedScore(
-    "the champion",
-    ScoreColumn("_woe_spark_champion_score", higher_is_safer=True),
-    ScoreColumn("_woe_spark_champion_probability", higher_is_safer=False),
-)
-_CHALLENGER = ComparedScore("the challenger", CARD_SCORE, CARD_PROBABILITY)
+_CHAMPION = other_card_score("the champion")
+_CHALLENGER = card_score("the challenger")
 # What a comparison reads of its rows, beside the target.
 BOTH_SCORES = (_CHAMPION.score.name, SCORE, _CHAMPION.ranking.name, PROBABILITY)
 
@@ -113,24 +103,76 @@ class CardSummary:
 
 
 @dataclass(frozen=True)
-class Swaps:
-    """The rows that only the challenger approves, and only the champion, each at its own cut-off."""
+class MigrationTest:
+    """Whether more of a grade's rows move to another grade than to the next nearer one. A small p says so."""
 
-    swapped_in: float
-    swapped_in_share: float
-    swapped_in_event_rate: Figure
-    swapped_out: float
-    swapped_out_share: float
-    swapped_out_event_rate: Figure
+    grade: str
+    to_grade: str
+    z: Figure
+    p_value: Figure
+
+
+@dataclass(frozen=True)
+class Migration:
+    """The matrix of grades, with the tests of the ECB's instructions for reporting validation results.
+
+    Its rows are the champion's grades, the safest first. The upper bandwidth is of moves to riskier ones.
+    """
+
+    grades: Sequence[str]
+    challenger_grades: Sequence[str]
+    counts: Sequence[Sequence[float]]
+    same_grade: Figure
+    upper_bandwidth: Figure
+    lower_bandwidth: Figure
+    tests: Sequence[MigrationTest] = ()
 
     @classmethod
-    def of(cls, decisions: Floats) -> "Swaps":
-        def figures(by_class: Floats) -> tuple[float, float, Figure]:
-            labelled = by_class[NON_EVENT] + by_class[EVENT]
-            event_rate = quotient(by_class[EVENT], labelled, "no such row has an outcome")
-            return int_if_whole(by_class.sum()), float(by_class.sum() / decisions.sum()), event_rate
+    def of(
+        cls,
+        grades: Sequence[str],
+        challenger_grades: Sequence[str],
+        counts: Floats,
+        sizes: Floats,
+        rows: Floats,
+    ) -> "Migration":
+        """`sizes` is the weight that began in each grade, and `rows` the independent rows it is worth."""
+        listed = [list(map(int_if_whole, row)) for row in counts.tolist()]
+        if grades != challenger_grades:
+            unlike = Undefined("the cards have different grades")
+            return cls(grades, challenger_grades, listed, unlike, unlike, unlike)
+        return cls(
+            grades,
+            grades,
+            listed,
+            same_grade=float(counts.trace() / sizes.sum()),
+            upper_bandwidth=_bandwidth(np.triu(counts, 1), "no row moves to a riskier grade"),
+            lower_bandwidth=_bandwidth(np.tril(counts, -1), "no row moves to a safer grade"),
+            tests=tuple(_migration_tests(grades, counts, sizes, rows)),
+        )
 
-        return cls(*figures(decisions[0, 1]), *figures(decisions[1, 0]))
+
+def _bandwidth(moves: Floats, why_undefined: str) -> Figure:
+    start, end = np.indices(moves.shape)
+    furthest = np.maximum(start, len(moves) - 1 - start)
+    return quotient((np.abs(start - end) * moves).sum(), (furthest * moves).sum(), why_undefined)
+
+
+def _migration_tests(
+    grades: Sequence[str], counts: Floats, sizes: Floats, rows: Floats
+) -> Iterator[MigrationTest]:
+    for start, end in np.ndindex(counts.shape):
+        if start == end or not sizes[start]:
+            continue
+        further = counts[start, end] / sizes[start]
+        nearer = counts[start, end - 1 if end > start else end + 1] / sizes[start]
+        variance = (nearer + further - (nearer - further) ** 2) / rows[start]
+        if variance > 1e-24:
+            z = float(nearer - further) / math.sqrt(variance)
+            yield MigrationTest(grades[start], grades[end], z, upper_tail(-z))
+        else:
+            constant = Undefined("the difference has no variance")
+            yield MigrationTest(grades[start], grades[end], constant, constant)
 
 
 @dataclass(frozen=True)
@@ -153,32 +195,19 @@ class FeatureChange:
 
 @dataclass(frozen=True)
 class CardComparison:
-    """A champion and a challenger on the same rows.
-
-    Attributes:
-        rows: The rows that were read.
-        labelled_rows: Those that have an outcome.
-        event_rate: Their event rate.
-        champion: The first card's figures.
-        challenger: The second card's.
-        mean_change: The mean of the challenger's score less the champion's.
-        change_std: The standard deviation of that difference.
-        features: What differs in each feature and pair.
-        swaps: Whom they decide differently, if both have a cut-off.
-        migration: How rows move between grades, if both have grades.
-        paired_test: The test of their AUCs and the swap sets at equal approval rates, if there are outcomes.
-        findings: What the reader should be told.
-    """
+    """A champion and a challenger on the same rows."""
 
     rows: int
     labelled_rows: int
     event_rate: Figure
     champion: CardSummary
     challenger: CardSummary
+    # Of the challenger's score less the champion's.
     mean_change: float
     change_std: float
     features: Sequence[FeatureChange]
-    swaps: Swaps | None
+    # At each card's own cut-off, over all rows.
+    swaps: SwapSet | None
     migration: Migration | None
     paired_test: PairedTest | None = None
     findings: Sequence[Finding] = field(default=(), metadata=HIDDEN)
@@ -212,9 +241,9 @@ def compare_cards(champion: Card, challenger: Card, rows: Scannable, target: Tar
         mean_change=mean_change,
         change_std=math.sqrt(max(moves.squared_change / weight - mean_change**2, 0)),
         features=tuple(_feature_changes(champion, challenger)),
-        swaps=Swaps.of(moves.decisions) if all(cutoffs) else None,
+        swaps=SwapSet.of(cutoffs[0][0], cutoffs[1][0], moves.decisions) if all(cutoffs) else None,
         migration=_migration(champion, challenger, moves.grades),
-        findings=tuple(_scale_findings(champion, challenger)),
+        findings=tuple(_differences(champion, challenger)),
     )
 
 
@@ -226,8 +255,7 @@ def with_paired_test(
         return found
     scored = ScoredColumns(target, _CHAMPION.score)
     if found.champion.cutoff is None:
-        scores = rows.result_of(ScoreSampler(scored)).distribution
-        cutoffs = swap_cutoffs(scores, Undefined("the champion has no cut-off"))
+        cutoffs = swap_cutoffs(rows.result_of(ScoreSampler(scored)).distribution, None)
     else:
         cutoffs = [found.champion.cutoff]
     test = paired_test(rows, scored, _CHAMPION, _CHALLENGER, cutoffs, found.labelled_rows, confidence)
@@ -273,7 +301,17 @@ def _points_by_label(card: Card) -> dict[str, dict[str, float | None]]:
     return {term.name: dict(zip(labels, points, strict=True)) for term, labels, points in terms}
 
 
-def _scale_findings(champion: Card, challenger: Card) -> Iterator[Finding]:
+def _differences(champion: Card, challenger: Card) -> Iterator[Finding]:
+    """Reports what makes the two cards' figures mean different things."""
+    first = champion.model.target
+    second = challenger.model.target
+    if first.column != second.column or {*map(label_key, first.event)} != {*map(label_key, second.event)}:
+        text = (
+            f"The champion predicts {listing(first.event)} in {first.column!r}, and the challenger "
+            f"{listing(second.event)} in {second.column!r}. Both are judged by the same outcome here."
+        )
+        action = "Check that the two mean the same event, before you compare their scores or probabilities."
+        yield Finding("different_targets", Severity.WARNING, text, action=action)
     if not all(
         math.isclose(champion.scale.score_at(pd), challenger.scale.score_at(pd)) for pd in (0.01, 0.5)
     ):

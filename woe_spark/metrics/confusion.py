@@ -166,12 +166,8 @@ def _of_event(name: str) -> Metric[Figure | None]:
     return metric(title, own.spec, baseline if own.baseline else None)(figure)
 
 
-def _macro(name: str) -> Callable[["Confusion"], Figure]:
-    return lambda confusion: confusion.mean_over_classes(name, weighted=False)
-
-
-def _weighted(name: str) -> Callable[["Confusion"], Figure]:
-    return lambda confusion: confusion.mean_over_classes(name, weighted=True)
+def _mean(name: str, weighted: bool = False) -> Callable[["Confusion"], Figure]:
+    return lambda confusion: confusion.mean_over_classes(name, weighted)
 
 
 def _micro(confusion: "Confusion") -> float:
@@ -215,7 +211,6 @@ class Confusion:
     squares: Floats = field(metadata=HIDDEN)
     beta: float = field(metadata=HIDDEN)
     confidence: float = field(metadata=HIDDEN)
-    # Only a matrix at a threshold has them.
     costs: Costs | None = field(default=None, metadata=HIDDEN)
     # Whether a criterion chose the threshold. None of them aims at accuracy.
     is_chosen: bool = field(default=False, metadata=HIDDEN)
@@ -286,18 +281,18 @@ class Confusion:
     def recall_interval(self) -> Interval:
         return self.event.recall_interval if self.event else None
 
-    macro_precision = written(_macro("precision"))
-    macro_recall = written(_macro("recall"))
-    macro_f1 = metric("Macro F1", ".1%", headline=True)(_macro("f1"))
-    macro_f_beta = metric(_macro_f_title, ".1%")(_macro("f_beta"))
+    macro_precision = written(_mean("precision"))
+    macro_recall = written(_mean("recall"))
+    macro_f1 = metric("Macro F1", ".1%", headline=True)(_mean("f1"))
+    macro_f_beta = metric(_macro_f_title, ".1%")(_mean("f_beta"))
     micro_precision = written(_micro)
     micro_recall = written(_micro)
     micro_f1 = written(_micro)
     micro_f_beta = written(_micro)
-    weighted_precision = written(_weighted("precision"))
-    weighted_recall = written(_weighted("recall"))
-    weighted_f1 = metric("Weighted F1", ".1%")(_weighted("f1"))
-    weighted_f_beta = written(_weighted("f_beta"))
+    weighted_precision = written(_mean("precision", weighted=True))
+    weighted_recall = written(_mean("recall", weighted=True))
+    weighted_f1 = metric("Weighted F1", ".1%")(_mean("f1", weighted=True))
+    weighted_f_beta = written(_mean("f_beta", weighted=True))
 
     def mean_over_classes(self, name: str, weighted: bool) -> Figure:
         """Averages a figure over the classes in which it is defined, evenly or by their weight."""

@@ -387,9 +387,11 @@ def _label_findings(
     occurring = set(map(naming, actual))
     findings = []
     if target and naming.event not in occurring:
-        text = f"The rows used have the labels {listing(actual)}. {target.absent_event(actual)}"
-        findings.append(Finding("event_absent", Severity.WARNING, text))
+        text = f"The rows used have the labels {listing(actual)}."
+        findings.append(Finding("event_absent", Severity.WARNING, text, action=target.absent_event(actual)))
     if unknown := sorted(set(map(naming, predicted)) - occurring, key=natural):
-        text = f"Predicted, but never the target: {listing(unknown)}. Check the spelling."
-        findings.append(Finding("unknown_predicted_class", Severity.WARNING, text))
+        text = f"Predicted, but never the target: {listing(unknown)}."
+        findings.append(
+            Finding("unknown_predicted_class", Severity.WARNING, text, action="Check the spelling.")
+        )
     return findings

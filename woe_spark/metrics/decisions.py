@@ -15,7 +15,6 @@ from woe_spark.scorecard.distribution import (
     ScoredColumns,
     ScoreDistribution,
     ScoreSample,
-    ScoreSampler,
 )
 from woe_spark.settings import EvaluateSettings, GradeSettings, Settings, StrategySettings
 
@@ -26,7 +25,15 @@ from .grades import GradeSums, SumsByGrade, banded_scale, master_scale, sums_by_
 from .groups import GroupComparison, GroupSums, compare_groups, reference_group
 from .scores import ScoreMetrics
 from .significance import PdError
-from .strategy import StrategyTable, choose_cutoff, cutoff_distribution, given_cutoff, strategy_table
+from .strategy import (
+    CutoffRow,
+    StrategyTable,
+    choose_cutoff,
+    cutoff_distribution,
+    fill_capacity,
+    given_cutoff,
+    strategy_table,
+)
 from .wording import money
 
 _POINTS_SUFFIX = "_points"
@@ -41,15 +48,10 @@ def number_columns(settings: Settings) -> dict[str, str]:
     return {setting: name for setting, name in named.items() if name is not None}
 
 
-def label_columns(settings: Settings) -> dict[str, str]:
-    """Returns the further columns of labels that decisions read, by the setting that names each."""
-    name = settings.grades.column if settings.grades else None
-    return {} if name is None else {"grades.column": name}
-
-
 def carried_columns(settings: Settings) -> list[str]:
     """Returns the columns that evaluating a card needs beside its features and the target."""
-    return [*settings.evaluate.by, *number_columns(settings).values(), *label_columns(settings).values()]
+    grades = [settings.grades.column] if settings.grades and settings.grades.column is not None else []
+    return [*settings.evaluate.by, *number_columns(settings).values(), *grades]
 
 
 def compared_columns(settings: Settings) -> list[str]:
@@ -156,21 +158,12 @@ class Policy:
 
 @dataclass(frozen=True)
 class Decisions:
-    """How a policy fares on one sample. A part is None unless the settings ask for it.
-
-    Attributes:
-        strategy: What each cut-off approves and earns.
-        grades: The tests of the grades' PDs.
-        challenger: The test of `evaluate.challenger` against the score.
-        against_woe: The test of a joint card against the WOE card from the same rows.
-        groups: Each segment against `evaluate.reference`.
-        auc_test: The test of a fall from `evaluate.development_auc`.
-        findings: What the reader should be told about them.
-    """
+    """How a policy fares on one sample. A part is None unless the settings ask for it."""
 
     strategy: StrategyTable | None = field(default=None, metadata=OPTIONAL)
     grades: GradeTests | None = field(default=None, metadata=OPTIONAL)
     challenger: PairedTest | None = field(default=None, metadata=OPTIONAL)
+    # A joint card against the WOE card from the same rows.
     against_woe: PairedTest | None = field(default=None, metadata=OPTIONAL)
     groups: GroupComparison | None = field(default=None, metadata=OPTIONAL)
     auc_test: AucTest | None = field(default=None, metadata=OPTIONAL)
@@ -182,22 +175,7 @@ def settle(rows: Scannable, plan: DecisionPlan, sample: ScoreSample) -> tuple[Po
     strategy = plan.strategy or StrategySettings()
     sign = plan.scored.score.sign
     scores = cutoff_distribution(rows, plan.scored, sample, strategy, given_cutoff(strategy, sign))
-    decided, _ = _with_indeterminates(rows, plan, sample, scores, given_cutoff(strategy, sign))
-    return Policy(choose_cutoff(decided, strategy, sign), _grade_scale(plan, scores)), scores
-
-
-def _with_indeterminates(
-    rows: Scannable, plan: DecisionPlan, sample: ScoreSample, scores: ScoreDistribution, chosen: Figure
-) -> tuple[ScoreDistribution, bool]:
-    """Returns the distribution that cut-offs go by, and whether it has every score.
-
-    Indeterminates are approved or declined like any applicant, so they count in approval rates.
-    """
-    if plan.strategy is None or plan.scored.target.non_event != ("non_event",):
-        return scores, sample.is_complete
-    scored = replace(plan.scored, with_indeterminates=True)
-    sample = rows.result_of(ScoreSampler(scored))
-    return cutoff_distribution(rows, scored, sample, plan.strategy, chosen), sample.is_complete
+    return Policy(choose_cutoff(scores, strategy, sign), _grade_scale(plan, scores)), scores
 
 
 def _grade_scale(plan: DecisionPlan, scores: ScoreDistribution) -> GradeScale | None:
@@ -222,44 +200,36 @@ def assess_decisions(
     policy: Policy | None = None,
 ) -> Decisions:
     """Applies a policy to the rows that `sample` and the metrics are of. Without one, it is settled here."""
+    findings: list[Finding] = []
     if policy is None:
         policy, scores = settle(rows, plan, sample)
+        if plan.strategy and plan.strategy.capacity:
+            _, findings = fill_capacity(scores, plan.strategy.capacity)
     else:
-        scores = cutoff_distribution(
-            rows, plan.scored, sample, plan.strategy or StrategySettings(), policy.cutoff
-        )
+        strategy = plan.strategy or StrategySettings()
+        scores = cutoff_distribution(rows, plan.scored, sample, strategy, policy.cutoff)
     used = sum(overall.class_rows)
-    if scores.sums.rows.sum() != used:
+    if scores.sums.labelled_rows.sum() != used:
         raise DataError("The table gave different rows on two scans. Save it first, and use the saved table.")
 
     def compare(champion: ComparedScore | None, challenger: ComparedScore | None) -> PairedTest | None:
         if champion is None or challenger is None:
             return None
-        cutoffs = swap_cutoffs(scores, policy.cutoff)
+        cutoffs = swap_cutoffs(scores, known(policy.cutoff))
         return paired_test(rows, plan.scored, champion, challenger, cutoffs, used, plan.evaluate.confidence)
 
     grades, groups = _grades_and_groups(rows, plan, policy, sample, segments)
-    decided, has_every_score = _with_indeterminates(rows, plan, sample, scores, policy.cutoff)
-    found = Decisions(
-        strategy=_strategy(plan, decided, has_every_score, policy.cutoff),
-        grades=grades,
-        challenger=compare(plan.champion, plan.challenger),
-        against_woe=compare(plan.woe_card, replace(plan.champion, name="the joint card")),
-        groups=groups,
-        auc_test=_auc_test(overall, plan.evaluate),
-    )
-    return replace(found, findings=tuple(_findings(found, plan)))
-
-
-def _strategy(
-    plan: DecisionPlan, scores: ScoreDistribution, has_every_score: bool, cutoff: Figure
-) -> StrategyTable | None:
-    if plan.strategy is None:
-        return None
-    table = strategy_table(scores, has_every_score, cutoff, plan.scored, plan.strategy)
-    if plan.scaling and table.break_even_event_rate:
-        return replace(table, break_even_score=plan.scaling.score_at(table.break_even_event_rate))
-    return table
+    table = auc_test = None
+    if plan.strategy:
+        table = strategy_table(scores, sample.is_complete, policy.cutoff, plan.scored, plan.strategy)
+        if plan.scaling and table.break_even_event_rate:
+            table = replace(table, break_even_score=plan.scaling.score_at(table.break_even_event_rate))
+    if (development := plan.evaluate.development_auc) is not None:
+        auc_test = AucTest.of(overall.auc, overall.auc_se, development, plan.evaluate.development_auc_se)
+    challenger = compare(plan.champion, plan.challenger)
+    against_woe = compare(plan.woe_card, replace(plan.champion, name="the joint card"))
+    found = Decisions(table, grades, challenger, against_woe, groups, auc_test)
+    return replace(found, findings=(*findings, *_findings(found, plan)))
 
 
 def _grades_and_groups(
@@ -312,27 +282,22 @@ def _grade_tests(
     return recalibrated(tests, settings.central_rate, plan.scaling.points_to_double if plan.scaling else None)
 
 
-def _auc_test(scores: ScoreMetrics, settings: EvaluateSettings) -> AucTest | None:
-    if settings.development_auc is None:
-        return None
-    return AucTest.of(scores.auc, scores.auc_se, settings.development_auc, settings.development_auc_se)
-
-
 def _findings(found: Decisions, plan: DecisionPlan) -> Iterator[Finding]:
     """Mistakes in the settings are reported only on the first sample."""
     if plan.is_first and found.strategy:
         yield from _cutoff_findings(found.strategy)
     if plan.is_first and found.grades and plan.grades:
         yield from _scale_findings(found.grades, plan.grades)
-    if found.strategy:
-        yield from _profit_findings(found.strategy)
+    chosen = found.strategy.chosen if found.strategy else None
+    if isinstance(chosen, CutoffRow) and (profit := known(chosen.profit) or 0) < 0:
+        text = f"The cut-off loses money: its profit is {money(profit)}."
+        action = "Choose a stricter cut-off, or check strategy.gain and strategy.loss."
+        yield Finding("cutoff_loses_money", Severity.CRITICAL, text, action=action)
     if found.auc_test and found.auc_test.has_fallen:
         action = "Look for the features that have drifted, and refit."
         yield Finding("auc_fell", Severity.CRITICAL, found.auc_test.verdict, action=action)
     if found.grades and found.grades.rows_without_grade:
-        text = (
-            f"{found.grades.rows_without_grade:,} rows have no grade, and are left out of the grades' tests."
-        )
+        text = f"{found.grades.rows_without_grade:,} rows have no grade, and are left out of the tests."
         yield Finding("rows_without_grade", Severity.NOTE, text)
     for test in (found.challenger, found.against_woe):
         if test and test.rows_without_challenger:
@@ -341,30 +306,26 @@ def _findings(found: Decisions, plan: DecisionPlan) -> Iterator[Finding]:
             yield Finding("rows_without_challenger", Severity.NOTE, text)
     if found.grades and not plan.is_fitted:
         yield from found.grades.findings
-    if plan.is_first and found.challenger:
-        yield from _direction_findings(found.challenger)
+    test = found.challenger
+    if plan.is_first and test and (known(test.champion_auc) or 0) > 0.5 > (known(test.auc) or 0):
+        text = f"The AUC of {test.challenger!r} is below 0.5, so it probably runs the other way."
+        action = "If it does, change evaluate.challenger_higher_is_safer."
+        yield Finding("challenger_reversed", Severity.WARNING, text, action=action)
 
 
 def _cutoff_findings(strategy: StrategyTable) -> Iterator[Finding]:
     if isinstance(strategy.chosen, Undefined):
         if strategy.rule:
-            text = f"No cut-off is chosen: {strategy.chosen.reason}. Check [strategy]."
-            yield Finding("no_cutoff", Severity.WARNING, text)
+            text = f"No cut-off is chosen: {strategy.chosen.reason}."
+            action = "Change [strategy]. Without a cut-off, no row gets a decision."
+            yield Finding("no_cutoff", Severity.WARNING, text, action=action)
     elif strategy.rule == "cutoff" and strategy.chosen.approval_rate in (0, 1):
         ends = sorted(row.cutoff for row in strategy.table if isinstance(row.marginal_event_rate, float))
         text = (
-            "strategy.cutoff has every row on one side. Check that it is on the scale of the score, "
-            f"whose cut-offs run from {ends[0]:.6g} to {ends[-1]:.6g}."
+            f"strategy.cutoff has every row on one side. Cut-offs run from {ends[0]:.6g} to {ends[-1]:.6g}."
         )
-        yield Finding("cutoff_out_of_range", Severity.WARNING, text)
-
-
-def _profit_findings(strategy: StrategyTable) -> Iterator[Finding]:
-    profit = None if isinstance(strategy.chosen, Undefined) else known(strategy.chosen.profit)
-    if profit is not None and profit < 0:
-        text = f"The cut-off loses money: its profit is {money(profit)}."
-        action = "Choose a stricter cut-off, or check strategy.gain and strategy.loss."
-        yield Finding("cutoff_loses_money", Severity.CRITICAL, text, action=action)
+        action = "Check that it is on the scale of the score."
+        yield Finding("cutoff_out_of_range", Severity.WARNING, text, action=action)
 
 
 def _scale_findings(tests: GradeTests, settings: GradeSettings) -> Iterator[Finding]:
@@ -378,27 +339,11 @@ def _scale_findings(tests: GradeTests, settings: GradeSettings) -> Iterator[Find
     absent = [row.grade for row in tests.table if not row.rows and row.grade in settings.pd]
     unnamed = [grade for grade in occupied if grade not in settings.pd]
     if settings.column is not None and absent and unnamed:
-        text = (
-            f"grades.pd names {listing(absent)}, which no row has, and gives no PD for "
-            f"{listing(unnamed)}. Check the spelling."
-        )
-        yield Finding("grade_misspelled", Severity.WARNING, text)
+        text = f"grades.pd names {listing(absent)}, which no row has, and gives no PD for {listing(unnamed)}."
+        yield Finding("grade_misspelled", Severity.WARNING, text, action="Check the spelling.")
     if not settings.count and settings.min_share != GradeSettings.model_fields["min_share"].default:
         text = "grades.min_share is not used, as it only limits the grades that grades.count finds."
         yield Finding("setting_unused", Severity.NOTE, text)
     if settings.cuts and len(occupied) == 1:
-        text = "Every row is in one grade. Check that grades.cuts are on the scale of the score."
-        yield Finding("one_grade", Severity.WARNING, text)
-
-
-def _direction_findings(test: PairedTest) -> Iterator[Finding]:
-    if (
-        isinstance(test.auc, float)
-        and isinstance(test.champion_auc, float)
-        and test.auc < 0.5 < test.champion_auc
-    ):
-        text = (
-            f"The AUC of {test.challenger!r} is below 0.5. If it runs the other way, "
-            "change evaluate.challenger_higher_is_safer."
-        )
-        yield Finding("challenger_reversed", Severity.WARNING, text)
+        action = "Check that grades.cuts are on the scale of the score."
+        yield Finding("one_grade", Severity.WARNING, "Every row is in one grade.", action=action)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # The level of the one-sided test by which each found grade is riskier than the one before.
 _NEIGHBOURS_LEVEL = 0.05
 
-# The fields of ScoreSums for each grade that has rows, and under None for the rows without a grade.
+# The fields of ScoreSums over each grade's rows that have an outcome, and under None for no grade.
 SumsByGrade = dict[str | None, Floats]
 
 
@@ -37,7 +37,7 @@ def banded_scale(settings: GradeSettings, scores: ScoreDistribution, higher_is_s
     """Makes the grades of `cuts`, or finds `count`. Fewer than were asked for take the safest names."""
     cuts = list(settings.cuts)
     if settings.count is not None:
-        found = find_cuts(scores, settings.count, settings.min_share)
+        found = find_cuts(scores.labelled(), settings.count, settings.min_share)
         # A cut-off's own score is on its safe side, and a cut's is on its upper side.
         cuts = found[::-1] if higher_is_safer else [math.nextafter(-cut, math.inf) for cut in found]
     # Executors import this module, and have no pydantic.
@@ -121,8 +121,8 @@ def sums_by_grade(scores: ScoreDistribution, sign: int, scale: GradeScale) -> Su
 
 def _named(names: Sequence[str | None], sums: ScoreSums) -> SumsByGrade:
     found: SumsByGrade = {}
-    columns = sums.array.T
-    for position in np.flatnonzero(sums.rows).tolist():
+    columns = sums.labelled().array.T
+    for position in np.flatnonzero(sums.labelled_rows).tolist():
         # A name can come more than once, as null and NaN do.
         found[names[position]] = found.get(names[position], 0) + columns[position]
     return found

@@ -64,9 +64,9 @@ class GroupSums(Sum[dict[Segment, GroupTotals]]):
             rows = self.scored.read(part)
             approved = rows.safety >= (math.inf if self.cutoff is None else self.cutoff)
             totals = GroupTotals(
-                scores=MeanSums.of(self.scored.score.sign * rows.safety, rows.weights, rows.squares),
+                scores=MeanSums.of(self.scored.score.sign * rows.safety, rows.all_weights, rows.all_squares),
                 by_decision=rows.sums(approved.astype(np.intp), 2),
-                points=np.array([numbers(part[name]) @ rows.weights for name in self.points.values()]),
+                points=np.array([numbers(part[name]) @ rows.all_weights for name in self.points.values()]),
             )
             # A segment can come more than once, as null and NaN are both null.
             found[segment] = added(found[segment], totals) if segment in found else totals
@@ -116,15 +116,7 @@ class PointsGap:
 
 @dataclass(frozen=True)
 class GroupRow:
-    """One group's own figures, and then those against its reference.
-
-    Attributes:
-        observed_over_expected: Its events over the sum of its probabilities.
-        approval_ratio: Its approval rate over the reference's.
-        score_difference: Its mean score less the reference's.
-        standardised_difference: That gap over the pooled standard deviation, uncorrected for small samples.
-        features: Each feature's part of the gap, with those that widen it most first.
-    """
+    """One group's own figures, and then those against its reference."""
 
     group: dict[str, str | None]
     is_reference: bool
@@ -160,10 +152,8 @@ class GroupComparison:
         ratios = {row.name: row.approval_ratio for row in others if isinstance(row.approval_ratio, float)}
         if ratios:
             name = max(ratios, key=lambda name: abs(math.log(ratios[name] or 1e-300)))
-            size = f"{ratios[name]:.2f} times the rate"
-            return (
-                f"Against {reference}, the share that passes the cut-off differs most for {name}, at {size}."
-            )
+            most = f"differs most for {name}, at {ratios[name]:.2f} times the rate"
+            return f"Against {reference}, the share that passes the cut-off {most}."
         gaps = {row.name: row.standardised_difference for row in others}
         sizes = {name: abs(gap) for name, gap in gaps.items() if isinstance(gap, float)}
         if sizes:
@@ -198,26 +188,26 @@ def compare_groups(
 ) -> GroupComparison:
     """Sets each segment against the one with the values of `reference`, and its own in the other columns."""
     outcomes = ScoreSums(*np.hstack([totals[segment].by_decision.total().array for segment in segments]))
-    samples = outcomes.evidence(outcomes.expected / outcomes.weights)
+    samples = outcomes.evidence(outcomes.expected / outcomes.labelled_weights)
     rows = []
     for position, (segment, scores) in enumerate(segments.items()):
         values = dict(zip(asked.by, segment, strict=True))
         own = totals[segment]
         base = totals.get(tuple({**values, **reference}.values()))
-        weight = own.scores.weight
+        labelled = float(outcomes.labelled_weights[position])
         expected = float(outcomes.expected[position])
         sample = samples[position]
         rates = wilson(sample.events, sample.rows, confidence, sample.tilt) if expected else None
         row = GroupRow(
             group=values,
             is_reference=own is base,
-            rows=int_if_whole(weight),
+            rows=int_if_whole(own.scores.weight),
             mean_score=own.scores.mean,
             approval_rate=_NO_CUTOFF if asked.cutoff is None else own.approval_rate,
             auc=scores.auc,
             auc_interval=scores.auc_interval,
             observed_over_expected=quotient(outcomes.events[position], expected, _NO_PROBABILITIES),
-            observed_over_expected_interval=rates and [rate * weight / expected for rate in rates],
+            observed_over_expected_interval=rates and [rate * labelled / expected for rate in rates],
         )
         rows.append(_against(row, own, base, asked, interval_z(confidence)) if base else row)
     return GroupComparison(reference, tuple(rows))

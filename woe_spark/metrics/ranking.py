@@ -41,6 +41,8 @@ class Criteria:
     beta: float
     costs: Costs | None
     threshold: float | None
+    # Whether a criterion chose the threshold, here or on other rows, and not the user.
+    is_chosen: bool
 
     def event_probability(self, safety: Floats) -> Floats:
         if not self.are_probabilities:

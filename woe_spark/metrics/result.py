@@ -65,22 +65,15 @@ class Heading:
 
 @dataclass(frozen=True, eq=False)
 class Performance:
-    """The figures of some rows. A part is None where nothing that it measures was evaluated.
-
-    Attributes:
-        rows: The rows that were read, used and left out.
-        predictions: The figures of a column of predicted classes.
-        scores: The figures of a score.
-        threshold: The threshold that was given or chosen.
-        at_threshold: The figures of the classes that the threshold predicts.
-        errors: The figures of a numeric prediction.
-    """
+    """The figures of some rows. A part is None where nothing that it measures was evaluated."""
 
     rows: RowCounts
+    # Of a column of predicted classes.
     predictions: Confusion | None = None
     scores: ScoreMetrics | None = None
     threshold: float | None = None
     at_threshold: Confusion | None = None
+    # Of a numeric prediction.
     errors: ErrorMetrics | None = None
 
     @property
@@ -131,14 +124,7 @@ class SegmentMetrics(Performance):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Metrics(Performance):
-    """The figures of a whole table.
-
-    Attributes:
-        heading: What was evaluated, and how.
-        segments: The same figures for each segment that has a usable row.
-        decisions: The cut-offs, grades and comparisons that the settings ask for.
-        findings: What the reader should be told, about the decisions too.
-    """
+    """The figures of a whole table, and of each segment that has a usable row."""
 
     heading: Heading
     segments: tuple[SegmentMetrics, ...] = ()
@@ -175,15 +161,6 @@ class Metrics(Performance):
 
     def with_decisions(self, decisions: Decisions) -> "Metrics":
         return replace(self.with_findings(decisions.findings), decisions=decisions)
-
-    def with_chosen_threshold(self) -> "Metrics":
-        """Notes that a criterion chose the threshold, here or on other rows, and not the user."""
-
-        def chosen(one: Performance) -> Confusion | None:
-            return one.at_threshold and replace(one.at_threshold, is_chosen=True)
-
-        segments = tuple(replace(one, at_threshold=chosen(one)) for one in self.segments)
-        return replace(self, at_threshold=chosen(self), segments=segments)
 
     def with_findings(self, findings: Iterable[Finding]) -> "Metrics":
         return replace(self, findings=(*self.findings, *findings))

@@ -219,7 +219,10 @@ class ScoreMetrics:
         if classes.labels[0] == classes.event:
             matrix = np.flip(matrix)
             squares = np.flip(squares)
-        return Confusion(classes, matrix, squares, self.criteria.beta, self.confidence, self.criteria.costs)
+        criteria = self.criteria
+        return Confusion(
+            classes, matrix, squares, criteria.beta, self.confidence, criteria.costs, criteria.is_chosen
+        )
 
     @property
     def _curve(self) -> Curve:

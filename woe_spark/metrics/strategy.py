@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from woe_spark.errors import listing
+from woe_spark.findings import Finding, Severity
 from woe_spark.results import INLINE, OPTIONAL, Figure, Undefined, quotient
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.batch import Batch, Floats, Integers
@@ -33,21 +34,12 @@ MAX_LISTED_CUTOFFS = 1_000
 _PERCENTILES = tuple(step / 100 for step in range(1, 101))
 _NO_COSTS = Undefined("strategy.gain and strategy.loss are not set")
 _NO_PROFIT = Undefined("none makes a profit")
-_NO_LIST = Undefined("strategy.capacity has room for every row, or not for all that tie as the riskiest")
+_NO_LIST = Undefined("strategy.capacity has room for every row, or all rows have the same score")
 
 
 @dataclass(frozen=True)
 class Flagged:
-    """The rows that fall short of a cut-off, as a list to act on.
-
-    Attributes:
-        flagged: The rows on the list.
-        flagged_share: Their share of all the rows.
-        events_reached: The events among them.
-        events_by_chance: The events that a random list of that length would hold.
-        share_reached: The share of all the events that are on the list.
-        flagged_event_rate: The share of the list that are events.
-    """
+    """The rows that fall short of a cut-off, as a list to act on."""
 
     flagged: float
     flagged_share: float
@@ -84,8 +76,9 @@ class CutoffRow:
     # The event rate of the rows that it approves beyond those of the row above.
     marginal_event_rate: Figure
     profit: Figure = _NO_COSTS
-    # The approved rows that are indeterminate, if any are. Event rates, amounts and profits leave them out.
+    # The approved rows that are indeterminate, if any are. Event rates and profits leave them out.
     indeterminates: float | None = field(default=None, metadata=OPTIONAL)
+    indeterminate_amount: float | None = field(default=None, metadata=OPTIONAL)
     # The profit with the probabilities in place of the events.
     expected_profit: float | None = field(default=None, metadata=OPTIONAL)
     approved_amount: float | None = field(default=None, metadata=OPTIONAL)
@@ -98,24 +91,15 @@ class CutoffRow:
 
 @dataclass(frozen=True)
 class StrategyTable:
-    """The cut-offs of a score.
-
-    Attributes:
-        table: A row for each cut-off, the strictest first.
-        chosen: The row of the cut-off that the settings choose.
-        rule: The setting that chooses it, or "profit".
-        best: The row of the most profitable cut-off.
-        lists_every_score: Whether each distinct score is listed, and not only one for each 1% of the rows.
-        break_even_event_rate: The event rate at which a row neither gains nor loses.
-        break_even_score: The score at which a card expects that rate.
-        labels: The safe decision and the risky one, if rows are flagged and not approved.
-        verdict: The decision in a sentence or two, where the settings ask for one.
-    """
+    """A row for each cut-off of a score, the strictest first."""
 
     table: tuple[CutoffRow, ...]
     chosen: CutoffRow | Undefined
+    # The setting that chooses it, or "profit".
     rule: str | None
+    # The most profitable one.
     best: CutoffRow | Undefined
+    # Otherwise it lists one for each 1% of the rows.
     lists_every_score: bool
     higher_is_safer: bool
     gain: float | None
@@ -123,6 +107,7 @@ class StrategyTable:
     amount: str | None
     break_even_event_rate: float | None
     break_even_score: float | None = field(default=None, metadata=OPTIONAL)
+    # The safe decision and the risky one, if rows are flagged and not approved.
     labels: tuple[str, str] | None = field(default=None, metadata=OPTIONAL)
     verdict: str | None = None
 
@@ -147,16 +132,29 @@ def _capacity_share(capacity: float, weight: float) -> float:
     return capacity if capacity < 1 else capacity / weight
 
 
-def capacity_cutoff(scores: ScoreDistribution, capacity: float, event_weight: float = 1) -> Figure:
+def fill_capacity(
+    scores: ScoreDistribution, capacity: float, event_weight: float = 1
+) -> tuple[Figure, list[Finding]]:
     """Returns the safety that flags the most rows within the capacity. Tied rows stay together.
 
+    Those with the riskiest score are flagged even if they are too many, as an empty list would help nobody.
     `event_weight` undoes an oversampling, so that the share is one of the population.
     """
     sums = scores.sums
+    total = float(sums.weights.sum())
     weights = sums.weights + (event_weight - 1) * sums.events
-    share = _capacity_share(capacity, float(sums.weights.sum()))
-    flagged = np.searchsorted(np.cumsum(weights) / weights.sum(), share + ROUNDING, "right")
-    return float(scores.scores[flagged]) if 0 < flagged < len(weights) else _NO_LIST
+    shares = np.cumsum(weights) / weights.sum()
+    fitting = int(np.searchsorted(shares, _capacity_share(capacity, total) + ROUNDING, "right"))
+    if max(fitting, 1) == len(shares):
+        return _NO_LIST, []
+    if fitting:
+        return float(scores.scores[fitting]), []
+    text = (
+        f"The riskiest score is shared by {money(shares[0] * total)} rows ({shares[0]:.1%}), which is more "
+        f"than strategy.capacity = {capacity:g}. All of them are flagged."
+    )
+    action = "Choose among them in any way, as they are equally risky. More features or bins give fewer ties."
+    return float(scores.scores[1]), [Finding("capacity_exceeded", Severity.WARNING, text, action=action)]
 
 
 def _most_profitable(profits: Floats, stakes: float) -> int:
@@ -191,8 +189,7 @@ class CutoffSearch(OverRanges[Floats, Floats]):
     def entries(self, batch: Batch) -> ScoreEntries:
         rows = self.scored.read(batch)
         profits = rows.weights * rows.amounts * np.where(rows.is_event, -self.loss, self.gain)
-        counted = np.ones(len(profits)) if rows.outcomes.weights is None else rows.outcomes.weights
-        sums = [counted, rows.weights, rows.weights * rows.is_event, profits, np.abs(profits)]
+        sums = [rows.all_weights, rows.weights, rows.weights * rows.is_event, profits, np.abs(profits)]
         return ScoreEntries.of(rows.safety, np.array(sums))
 
     def summarise_range(self, part: ScoreRange) -> Floats:
@@ -240,7 +237,7 @@ def given_cutoff(settings: StrategySettings, sign: int) -> Figure:
 def choose_cutoff(scores: ScoreDistribution, settings: StrategySettings, sign: int) -> Figure:
     """Returns the safety at which the settings cut."""
     if settings.capacity is not None:
-        return capacity_cutoff(scores, settings.capacity)
+        return fill_capacity(scores, settings.capacity)[0]
     if settings.approval_rate is not None:
         return float(scores.cutoffs[first_reaching(scores.approval_rates, (settings.approval_rate,))[0]])
     if settings.max_event_rate is not None:
@@ -338,17 +335,19 @@ def _cutoff_row(
         row = replace(row, profit=int_if_whole(float(profit)))
         if scored.probability:
             at_stake = (settings.gain + settings.loss) * approved.expected_amount
-            row = replace(row, expected_profit=float(settings.gain * approved.amount - at_stake))
+            row = replace(row, expected_profit=float(settings.gain * approved.labelled_amount - at_stake))
     if scored.amount is None:
         return row
+    amount = approved.labelled_amount + approved.unlabelled_amount
+    all_amounts = everyone.labelled_amount + everyone.unlabelled_amount
+    no_further = "it approves no further amount"
     return replace(
         row,
-        approved_amount=int_if_whole(float(approved.amount)),
-        approval_rate_by_amount=share(approved.amount, everyone.amount, "all amounts are 0"),
-        event_rate_by_amount=share(approved.event_amount, approved.amount, "it approves no amount"),
-        marginal_event_rate_by_amount=share(
-            margin.event_amount, margin.amount, "it approves no further amount"
-        ),
+        indeterminate_amount=int_if_whole(float(approved.unlabelled_amount)) if everyone.unlabelled else None,
+        approved_amount=int_if_whole(float(amount)),
+        approval_rate_by_amount=share(amount, all_amounts, "all amounts are 0"),
+        event_rate_by_amount=share(approved.event_amount, approved.labelled_amount, "it approves no amount"),
+        marginal_event_rate_by_amount=share(margin.event_amount, margin.labelled_amount, no_further),
     )
 
 
@@ -357,8 +356,14 @@ def _verdict(strategy: StrategyTable, target: Target) -> str:
     if isinstance(row, Undefined):
         return f"No cut-off is chosen: {row.reason}."
     everyone = strategy.table[-1]
-    if row.listed:
-        return _list_verdict(row.listed, everyone, target)
+    if listed := row.listed:
+        has_labels = target.event and target.holds_labels
+        events = f"rows where {target.column} is {listing(target.event)}" if has_labels else "events"
+        return (
+            f"The list of the riskiest {money(listed.flagged)} of {money(everyone.approved)} rows reaches "
+            f"{money(listed.events_reached)} of the {money(everyone.events)} {events}. "
+            f"A list drawn by chance would reach {listed.events_by_chance:,.1f}."
+        )
     side = "at least" if strategy.higher_is_safer else "at most"
     cutoff = short_threshold(row.cutoff, strategy.higher_is_safer)
     text = f"Approving scores of {side} {cutoff} approves {percent(row.approval_rate)} of the rows"
@@ -368,14 +373,3 @@ def _verdict(strategy: StrategyTable, target: Target) -> str:
     if isinstance(row.profit, Undefined) or isinstance(everyone.profit, Undefined):
         return text
     return f"{text} The profit is {money(row.profit)}, against {money(everyone.profit)} for approving all."
-
-
-def _list_verdict(listed: Flagged, everyone: CutoffRow, target: Target) -> str:
-    events = "events"
-    if target.event and target.holds_labels:
-        events = f"rows where {target.column} is {listing(target.event)}"
-    return (
-        f"The list of the riskiest {money(listed.flagged)} of {money(everyone.approved)} rows reaches "
-        f"{money(listed.events_reached)} of the {money(everyone.events)} {events}. "
-        f"A list drawn by chance would reach {listed.events_by_chance:,.1f}."
-    )

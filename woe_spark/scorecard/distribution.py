@@ -69,6 +69,11 @@ class OutcomeSums:
         """Pools each group with all those before it."""
         return type(self)(*np.cumsum(self.array, axis=1))
 
+    def labelled(self: _Sums) -> _Sums:
+        """Leaves out the rows that have no outcome."""
+        none = np.zeros_like(self.rows)
+        return replace(self, rows=self.labelled_rows, unlabelled=none, unlabelled_squares=none)
+
     def by_code(self: _Sums, codes: Integers, size: int) -> _Sums:
         """Pools the groups that share a code, into one for each code below `size`."""
         return type(self)(*sum_by_code(codes, self.array.T, size).T)
@@ -138,8 +143,9 @@ def outcome_sums(codes: Integers, size: int, outcomes: Outcomes, chances: Floats
 
 @dataclass(frozen=True, eq=False)
 class ScoreSums(OutcomeSums):
-    """Adds the sums over labelled rows that profits and the tests of probabilities need."""
+    """Adds what profits and the tests of probabilities need. All but the first are over labelled rows."""
 
+    unlabelled_amount: Floats
     non_event_amount: Floats
     event_amount: Floats
     expected_amount: Floats
@@ -151,10 +157,10 @@ class ScoreSums(OutcomeSums):
     squared_error: Floats
     squared_error_squares: Floats
 
-    WIDTH: ClassVar[int] = 18
+    WIDTH: ClassVar[int] = 19
 
     @property
-    def amount(self) -> Floats:
+    def labelled_amount(self) -> Floats:
         return self.non_event_amount + self.event_amount
 
     def errors_at(self, pd: Floats) -> tuple[Floats, Floats]:
@@ -209,9 +215,7 @@ class ScoreDistribution:
 
     def labelled(self) -> "ScoreDistribution":
         """Leaves out the rows that have no outcome."""
-        none = np.zeros(len(self.scores))
-        sums = replace(self.sums, rows=self.sums.labelled_rows, unlabelled=none, unlabelled_squares=none)
-        return ScoreDistribution(self.scores, sums).occupied()
+        return ScoreDistribution(self.scores, self.sums.labelled()).occupied()
 
     def at_cutoffs(self, cutoffs: Any) -> "ScoreDistribution":
         """Pools the rows from each cut-off up to the next. Those below them all are left out."""
@@ -284,16 +288,23 @@ class ScoredRows:
         return self.outcomes.classes == EVENT
 
     @cached_property
+    def all_weights(self) -> Floats:
+        weights = self.outcomes.weights
+        return np.ones(len(self.safety)) if weights is None else weights
+
+    @cached_property
+    def all_squares(self) -> Floats:
+        squares = self.outcomes.squared_weights
+        return self.all_weights if squares is None else squares
+
+    @cached_property
     def weights(self) -> Floats:
         """Each row's weight, which is 0 for a row without an outcome."""
-        return self._where_labelled(self.outcomes.weights)
+        return self.all_weights * (self.outcomes.classes != UNLABELLED)
 
     @cached_property
     def squares(self) -> Floats:
-        return self._where_labelled(self.outcomes.squared_weights)
-
-    def _where_labelled(self, values: Floats | None) -> Floats:
-        return (self.outcomes.classes != UNLABELLED) * (1.0 if values is None else values)
+        return self.all_squares * (self.outcomes.classes != UNLABELLED)
 
     def by_class(self, values: Floats) -> Floats:
         """Splits one value for each row into a row for the non-events and one for the events."""
@@ -306,6 +317,7 @@ class ScoredRows:
         errors = self.is_event - chances
         slopes = 1 - 2 * chances
         terms = (
+            self.all_weights * self.amounts - stakes,
             *self.by_class(stakes),
             stakes * chances,
             self.weights * self.safety,
@@ -326,7 +338,11 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class ScoredColumns:
-    """The columns of a scored table. A row is in use if it has a class, a weight and a score."""
+    """The columns of a scored table. A row is in use if it has a class, a weight and a score.
+
+    The indeterminates of `[outcome]` are approved or declined like any other case, so they are in use too,
+    as rows without an outcome.
+    """
 
     target: Target
     score: ScoreColumn
@@ -337,8 +353,6 @@ class ScoredColumns:
     required: tuple[str, ...] = ()
     # Multiplies the weight of each event, to undo an oversampling.
     event_weight: float = 1
-    # Whether indeterminates are in use too, as rows without an outcome.
-    with_indeterminates: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -355,7 +369,7 @@ class ScoredColumns:
         outcomes = labelled.outcomes
         safety = self.score.safety(batch)
         used = outcomes.used
-        if self.with_indeterminates:
+        if self.target.non_event == ("non_event",):
             by_label = np.array([label == INDETERMINATE for label in labelled.labels.to_pylist()])
             has_weight = True if outcomes.weights is None else outcomes.weights > 0
             used = used | (by_label[labelled.codes] & has_weight)

@@ -8,8 +8,7 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.pd_tests import binomial_p
-from woe_spark.metrics.significance import critical_z
+from woe_spark.metrics.significance import binomial_p, critical_z
 from woe_spark.scorecard.distribution import MIN_CLASS_ROWS
 from woe_spark.settings import MonitorSettings
 

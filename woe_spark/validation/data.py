@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import Counts, FeatureCounts
@@ -23,7 +22,7 @@ from woe_spark.features.definitions import History
 from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.findings import Finding, Severity
 from woe_spark.results import OPTIONAL
-from woe_spark.scans.aggregation import Scannable, Sum, sum_by_key
+from woe_spark.scans.aggregation import Scannable, Sum, Together, sum_by_key
 from woe_spark.scans.batch import Batch, Floats, arrow_feature_type, levels, numbers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.scans.samples import HOLDOUT, TRAIN, Hashes, hash_texts, hash_words, seeds
@@ -116,17 +115,16 @@ def _stir(hashes: Hashes) -> None:
 
 
 def _words(batch: Batch, name: str) -> Hashes:
-    return batch.shared(("words", name), lambda: _as_words(batch[name]))
+    def read() -> Hashes:
+        if arrow_feature_type(batch[name].type) not in ORDERED_TYPES:
+            codes, texts = levels(batch[name])
+            return hash_texts(texts)[codes]
+        # Zero has two spellings and NaN has many.
+        values = numbers(batch[name]) + 0.0
+        values[np.isnan(values)] = np.nan
+        return values.view(np.uint64)
 
-
-def _as_words(column: pa.Array) -> Hashes:
-    if arrow_feature_type(column.type) not in ORDERED_TYPES:
-        codes, texts = levels(column)
-        return hash_texts(texts)[codes]
-    # Zero has two spellings and NaN has many.
-    values = numbers(column) + 0.0
-    values[np.isnan(values)] = np.nan
-    return values.view(np.uint64)
+    return batch.shared(("words", name), read)
 
 
 class Profiles(NamedTuple):
@@ -212,8 +210,6 @@ class LeftOutLabels(Sum[LabelRows]):
 
 
 class DataCounts(NamedTuple):
-    """What `DataCounter` finds in one sample."""
-
     row_hashes: int
     left_out: LabelRows
     periods: SumsByValue
@@ -221,13 +217,14 @@ class DataCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DataCounter(Sum[DataCounts]):
+class DataCounter(Together[DataCounts]):
     """Counts all that a `DataRecord` needs."""
 
     hashes: RowHashSum
     labels: LeftOutLabels
     periods: PeriodCounter | None
     profiles: ProfileSampler
+    state = DataCounts
 
     @classmethod
     def of(
@@ -251,28 +248,8 @@ class DataCounter(Sum[DataCounts]):
         return cls(RowHashSum(target, features), LeftOutLabels(target), periods, profiles)
 
     @property
-    def columns(self) -> list[str]:
-        return [*self.hashes.columns, *(self.periods.periods.columns if self.periods else ())]
-
-    def empty(self) -> DataCounts:
-        return DataCounts(0, Counter(), {}, self.profiles.empty())
-
-    def summarise(self, batch: Batch) -> DataCounts:
-        periods = self.periods.summarise(batch) if self.periods else {}
-        return DataCounts(
-            self.hashes.summarise(batch),
-            self.labels.summarise(batch),
-            periods,
-            self.profiles.summarise(batch),
-        )
-
-    def add(self, first: DataCounts, second: DataCounts) -> DataCounts:
-        return DataCounts(
-            self.hashes.add(first.row_hashes, second.row_hashes),
-            self.labels.add(first.left_out, second.left_out),
-            self.periods.add(first.periods, second.periods) if self.periods else {},
-            self.profiles.add(first.profiles, second.profiles),
-        )
+    def parts(self) -> list[Sum[Any] | None]:
+        return [self.hashes, self.labels, self.periods, self.profiles]
 
 
 @dataclass(frozen=True)

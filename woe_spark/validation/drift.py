@@ -139,9 +139,8 @@ class FeatureCounter(Sum[FeatureCounts]):
 
     def summarise(self, batch: Batch) -> FeatureCounts:
         labels = LabelCounter(self.target).summarise(batch)
-        if self.model.kind.has_events:
-            return FeatureCounts(labels, self._sums(batch), np.zeros((0, labels.layout.width)))
-        return FeatureCounts(labels, self._sums(batch), self._tallies(batch))
+        tallies = np.zeros((0, labels.layout.width)) if self.model.kind.has_events else self._tallies(batch)
+        return FeatureCounts(labels, self._sums(batch), tallies)
 
     def _sums(self, batch: Batch) -> Floats:
         """Count several features in one call when the batch is small, as it is with many periods."""
@@ -200,19 +199,19 @@ class FeatureCounter(Sum[FeatureCounts]):
 class SegmentCounter(Sum[dict[str, FeatureCounts]]):
     """Counts each segment's rows in its own bins, among rows that are packed as a segmented card's."""
 
-    card: SegmentedCard | None
-    # By the name of the segment. Without a card there are none.
+    card: SegmentedCard
+    # By the name of the segment.
     counters: Mapping[str, FeatureCounter]
 
     @property
     def columns(self) -> list[str]:
         own = [column for counter in self.counters.values() for column in counter.columns]
-        return [*own, *bin_columns([self.card.divider])] if self.card else []
+        return [*own, *bin_columns([self.card.divider])]
 
     @cached_property
     def _steps(self) -> dict[str, list[Step]]:
         card = self.card
-        return {one.name: [card.rows_of(one), *card.bins_of(one)] for one in card.segments} if card else {}
+        return {one.name: [card.rows_of(one), *card.bins_of(one)] for one in card.segments}
 
     def empty(self) -> dict[str, FeatureCounts]:
         return {name: counter.empty() for name, counter in self.counters.items()}
@@ -234,7 +233,7 @@ class SegmentCounter(Sum[dict[str, FeatureCounts]]):
     def compare(self, counts: Mapping[str, FeatureCounts], level: float) -> dict[str, Drift]:
         """Return the drift of each feature in each segment that has rows, under its title."""
         drifts: dict[str, Drift] = {}
-        for segment in self.card.segments if self.card else ():
+        for segment in self.card.segments:
             counter = self.counters.get(segment.name)
             if counter and counter.totals(counts[segment.name]).rows.any():
                 own = counter.compare(counts[segment.name], level)

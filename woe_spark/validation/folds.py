@@ -29,16 +29,12 @@ def selected_features(card: Card) -> Sequence[str]:
 
 @dataclass(frozen=True)
 class FittedFolds:
-    """The cards of the folds, and the packed rows that they were fitted on and are tested on.
-
-    Attributes:
-        cards: One for each fold.
-        seen: By fold, the rows that its card was fitted on and any rejects among them, in the card's bins.
-        scored: All the training rows, each with the score of the card that never saw it.
-    """
+    """The cards of the folds, and the packed rows that they were fitted on and are tested on."""
 
     cards: Sequence[FoldCard]
+    # By fold, the rows that its card was fitted on and any rejects among them, in the card's bins.
     seen: Mapping[str, Sequence[Scannable]]
+    # All the training rows, each with the score of the card that never saw it.
     scored: Scannable
 
 
@@ -55,22 +51,15 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """How well the cards that the settings make rank rows that they never saw.
-
-    Attributes:
-        rows: The training rows, of which each is tested once.
-        gini: The mean of the folds' Ginis.
-        gini_se: Its standard error, as an estimate of the final card's Gini on new rows.
-        gini_interval: Its interval.
-        folds: Each fold's figures.
-        chosen: By feature, how many of the folds' cards have it. The most often chosen comes first.
-    """
+    """How well the cards that the settings make rank rows that they never saw."""
 
     rows: RowCounts
+    # The mean of the folds' Ginis, and its error as an estimate of the final card's Gini on new rows.
     gini: float
     gini_se: float
     gini_interval: Interval = field(metadata=INTERVAL)
     folds: Sequence[FoldResult]
+    # By feature, how many of the folds' cards have it. The most often chosen comes first.
     chosen: Mapping[str, int]
 
     def findings(self) -> Iterator[Finding]:

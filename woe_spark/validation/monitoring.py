@@ -1,10 +1,12 @@
 """Compares new rows with the baseline that a model or a card holds, overall and by period."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +15,15 @@ from woe_spark.binning.kinds import Binary, Kind
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.binning.target import OTHER_LABEL, ZERO_WEIGHT, RowCounts, Target
 from woe_spark.errors import NoRows, SettingsError
-from woe_spark.metrics.backtests import AucTest, GradeTests, grade_tests
-from woe_spark.metrics.grades import GradeSums
+from woe_spark.metrics.backtests import AucTest, GradeTests, Grading, backtest_grades
+from woe_spark.metrics.grades import GradeSums, SumsByGrade
 from woe_spark.metrics.significance import SIGNIFICANCE, PdError
 from woe_spark.results import INLINE, OPTIONAL, Undefined
-from woe_spark.scans.aggregation import Aggregation, Step
+from woe_spark.scans.aggregation import Step, Sum, Together
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, ScoreDistribution, card_columns
+from woe_spark.scorecard.distribution import MIN_CLASS_ROWS, ScoreCounter, ScoreDistribution, card_columns
 from woe_spark.scorecard.passes import CardScores
 from woe_spark.scorecard.segments import SegmentedCard
-from woe_spark.settings import MonitorSettings
 
 from .drift import MIN_LABELLED_ROWS, Drift, FeatureCounter, FeatureCounts, OutcomeFigures, SegmentCounter
 from .scores import (
@@ -32,8 +33,10 @@ from .scores import (
     PredictionCounter,
     ScoreDrift,
     compare_scores,
-    score_counter,
 )
+
+if TYPE_CHECKING:
+    from woe_spark.settings import MonitorSettings
 
 # A fall in Gini is the costliest fault to miss, and a holdout measures the Gini only roughly.
 _FALL_SIGNIFICANCE = 0.02
@@ -41,29 +44,17 @@ _FALL_SIGNIFICANCE = 0.02
 
 @dataclass(frozen=True)
 class Stability:
-    """Some new rows against the training rows.
-
-    Attributes:
-        rows: The rows that were read, and those that had a weight.
-        labelled_rows: The rows that have an outcome.
-        other_label_rows: The rows whose label is neither an event nor a non-event.
-        kind: The kind of target.
-        outcomes: The event rate, the mean or each class's share, and each as `baseline_...` in training.
-        enough_outcomes: Whether there are enough labelled rows for a conclusion about ranking.
-        significance: These rows' part of the chance of a false alarm, for each kind of test.
-        subject_significance: What the score and each feature have of that.
-        features: Each feature's drift.
-        score: The drift, the level and the performance of a card's score or prediction.
-        grades: The back-tests of a card's grades, where there are outcomes.
-        auc_test: The test of a scorecard's AUC against development, where there are outcomes.
-    """
+    """Some new rows against the training rows. Its fields are the keys of monitor.json."""
 
     rows: RowCounts
     labelled_rows: int
     other_label_rows: int
     kind: str
+    # The event rate, the mean or each class's share, and each as `baseline_...` in training.
     outcomes: OutcomeFigures = field(metadata=INLINE)
+    # Whether there are enough labelled rows for a conclusion about ranking.
     enough_outcomes: bool
+    # These rows' part of the chance of a false alarm, and what the score and each feature have of that.
     significance: float
     subject_significance: float
     features: Mapping[str, Drift]
@@ -101,7 +92,7 @@ class History:
         """Return all the rows under None, and then each period under its name."""
         return dict([(None, self.overall), *(self.periods or {}).items()])
 
-    def subjects(self) -> Iterator["Subject"]:
+    def subjects(self) -> Iterator[Subject]:
         """Yield the score, and then each feature."""
         slices = self.slices()
         by_period = {period: rows.drifts() for period, rows in slices.items()}
@@ -144,36 +135,35 @@ class Subject:
 
 
 class _Counts(NamedTuple):
-    """The results of `Baseline.counters`, in their order."""
-
     features: FeatureCounts
     segments: dict[str, FeatureCounts]
-    scores: Any = None
-    points: PointSums | None = None
-    grades: Any = None
+    scores: Any
+    points: PointSums | None
+    grades: SumsByGrade | None
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """The training counts, as they stand for the population that new rows come from."""
+class Baseline(Together[_Counts]):
+    """The training counts, as they stand for the population, and the sums of new rows to set against them."""
 
     model: BinnedModel
     card: Card | None
     development: Development | None
     # By segment, the model of its features. The card of all rows has no baseline for the few that it scores.
     segments: Mapping[str, BinnedModel]
+    # That of the new rows, whose columns and labels may differ from the model's.
+    target: Target
+    state = _Counts
 
     @classmethod
-    def of(cls, model: BinnedModel, card: Card | None, settings: MonitorSettings) -> "Baseline":
+    def of(cls, model: BinnedModel, card: Card | None, settings: MonitorSettings) -> Baseline:
         if settings.development_auc is not None:
             model.target.require_two_classes("monitor.development_auc")
+            if card is None:
+                raise SettingsError("monitor.development_auc needs a scorecard. Pass one, or remove it.")
         model = model.only(feature.name for feature in model.features if not feature.stored)
         if not model.features:
             raise SettingsError("Every feature of this model has stored levels, which cannot be monitored.")
-        if card is None and settings.development_auc is not None:
-            raise SettingsError(
-                "monitor.development_auc needs a scorecard. Pass scorecard.json, or remove it."
-            )
 
         segments = {}
         if model.kind.has_events:
@@ -183,58 +173,50 @@ class Baseline:
             segments = {one.name: _of_population(one.card.baseline_model, event_weight) for one in listed}
             if card and card.score_bands:
                 card = replace(card, score_bands=_in_population([card.score_bands], event_weight)[0])
-        return cls(model, card, Development.of(card, settings) if card else None, segments)
+        return cls(model, card, Development.of(card, settings) if card else None, segments, model.target)
 
     @property
     def steps(self) -> list[Step]:
-        """What rows go through on their way to the `counters`."""
+        """What rows go through before they are summed."""
         return [BinNumbers.of(self.model.features), *([CardScores(self.card)] if self.card else [])]
 
-    def counters(self, target: Target) -> list[Aggregation[Any, Any]]:
-        """Return the aggregations of the one scan. The result of each is its state, so periods add up."""
+    @cached_property
+    def parts(self) -> list[Sum[Any] | None]:
         card = self.card
-        counters: list[Aggregation[Any, Any]] = [self._features(target), self._by_segment(target)]
-        if card and (card.has_score or card.score_bands):
-            counters += [score_counter(card, target), PointCounter(card, target)]
-        if card and card.grades:
-            counters.append(GradeSums(card_columns(target), SCORE, card.grades))
-        return counters
+        target = self.target
+        if card is None or not (card.has_score or card.score_bands):
+            return [self._features, self._segments, None, None, None]
+        scores = ScoreCounter(target) if card.has_score else PredictionCounter(card, target)
+        grades = card.grades and GradeSums(card_columns(target), SCORE, card.grades)
+        return [self._features, self._segments, scores, PointCounter(card, target), grades]
 
-    def _features(self, target: Target) -> FeatureCounter:
+    @property
+    def _features(self) -> FeatureCounter:
         """Over all the rows of a segmented card, only the mix of the segments is compared."""
-        if isinstance(self.card, SegmentedCard):
-            return FeatureCounter(self.model.only([self.card.by]), target)
-        return FeatureCounter(self.model, target)
+        model = self.model.only([self.card.by]) if isinstance(self.card, SegmentedCard) else self.model
+        return FeatureCounter(model, self.target)
 
-    def _by_segment(self, target: Target) -> SegmentCounter:
-        counters = {name: FeatureCounter(model, target) for name, model in self.segments.items()}
-        return SegmentCounter(self.card if isinstance(self.card, SegmentedCard) else None, counters)
+    @property
+    def _segments(self) -> SegmentCounter | None:
+        counters = {name: FeatureCounter(model, self.target) for name, model in self.segments.items()}
+        return SegmentCounter(self.card, counters) if isinstance(self.card, SegmentedCard) else None
 
-    def compare(self, target: Target, counts: Mapping[str | None, Sequence[Any]]) -> History:
-        """Compare the results of the `counters`, which are by period or else under None."""
-        totals = [
-            reduce(counter.add, (results[position] for results in counts.values()), counter.empty())
-            for position, counter in enumerate(self.counters(target))
-        ]
-        total = _Counts(*totals)
-        target.resolve(total.features.labels.labels)
-        overall = self._stability(target, total, SIGNIFICANCE)
+    def compare(self, counts: Mapping[str | None, _Counts]) -> History:
+        """Compare the sums of new rows, which are by period or else under None."""
+        total = reduce(self.add, counts.values(), self.empty())
+        self.target.resolve(total.features.labels.labels)
+        overall = self._stability(total, SIGNIFICANCE)
         if overall is None:
             raise NoRows
-
         periods = {}
-        for name, results in counts.items():
-            if name is not None and (
-                rows := self._stability(target, _Counts(*results), SIGNIFICANCE / len(counts))
-            ):
+        for name, own in counts.items():
+            if name is not None and (rows := self._stability(own, SIGNIFICANCE / len(counts))):
                 periods[name] = rows
-        return History(
-            overall, periods or None, self.card.training_gini if self.card else None, self.development
-        )
+        return History(overall, periods or None, self.card and self.card.training_gini, self.development)
 
-    def _stability(self, target: Target, counts: _Counts, level: float) -> Stability | None:
+    def _stability(self, counts: _Counts, level: float) -> Stability | None:
         """Return None when no row has any weight."""
-        counter = self._features(target)
+        counter = self._features
         labels = counts.features.labels
         seen = counter.totals(counts.features)
         used = int(seen.rows.sum())
@@ -242,44 +224,45 @@ class Baseline:
         if not used:
             return None
 
+        card = self.card
         models = (counter.model, *self.segments.values())
-        subjects = sum(len(model.features) for model in models) + bool(self.card and self.card.score_bands)
+        subjects = sum(len(model.features) for model in models) + bool(card and card.score_bands)
         features = counter.compare(counts.features, SIGNIFICANCE / subjects)
-        features |= self._by_segment(target).compare(counts.segments, SIGNIFICANCE / subjects)
+        if by_segment := self._segments:
+            features |= by_segment.compare(counts.segments, SIGNIFICANCE / subjects)
+        grades = None
+        if card and card.grades and counts.grades:
+            grading = Grading.of_scale(card.grades)
+            grades = backtest_grades(grading, counts.grades, pd_error=PdError.of(card), level=level)
         has_events = self.model.kind.has_events
         return Stability(
             RowCounts.of(used, {ZERO_WEIGHT: labels.rows.read - used}),
             labelled,
             other_label_rows=labels.rows.left_out.get(OTHER_LABEL, 0),
-            kind=target.kind,
+            kind=self.target.kind,
             outcomes=_outcomes(labels.totals, self.model.totals),
             enough_outcomes=seen.has_enough_outcomes if has_events else labelled >= MIN_LABELLED_ROWS,
             significance=level,
             subject_significance=level / subjects,
             features=features,
-            score=self._score(target, counts, level, SIGNIFICANCE / subjects),
-            grades=self._grade_tests(counts, level) if labelled else None,
+            score=self._score(counts, level, SIGNIFICANCE / subjects),
+            grades=grades,
             auc_test=self._auc_test(counts.scores, level) if labelled and has_events else None,
         )
 
-    def _score(self, target: Target, counts: _Counts, level: float, drift_level: float) -> ScoreDrift | None:
+    def _score(self, counts: _Counts, level: float, drift_level: float) -> ScoreDrift | None:
         card = self.card
         if not (card and card.score_bands and counts.points):
             return None
-        shift = PointCounter(card, target).compare(counts.points, level)
+        shift = PointCounter(card, self.target).compare(counts.points, level)
         if not card.has_score:
-            score = PredictionCounter(card, target).compare(counts.scores, level, drift_level)
+            score = PredictionCounter(card, self.target).compare(counts.scores, level, drift_level)
             return replace(score, shift=shift)
         score = compare_scores(card, counts.scores, level, drift_level)
         if shift is None:
             return score
         # The distribution holds scores to a tenth of a point, and the sums of points are exact.
         return replace(score, shift=shift, mean=shift.baseline_mean + sum(shift.points_shift.values()))
-
-    def _grade_tests(self, counts: _Counts, level: float) -> GradeTests | None:
-        if not (self.card and self.card.grades and counts.grades):
-            return None
-        return grade_tests(self.card.grades, counts.grades, PdError.of(self.card), level)
 
     def _auc_test(self, scores: ScoreDistribution, level: float) -> AucTest | None:
         before = self.development

@@ -1,7 +1,7 @@
 """What `run` finds when it validates a card, for any kind of target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from woe_spark.binning.target import RowCounts
 from woe_spark.findings import Finding, findings_json
 from woe_spark.metrics.result import Metrics
-from woe_spark.results import INLINE, Document, known, plain_data
+from woe_spark.results import INLINE, Document, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_FOLD, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitting import Comparison
@@ -59,37 +59,25 @@ class ColumnResult:
 
 @dataclass(frozen=True)
 class Validation:
-    """A card, and how it does on each sample.
-
-    Attributes:
-        card: The card, with the cut-off, the grades and the holdout's Gini that validation gave it.
-        split: The holdout, in words.
-        samples: The results by sample: train, holdout and perhaps out_of_time. Without a holdout,
-            out_of_fold stands in for it.
-        columns: The features, strongest first, and then the columns that were not binned.
-        findings: The one list behind the terminal, metrics.json, the run record and the report.
-        data: What the input held, and which rows were left out.
-        leaks: The features that are too strong to be believed, if the card rests on one.
-        correlations: Those of a scorecard's terms on the training rows.
-        rejects: What reject inference changed, if it was asked for.
-        comparison: The card beside simpler ones, on the holdout.
-        segments: A segmented card against the single one, on the holdout.
-        cross_validation: What the folds found, if there were any.
-        fold_cards: By fold, the card that never saw it, with the final card's cut-off and grades.
-    """
+    """A card, with the cut-off and the grades that validation gave it, and how it does on each sample."""
 
     card: Card
+    # The holdout, in words.
     split: str
+    # Without a holdout, out_of_fold stands in for it.
     samples: Mapping[str, SampleResult]
+    # The features, strongest first, and then the columns that were not binned.
     columns: Sequence[ColumnResult]
     findings: Sequence[Finding]
     data: DataRecord
     leaks: Leaks | None
     correlations: Correlations | None
     rejects: RejectSummary | None = None
+    # The card beside simpler ones, on the holdout.
     comparison: Comparison = field(default_factory=Comparison)
     segments: SegmentTests | None = None
     cross_validation: CrossValidation | None = None
+    # By fold, the card that never saw it, with the final card's cut-off and grades.
     fold_cards: Mapping[str, Card] = field(default_factory=dict)
 
     @property
@@ -113,14 +101,6 @@ class Validation:
     def rows(self) -> RowCounts:
         return reduce(add, self.data.rows.values())
 
-    def with_comparison(self, comparison: Comparison) -> "Validation":
-        """Add the comparison. Where there was a paired test, that has measured the WOE card."""
-        decisions = self.tested.metrics.decisions
-        auc = known(decisions.against_woe.champion_auc) if decisions and decisions.against_woe else None
-        if auc is not None:
-            comparison = replace(comparison, woe_holdout_gini=2 * auc - 1)
-        return replace(self, comparison=comparison)
-
     def metrics(self) -> Document:
         """Return the content of metrics.json."""
         score = self.tested.score
@@ -133,12 +113,7 @@ class Validation:
             if name not in (TRAIN, OUT_OF_FOLD):
                 content |= {f"{name}_score": sample.score, f"{name}_features": sample.features}
         content |= {"data": self.data, **plain_data(self.comparison)}
-        if self.segments:
-            content["segments"] = self.segments
-        if self.cross_validation:
-            content["cross_validation"] = self.cross_validation
-        if self.correlations:
-            content["correlations"] = self.correlations
-        if self.rejects:
-            content["rejects"] = self.rejects
+        for name in ("segments", "cross_validation", "correlations", "rejects"):
+            if part := getattr(self, name):
+                content[name] = part
         return plain_data(content)

@@ -45,6 +45,7 @@ _WHERE = {HOLDOUT: "on the holdout", OUT_OF_TIME: "out of time", OUT_OF_FOLD: "o
 # With fewer rows of either class, or twice as many amounts, a Gini's interval is wider than about ±0.1.
 _ENOUGH_TO_JUDGE = 100
 _CHECK_SPLIT = "Check [split], or hold out more rows."
+_FIND_MORE = "Find more rows or better features."
 _SIMPLIFY = "Try fewer features or bins, and check whether the later rows differ from the training rows."
 
 # By sample, and then by feature.
@@ -72,17 +73,7 @@ def validate(
     noted: Sequence[Finding] = (),
     folds: FittedFolds | None = None,
 ) -> Validation:
-    """Measure a card on each sample, and gather the findings.
-
-    Args:
-        fitted: The fitted card. The result has it with its cut-off, its grades and its holdout's Gini.
-        packed: Each sample's packed rows, and those of its rejects.
-        drifts: What `feature_drifts` found before selection.
-        data: What the first scan learned of the input.
-        settings: The settings of the run.
-        noted: What the earlier steps found.
-        folds: The cards of cross-validation, if it was asked for.
-    """
+    """Measure a card on each sample's packed rows, and add the findings to those `noted` so far."""
     card = fitted.card
     model = fitted.model
     samples = {name: fitted.on_bins(rows) for name, rows in packed.items()}
@@ -106,7 +97,12 @@ def validate(
         deciding = with_capacity(card, folds.scored, [samples[name] for name in drifts], settings)
     ranking: Metrics | CrossValidation
     if folds and crossed and HOLDOUT not in samples:
-        results[OUT_OF_FOLD] = _measure_out_of_fold(deciding, folds.scored, results[TRAIN].metrics, settings)
+        if card.has_score:
+            trained = results[TRAIN].metrics
+            pooled = evaluate_card(folds.scored, deciding, settings, train=trained, is_scored=True).metrics
+        else:
+            pooled = _prediction_metrics(card, folds.scored, settings)
+        results[OUT_OF_FOLD] = SampleResult(pooled)
         ranking = crossed
     else:
         ranking = results[HOLDOUT].metrics
@@ -118,7 +114,7 @@ def validate(
     if isinstance(card, SegmentedCard):
         segments = compare_with_single(card, samples[HOLDOUT], settings.evaluate.confidence)
         findings += segments.findings()
-    findings += [*noted, *card.findings, *_card_findings(card, results, crossed, settings)]
+    findings += [*noted, *deciding.findings, *_card_findings(card, results, crossed, settings)]
     findings += crossed.findings() if crossed else _small_holdout(results[HOLDOUT].metrics)
     findings += [*_feature_findings(card, results), *data.findings(record, settings)]
     validation = Validation(
@@ -137,7 +133,12 @@ def validate(
     )
     if HOLDOUT not in packed:
         return validation
-    return validation.with_comparison(fitted.comparison(packed[HOLDOUT]))
+    comparison = fitted.comparison(packed[HOLDOUT])
+    decisions = results[HOLDOUT].metrics.decisions
+    # A paired test has measured the WOE card already.
+    if decisions and decisions.against_woe and (auc := known(decisions.against_woe.champion_auc)) is not None:
+        comparison = replace(comparison, woe_holdout_gini=2 * auc - 1)
+    return replace(validation, comparison=comparison)
 
 
 def _measure_scores(
@@ -190,13 +191,6 @@ def _measure_predictions(
 def _prediction_metrics(card: Card, predicted: Scannable, settings: Settings) -> Metrics:
     metrics = evaluate_numbers(predicted, card.model.target, PREDICTION, settings.evaluate)
     return replace(metrics, heading=replace(metrics.heading, prediction="prediction"))
-
-
-def _measure_out_of_fold(card: Card, rows: Scannable, train: Metrics, settings: Settings) -> SampleResult:
-    """Measure the folds' scores as one sample."""
-    if not card.has_score:
-        return SampleResult(_prediction_metrics(card, rows, settings))
-    return SampleResult(evaluate_card(rows, card, settings, train=train, is_scored=True).metrics)
 
 
 def _finished_folds(folds: FittedFolds, final: Card) -> dict[str, Card]:
@@ -323,9 +317,9 @@ def _small_holdout(holdout: Metrics) -> Iterator[Finding]:
     if rarer < _ENOUGH_TO_JUDGE and holdout.gini_se:
         text = (
             f"The holdout is too small to judge the card: it has {size}, so its Gini could be "
-            f"{2 * holdout.gini_se:.2f} higher or lower by luck. Set split.folds = 5 to test on more rows."
+            f"{2 * holdout.gini_se:.2f} higher or lower by luck."
         )
-        action = "Cross-validate. With split.holdout_share = 0 as well, every row is trained on and tested."
+        action = "Set split.folds = 5 to cross-validate. With split.holdout_share = 0, every row is used."
         yield Finding("holdout_too_small", Severity.WARNING, text, action=action)
 
 
@@ -335,9 +329,7 @@ def _chance_finding(metrics: Metrics | CrossValidation, where: str) -> Finding |
         return Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
     if metrics.gini_interval and metrics.gini_interval[0] <= 0:
         text = f"The card is not clearly better than chance {where}."
-        return Finding(
-            "no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features."
-        )
+        return Finding("no_better_than_chance", Severity.CRITICAL, text, action=_FIND_MORE)
     return None
 
 
@@ -348,9 +340,7 @@ def _error_findings(train: ErrorMetrics, other: ErrorMetrics, where: str) -> Ite
         yield Finding("not_validated", Severity.WARNING, text, action=_CHECK_SPLIT)
     elif r2 <= 0:
         text = f"The card predicts no better than the mean {where}: R² is {r2:.3f}."
-        yield Finding(
-            "no_better_than_chance", Severity.CRITICAL, text, action="Find more rows or better features."
-        )
+        yield Finding("no_better_than_chance", Severity.CRITICAL, text, action=_FIND_MORE)
     if not (train.rmse_interval and other.rmse_interval):
         return
     margin = math.hypot(*((high - low) / 2 for low, high in (train.rmse_interval, other.rmse_interval)))
@@ -379,10 +369,8 @@ def _band_miscalibration(train: Metrics, other: Metrics, kept: float, where: str
     shrunk = shrunk_pds(expected, sizes @ expected / sizes.sum(), min(kept, 1 - MATERIAL_GAP))
     deviances = min((_deviances(rows, observed, rates) for rates in (expected, shrunk)), key=np.sum)
     material = MATERIAL_GAP * min(expected_events.sum(), sizes.sum() - expected_events.sum())
-    if (
-        chdtrc(len(rows), deviances.sum()) >= SIGNIFICANCE
-        or np.abs(events - expected_events).sum() <= material
-    ):
+    is_clear = chdtrc(len(rows), deviances.sum()) < SIGNIFICANCE
+    if not is_clear or np.abs(events - expected_events).sum() <= material:
         return None
     worst = np.argmax(deviances)
     text = (

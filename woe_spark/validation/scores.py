@@ -19,15 +19,15 @@ from woe_spark.binning.model import Feature
 from woe_spark.binning.target import Labelled, Target, is_sampled
 from woe_spark.binning.woe import gini_and_ks, ratio
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.pd_tests import binomial_p
-from woe_spark.metrics.significance import MATERIAL_GAP, PdError, critical_z, gap_variance
+from woe_spark.metrics.numeric import ErrorMetrics
+from woe_spark.metrics.significance import MATERIAL_GAP, PdError, binomial_p, critical_z, gap_variance
 from woe_spark.results import INLINE, OPTIONAL, known
-from woe_spark.scans.aggregation import Sum, sum_by_code
+from woe_spark.scans.aggregation import Sum, Together, sum_by_code
 from woe_spark.scans.batch import Batch, Floats, numbers
 from woe_spark.scans.evidence import class_rows
 from woe_spark.scorecard.auc import auc_with_error
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.distribution import OutcomeSums, ScoreCounter, ScoreDistribution
+from woe_spark.scorecard.distribution import OutcomeSums, ScoreDistribution
 from woe_spark.scorecard.error_sums import ErrorCounter, ErrorSums
 from woe_spark.scorecard.passes import PREDICTION
 
@@ -279,19 +279,18 @@ def _calibration_p(card: Card, seen: OutcomeSums, observed: float, expected: flo
 
 
 class PredictionCounts(NamedTuple):
-    """What `PredictionCounter` finds."""
-
     deciles: FeatureCounts
     errors: ErrorSums
     predictions: LabelCounts
 
 
 @dataclass(frozen=True)
-class PredictionCounter(Sum[PredictionCounts]):
+class PredictionCounter(Together[PredictionCounts]):
     """Counts the predictions of the card of a continuous target, and compares them with training."""
 
     card: Card
     target: Target
+    state = PredictionCounts
 
     @cached_property
     def _bands(self) -> Feature:
@@ -299,7 +298,7 @@ class PredictionCounter(Sum[PredictionCounts]):
         return replace(self.card.score_bands, name=PREDICTION)
 
     @cached_property
-    def _counters(self) -> tuple[FeatureCounter, ErrorCounter, LabelCounter]:
+    def parts(self) -> tuple[FeatureCounter, ErrorCounter, LabelCounter]:
         return (
             FeatureCounter(replace(self.card.model, features=(self._bands,)), self.target),
             ErrorCounter(self.target, PREDICTION),
@@ -310,36 +309,18 @@ class PredictionCounter(Sum[PredictionCounts]):
     def columns(self) -> list[str]:
         return [*self.target.columns, PREDICTION]
 
-    def empty(self) -> PredictionCounts:
-        deciles, errors, predictions = self._counters
-        return PredictionCounts(deciles.empty(), errors.empty(), predictions.empty())
-
     def summarise(self, batch: Batch) -> PredictionCounts:
-        deciles, errors, predictions = self._counters
-        banded = BinNumbers.of([self._bands])(batch)
-        return PredictionCounts(
-            deciles.summarise(banded), errors.summarise(batch), predictions.summarise(batch)
-        )
-
-    def add(self, first: PredictionCounts, second: PredictionCounts) -> PredictionCounts:
-        deciles, errors, predictions = self._counters
-        return PredictionCounts(
-            deciles.add(first.deciles, second.deciles),
-            errors.add(first.errors, second.errors),
-            predictions.add(first.predictions, second.predictions),
-        )
+        return super().summarise(BinNumbers.of([self._bands])(batch))
 
     def compare(self, counts: PredictionCounts, level: float, drift_level: float) -> ScoreDrift:
         """As `compare_scores`."""
-        drift = self._counters[0].compare(counts.deciles, drift_level)[PREDICTION]
+        drift = self.parts[0].compare(counts.deciles, drift_level)[PREDICTION]
         predicted = counts.predictions.totals
         performance = self._performance(counts.errors, level) if counts.errors.actual.rows.used else None
         mean = predicted.mean if predicted.rows else math.nan
         return ScoreDrift(**vars(drift), mean=mean, performance=performance)
 
     def _performance(self, sums: ErrorSums, level: float) -> AmountPerformance:
-        from woe_spark.metrics.numeric import ErrorMetrics
-
         errors = ErrorMetrics(sums)
         return AmountPerformance(
             known(errors.gini),
@@ -441,8 +422,3 @@ def _approval_bounds(bands: Feature, cutoff: float) -> tuple[float, float]:
     shares = bands.counts[: bands.bins.regular] / bands.counts.sum()
     own = int(bands.bins.assign_numbers(np.array([float(cutoff)]))[0])
     return float(shares[own + 1 :].sum()), min(float(shares[own:].sum()), 1.0)
-
-
-def score_counter(card: Card, target: Target) -> ScoreCounter | PredictionCounter:
-    """Return the aggregation that counts the card's scores or predictions, on rows with `CardScores`."""
-    return ScoreCounter(target) if card.has_score else PredictionCounter(card, target)

@@ -16,8 +16,7 @@ from woe_spark.binning.bins import Bins
 from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import FailedCheck
-from woe_spark.metrics.pd_tests import binomial_p
-from woe_spark.metrics.significance import SIGNIFICANCE, wilson
+from woe_spark.metrics.significance import SIGNIFICANCE, binomial_p, wilson
 from woe_spark.scans.batch import Flags
 from woe_spark.scorecard.card import Segment
 from woe_spark.scorecard.segments import SegmentedCard

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from woe_spark.metrics.comparison import CardComparison, FeatureChange
-from woe_spark.metrics.migration import Migration
+from woe_spark.metrics.comparison import CardComparison, FeatureChange, Migration
 from woe_spark.scorecard.refit import Calibration
 from woe_spark.validation.update import Update
 

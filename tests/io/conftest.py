@@ -1,6 +1,6 @@
 import pytest
 
-from woe_spark.io import delimited, files, read, rows
+from woe_spark.io import delimited, read, rows
 from woe_spark.settings import InputSettings
 from woe_spark.values.text_types import ColumnUses
 
@@ -32,7 +32,6 @@ def read_fixture():
 def large(monkeypatch):
     """Makes a file of more than a few lines count as large: it is cut into parts, and Spark surveys it."""
     monkeypatch.setattr(rows, "PART_BYTES", 40)
-    monkeypatch.setattr(files, "PART_BYTES", 40)
     monkeypatch.setattr(delimited, "HEAD_BYTES", 40)
     monkeypatch.setattr(read, "SMALL_BYTES", 40)
 

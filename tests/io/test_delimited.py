@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.io.tables import as_csv, rows, types
 from tests.spellings import SPELLINGS
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.io.dialect import Dialect, Layout
+from woe_spark.io.delimited import Dialect, Layout
 from woe_spark.scans.batch import MAX_CELL_LENGTH
 from woe_spark.values.text_types import ColumnUses
 
@@ -213,7 +213,7 @@ def test_any_table_that_python_writes_is_read_back(table, padding, lines_per_blo
         assert [tuple(row) for row in csv.reader(io.StringIO(text, newline=""))] == table
     lines = text.splitlines(keepends=True)
     blocks = ["".join(lines[at : at + lines_per_block]) for at in range(0, len(lines), lines_per_block)]
-    layout = Layout("t.csv", Dialect(","), ("a", "b", "c"), "the header", offset=0)
+    layout = Layout("t.csv", Dialect(","), ("a", "b", "c"))
     found = [row for batch in layout.batches(blocks, ["c", "a"], True) for row in batch.to_pylist()]
     assert found == [{"c": c or None, "a": a or None} for a, b, c in table if (a + b + c).strip(" ")]
 

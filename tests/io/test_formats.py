@@ -10,7 +10,7 @@ import pytest
 
 from tests.io.tables import rows
 from woe_spark.errors import DataError, NeedsSpark, SettingsError
-from woe_spark.io import sas
+from woe_spark.io import typed_files
 from woe_spark.io.read import input_bytes, why_spark
 from woe_spark.settings import InputSettings
 from woe_spark.values.text_types import ColumnUses
@@ -43,8 +43,9 @@ def test_nanoseconds_are_not_dropped(read, tmp_path):
         rows(read(path))
 
 
-def test_early_dates_in_the_calendar_of_spark_2_are_left_to_spark(read, tmp_path):
-    table = pa.table({"day": [dt.date(1, 1, 1)]}, metadata={"org.apache.spark.legacyDateTime": ""})
+@pytest.mark.parametrize("note", ["legacyDateTime", "legacyINT96"])
+def test_early_dates_in_the_calendar_of_spark_2_are_left_to_spark(read, tmp_path, note):
+    table = pa.table({"at": [dt.datetime(1, 1, 1)]}, metadata={f"org.apache.spark.{note}": ""})
     pq.write_table(table, tmp_path / "t.parquet")
     with pytest.raises(NeedsSpark, match="calendar of Spark 2"):
         rows(read(tmp_path))
@@ -76,14 +77,20 @@ def test_the_size_is_that_of_the_partition(write, tmp_path):
     assert (why_spark(settings), input_bytes(settings)) == (None, 6)
 
 
-@pytest.mark.parametrize(("name", "writer"), [("t.xpt", "write_xport"), ("t.dta", "write_dta")])
-def test_sas_and_stata(read, tmp_path, monkeypatch, name, writer):
-    monkeypatch.setattr(sas, "_FIRST_ROWS", 1)
-    monkeypatch.setattr(sas, "_BATCH_VALUES", 3)
+@pytest.mark.parametrize("batch_values", [1, 3, 6], ids=["one row", "two rows", "all three rows"])
+@pytest.mark.parametrize(
+    ("name", "writer"), [("t.sas7bdat", "write_sas7bdat"), ("t.xpt", "write_xport"), ("t.dta", "write_dta")]
+)
+def test_sas_and_stata(read, tmp_path, monkeypatch, name, writer, batch_values):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    if not hasattr(pyreadstat, writer):
+        pytest.skip("this pyreadstat cannot write such a file")
+    monkeypatch.setattr(typed_files, "_SAS_FIRST_ROWS", 1)
+    monkeypatch.setattr(typed_files, "_SAS_BATCH_VALUES", batch_values)
     day = dt.date(2024, 1, 31)
-    frame = pd.DataFrame({"debt": [1.5, None, 3], "job": ["a", "", "c"], "day": [None, None, day]})
-    getattr(pytest.importorskip("pyreadstat"), writer)(frame, tmp_path / name)
-    assert rows(read(tmp_path / name)) == [(1.5, "a", None), (None, None, None), (3, "c", day)]
+    frame = pd.DataFrame({"debt": [1.5, None, 3], "job": ["a", "", "ç"], "day": [None, None, day]})
+    getattr(pyreadstat, writer)(frame, tmp_path / name)
+    assert rows(read(tmp_path / name)) == [(1.5, "a", None), (None, None, None), (3, "ç", day)]
 
 
 def test_sas_mistakes(read, write, monkeypatch):
@@ -100,6 +107,10 @@ def test_mistakes(read, write):
         read()
     with pytest.raises(DataError, match=r"damaged or not parquet.*input\.format"):
         read(write("a,b\n1,2\n", "export"))
+    with pytest.raises(SettingsError, match=r"names of its own.*features\.include"):
+        read(write('{"a": 1, "b": 2}', "t.json"), columns=["a"])
+    with pytest.raises(SettingsError, match=r"takes no input\.options"):
+        read(write("rows", "t.xlsx"), options={"header": False})
 
 
 def test_json_lines(read, write):

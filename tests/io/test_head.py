@@ -3,8 +3,7 @@
 import pytest
 
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.io.delimited import read_head
-from woe_spark.io.rows import Encoding
+from woe_spark.io.delimited import find_layout
 from woe_spark.settings import InputSettings
 
 BODY = "id,amount,name,y\n1,2.5,Ann,0\n2,3.5,Bob,1\n3,4.5,Cy,0\n"
@@ -14,7 +13,7 @@ BODY = "id,amount,name,y\n1,2.5,Ann,0\n2,3.5,Bob,1\n3,4.5,Cy,0\n"
 def head_of(write):
     def head_of(text, **given):
         settings = InputSettings.parse(given)
-        return read_head(f"file://{write(text)}", len(text), settings, Encoding(settings.encoding))
+        return find_layout(f"file://{write(text)}", len(text), settings)
 
     return head_of
 
@@ -39,7 +38,7 @@ def head_of(write):
 )
 def test_delimiter_and_names(head_of, text, delimiter, names):
     head = head_of(text)
-    assert (head.layout.dialect.delimiter, head.header.names) == (delimiter, names)
+    assert (head.dialect.delimiter, head.names) == (delimiter, names)
 
 
 @pytest.mark.parametrize(
@@ -56,15 +55,15 @@ def test_delimiter_and_names(head_of, text, delimiter, names):
 def test_rows_above_the_header_name_the_setting(head_of, above, rows):
     with pytest.raises(DataError, match=f"input.skip_rows = {rows}\\."):
         head_of(above + BODY)
-    assert head_of(above + BODY, skip_rows=rows).header.names == ("id", "amount", "name", "y")
+    assert head_of(above + BODY, skip_rows=rows).names == ("id", "amount", "name", "y")
 
 
 def test_a_file_without_a_header_needs_columns(head_of):
     text = BODY.partition("\n")[2]
     with pytest.raises(DataError, match=r"no header.*input\.columns"):
         head_of(text)
-    assert head_of(text, columns=list("abcd")).header.height == 0
-    assert head_of(text, skip_rows=0).header.names == ("1", "2.5", "Ann", "0")
+    assert head_of(text, columns=list("abcd")).offset == 0
+    assert head_of(text, skip_rows=0).names == ("1", "2.5", "Ann", "0")
 
 
 def test_mistakes(head_of):

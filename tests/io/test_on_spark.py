@@ -12,8 +12,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from tests.io.tables import as_csv, rows
 from tests.spellings import SETTLED, SPELLINGS
-from woe_spark.engines.spark.expressions import TextParser
 from woe_spark.engines.spark.sql_text import text_literal
+from woe_spark.engines.spark.text_parsing import TextParser
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.io.spark_read import SparkReader
 from woe_spark.values.reading import Reading
@@ -68,7 +68,7 @@ def test_spark_hands_over_files_that_an_executor_cannot_open(
     alike(write(f"a,b\n{FILLER}".encode("utf-16")), encoding="utf-16")
 
 
-def test_parquet_has_sparks_types(alike, tmp_path):
+def test_parquet_has_sparks_types(alike, read, spark, tmp_path):
     columns = {
         "small": pa.array([200], pa.uint8()),
         "huge": pa.array([2**63], pa.uint64()),
@@ -88,6 +88,9 @@ def test_parquet_has_sparks_types(alike, tmp_path):
         columns["later"] = pa.array([1])
     assert alike(tmp_path).plain_parquet
     assert alike(tmp_path, partition="year=7").plain_parquet
+    (tmp_path / "_temporary").mkdir()
+    pq.write_table(pa.table(columns), tmp_path / "_temporary/part.parquet")
+    assert read(tmp_path / "*/*", spark=spark).frame.count() == 2
     assert alike(tmp_path, partition="small=200", filter="day > '2025-03-01'").filters
 
 

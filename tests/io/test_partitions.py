@@ -143,3 +143,10 @@ def test_other_folders_are_left_out_as_by_spark_but_with_a_warning(read, part, t
 def test_a_folders_number_keeps_its_digits(read, part, tmp_path):
     part("amount=12345678901234.12345678", n=[1])
     assert rows(read(tmp_path)) == [(1, "12345678901234.12345678")]
+
+
+def test_a_wildcard_passes_over_a_writers_unfinished_files(read, part, tmp_path):
+    part("march", n=[1])
+    part("_temporary", n=[2])
+    assert rows(read(tmp_path / "*")) == rows(read(tmp_path / "*/*.parquet")) == [(1,)]
+    assert rows(read(tmp_path / "_temp*")) == [(2,)]

@@ -9,7 +9,7 @@ from woe_spark.values.text_types import ColumnUses
 HOUR, DAY = "発生時（始期）", "発生年月日（始期）"
 STREET = "Hellersdorfer Promenade"
 
-# The file, the settings that its first error must ask for, and the same for pandas.
+# The file, the settings that its errors must ask for in turn, and the same for pandas.
 FILES = [
     ("titanic_train.csv", {}, {"converters": {"Name": str.strip}}),
     ("ibm_hr_attrition.csv", {}, {}),
@@ -36,11 +36,12 @@ FILES = [
 
 
 @pytest.mark.parametrize(("name", "settings", "for_pandas"), FILES, ids=[name for name, *_ in FILES])
-def test_reads_with_the_settings_of_the_first_error(read, data, name, settings, for_pandas):
-    if settings:
-        with pytest.raises(DataError) as first:
-            read(data / name)
-        assert all(f"input.{setting}" in str(first.value) for setting in settings)
+def test_reads_with_the_settings_that_the_errors_ask_for(read, data, name, settings, for_pandas):
+    given = {}
+    for setting, value in settings.items():
+        with pytest.raises(DataError, match=rf"input\.{setting}"):
+            read(data / name, **given)
+        given[setting] = value
     found = read(data / name, **settings).to_arrow().to_pandas()
     expected = pd.read_csv(data / name, float_precision="round_trip", **for_pandas)
     assert found.isna().equals(expected.isna())

@@ -10,7 +10,7 @@ import pytest
 
 import woe_spark as ws
 from tests.api.loans import loans
-from woe_spark.io.spark_jdbc import read_jdbc
+from woe_spark.io.database import read_jdbc
 from woe_spark.settings import InputSettings
 
 DSN = os.environ.get("TEST_POSTGRES_DSN", "")

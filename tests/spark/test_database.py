@@ -9,7 +9,7 @@ from tests.platforms import test_jdbc
 from woe_spark.engines.spark.sql_text import literal_frame
 from woe_spark.errors import DataError
 from woe_spark.io import database
-from woe_spark.io.spark_jdbc import read_jdbc
+from woe_spark.io.database import read_jdbc
 from woe_spark.settings import InputSettings, OutputSettings
 
 pytestmark = pytest.mark.skipif(bool(os.environ.get("TEST_SPARK_CONNECT")), reason="it needs Spark's JVM")
@@ -64,7 +64,7 @@ def times(spark, *values):
 @pytest.mark.parametrize("output", ["derby", POSTGRES], indirect=True)
 def test_times_without_a_zone_are_written_and_read_as_they_are(spark, output, jvm_in_new_york):
     values = ["2024-01-31 23:00:00.123456", "2024-07-01 01:00:00", None]
-    database.write_database_table(times(spark, *values), output)
+    database.write_table(times(spark, *values), output)
     as_stored = read(spark, output, f'SELECT CAST("when" AS VARCHAR(30)) AS "text" FROM {output.table}')
     assert [text and text.removesuffix(".0") for text in texts(as_stored, "text")] == values
     frame = read(spark, output, partitionColumn="when", numPartitions="2")
@@ -78,7 +78,7 @@ def test_times_without_a_zone_are_written_and_read_as_they_are(spark, output, jv
 @pytest.mark.portable
 @pytest.mark.parametrize("output", [POSTGRES], indirect=True)
 def test_postgres_keeps_skipped_times_zones_and_infinity(spark, output, jvm_in_new_york):
-    database.write_database_table(times(spark, SKIPPED), output)
+    database.write_table(times(spark, SKIPPED), output)
     more = """'infinity'::timestamp AS "end", '1970-01-01 09:00:01+09'::timestamptz AS instant"""
     frame = read(spark, output, f"SELECT *, {more} FROM {output.table}")
     [row] = frame.selectExpr("string(`when`)", "year(`end`)", "unix_seconds(instant)").collect()
@@ -86,9 +86,9 @@ def test_postgres_keeps_skipped_times_zones_and_infinity(spark, output, jvm_in_n
 
 
 def test_a_time_that_jdbc_would_change_is_refused(spark, output, jvm_in_new_york):
-    database.write_database_table(times(spark, None), output)
+    database.write_table(times(spark, None), output)
     with pytest.raises(DataError, match="'when' holds a time that the JVM's zone skips"):
-        database.write_database_table(times(spark, SKIPPED), output)
+        database.write_table(times(spark, SKIPPED), output)
 
 
 def regions(spark, value, *names):
@@ -100,25 +100,25 @@ def regions(spark, value, *names):
 @pytest.mark.parametrize("output", ["derby", POSTGRES], indirect=True)
 def test_partitions_of_text_are_replaced(spark, output):
     output = output.model_copy(update={"partition_by": ("region",)})
-    database.write_database_table(regions(spark, 1, "north", "south", None), output)
-    assert database.write_database_table(regions(spark, 2, "south", None), output) == 2
+    database.write_table(regions(spark, 1, "north", "south", None), output)
+    assert database.write_table(regions(spark, 2, "south", None), output) == 2
     found = sorted(map(tuple, read(spark, output).collect()), key=str)
     assert found == [("north", 1), ("south", 2), (None, 2)]
 
 
 def test_rows_that_a_task_sent_twice_are_not_published(spark, output, monkeypatch):
-    assert database.write_database_table(regions(spark, 1, "north", "north"), output) == 2
+    assert database.write_table(regions(spark, 1, "north", "north"), output) == 2
     append = database._Connection.append
     monkeypatch.setattr(database._Connection, "append", lambda *given: [append(*given), append(*given)])
     with pytest.raises(DataError, match="received 2 rows for 1"):
-        database.write_database_table(regions(spark, 2, "south"), output)
+        database.write_table(regions(spark, 2, "south"), output)
     assert texts(read(spark, output), "region") == ["north", "north"]
 
 
 @pytest.mark.parametrize("output", [POSTGRES], indirect=True)
 def test_a_table_keeps_its_grants(spark, output):
-    database.write_database_table(regions(spark, 1, "north"), output)
+    database.write_table(regions(spark, 1, "north"), output)
     execute(spark, output, f"GRANT SELECT ON {output.table} TO PUBLIC")
-    database.write_database_table(regions(spark, 2, "south"), output)
+    database.write_table(regions(spark, 2, "south"), output)
     granted = read(spark, output, f"SELECT has_table_privilege('public', '{output.table}', 'SELECT')")
     assert granted.first()[0]

@@ -65,6 +65,11 @@ def check_table(spark: SparkSession, output: OutputSettings) -> None:
         )
 
 
+def existing_rows(spark: SparkSession, output: OutputSettings) -> DataFrame | None:
+    name = str(output.table)
+    return spark.table(name) if spark.catalog.tableExists(name) else None
+
+
 def table_location(spark: SparkSession, name: str | None) -> str | None:
     if name is None or not spark.catalog.tableExists(name):
         return None
@@ -226,21 +231,29 @@ def _move(spark: SparkSession, name: str, location: str) -> None:
 def _replace_partitions(
     spark: SparkSession, aside: str, name: str, keys: tuple[str, ...], partition: Mapping[str, str]
 ) -> None:
-    rows, existing = spark.table(aside), spark.table(name)
+    rows = spark.table(aside)
+    existing = spark.table(name)
     if differing := set(rows.dtypes) ^ set(existing.dtypes):
         columns = ", ".join(f"{column} {kind}" for column, kind in sorted(differing))
         raise SettingsError(f"This run and the table {name} differ in {columns}. Choose another table.")
     if partition:
         # Static mode also clears what lies below the partition. It is the default where it cannot be set.
         with _overwrite_mode(spark, "static"):
-            _replace_named(spark, aside, name, keys, partition)
+            named = {key: _constant(text) for key, text in partition.items()}
+            spark.sql(_overwrite(aside, name, existing.columns, keys, named))
         return
     with _overwrite_mode(spark, "dynamic") as is_set:
         if is_set:
             # insertInto matches columns by position.
             rows.selectExpr(*map(quoted, existing.columns)).write.insertInto(name, overwrite=True)
-        else:
-            _replace_one_by_one(spark, aside, name, keys)
+            return
+    # A statement that names its partition needs no setting.
+    texts = [f"CAST({quoted(key)} AS string)" for key in keys]
+    for values in rows.selectExpr(*texts).distinct().collect():
+        literals = ["NULL" if value is None else _constant(value) for value in values]
+        named = dict(zip(keys, literals, strict=True))
+        chosen = " AND ".join(f"{text} <=> {value}" for text, value in zip(texts, literals, strict=True))
+        spark.sql(f"{_overwrite(aside, name, existing.columns, keys, named)} WHERE {chosen}")
 
 
 @contextmanager
@@ -258,26 +271,13 @@ def _overwrite_mode(spark: SparkSession, mode: str) -> Iterator[bool]:
         spark.conf.set(_OVERWRITE_MODE, str(before))
 
 
-def _replace_named(
-    spark: SparkSession, aside: str, name: str, keys: tuple[str, ...], partition: Mapping[str, str]
-) -> None:
-    named = [f"{quoted(key)} = {_constant(partition[key])}" for key in keys if key in partition]
-    below = [quoted(key) for key in keys if key not in partition]
-    others = ", ".join(quoted(column) for column in spark.table(name).columns if column not in partition)
-    spark.sql(f"INSERT OVERWRITE {name} PARTITION ({', '.join(named + below)}) SELECT {others} FROM {aside}")
-
-
-def _replace_one_by_one(spark: SparkSession, aside: str, name: str, keys: tuple[str, ...]) -> None:
-    """A statement that names its partition needs no setting."""
-    others = ", ".join(quoted(column) for column in spark.table(name).columns if column not in keys)
-    texts = [f"CAST({quoted(key)} AS string)" for key in keys]
-    for values in spark.table(aside).selectExpr(*texts).distinct().collect():
-        literals = ["NULL" if value is None else _constant(value) for value in values]
-        partition = ", ".join(f"{quoted(key)} = {value}" for key, value in zip(keys, literals, strict=True))
-        chosen = " AND ".join(f"{text} <=> {value}" for text, value in zip(texts, literals, strict=True))
-        spark.sql(
-            f"INSERT OVERWRITE {name} PARTITION ({partition}) SELECT {others} FROM {aside} WHERE {chosen}"
-        )
+def _overwrite(
+    aside: str, name: str, columns: list[str], keys: tuple[str, ...], named: dict[str, str]
+) -> str:
+    """The statement that replaces a partition. `named` has the SQL for the values of its upper keys."""
+    partition = ", ".join(f"{quoted(key)} = {named[key]}" if key in named else quoted(key) for key in keys)
+    others = ", ".join(quoted(column) for column in columns if column not in named)
+    return f"INSERT OVERWRITE {name} PARTITION ({partition}) SELECT {others} FROM {aside}"
 
 
 def _constant(text: str) -> str:

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from woe_spark.errors import DataError, NeedsSpark, SettingsError
+from woe_spark.errors import DataError, SettingsError
 from woe_spark.scans.batch import arrow_feature_type, numbers
-from woe_spark.values.columns import Parse, Parser
 from woe_spark.values.inference import Profile, is_mostly
+from woe_spark.values.parser import Parse, Parser
 from woe_spark.values.reading import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.spellings import DATES, MISSING, NUMBERS
 from woe_spark.values.text_types import ColumnUses, TextTypes, check_types
 
 from .rows import Rows
+from .spark_types import as_text
 
 if TYPE_CHECKING:
     from woe_spark.engines.table import Source
@@ -38,6 +38,7 @@ _AS_TEXT = Parser("text", Reading())
 
 def typed_rows(rows: Rows, types: TextTypes, scanner: Scanner) -> Rows:
     """The rows with the columns of `types` parsed. Those that are not text are first written as text."""
+    check_types(rows.schema.names, types.settings, types.uses)
     if not types.names:
         return rows
     stored = [name for name in types.names if rows.schema.field(name).type != pa.string()]
@@ -54,39 +55,9 @@ def typed_rows(rows: Rows, types: TextTypes, scanner: Scanner) -> Rows:
 def with_declared_types(rows: Rows, settings: "InputSettings", uses: ColumnUses, scanner: Scanner) -> Rows:
     """Applies `input.types` to rows that have types of their own. Without that setting it reads nothing."""
     declared = [field for field in rows.schema if field.name in settings.types]
-    check_types(rows.schema.names, settings, uses)
     printed = frozenset(field.name for field in declared if arrow_feature_type(field.type) == "number")
     types = TextTypes([field.name for field in declared], settings, uses, printed=printed)
     return typed_rows(rows, types, scanner)
-
-
-def as_text(column: pa.Array, name: str) -> pa.Array:
-    """A column as Spark's cast writes it in UTC, so that both engines parse the same text."""
-    if column.null_count == len(column):
-        return pa.nulls(len(column), pa.string())
-    if pa.types.is_nested(column.type):
-        raise NeedsSpark(f"Only Spark writes the nested column {name!r} as text.")
-    if pa.types.is_timestamp(column.type):
-        texts = column.cast(pa.timestamp("us")).cast(pa.string())
-        return pc.replace_substring_regex(texts, r"\.?0*$", "")
-    try:
-        texts = column.cast(pa.string())
-    except pa.ArrowInvalid:
-        raise DataError(f"Column {name!r} holds bytes that are not UTF-8 text. Decode it.") from None
-    if not pa.types.is_floating(column.type):
-        return texts
-    encoded = texts.dictionary_encode()
-    written = [_as_java_writes(text) for text in encoded.dictionary.to_pylist()]
-    return pa.array(written, pa.string()).take(encoded.indices)
-
-
-def _as_java_writes(shortest: str) -> str:
-    number = float(shortest)
-    if not np.isfinite(number):
-        return shortest.replace("inf", "Infinity").replace("nan", "NaN")
-    if number == 0 or 1e-3 <= abs(number) < 1e7:
-        return repr(number)
-    return np.format_float_scientific(number, trim="0", exp_digits=1).upper().replace("+", "")
 
 
 def with_text_typed(table: AnyTable, settings: "InputSettings", uses: ColumnUses) -> AnyTable:
@@ -116,7 +87,7 @@ def _is_open(name: str, settings: "InputSettings", uses: ColumnUses) -> bool:
     """Whether a survey has anything to settle. A model parses its own features, unless told otherwise."""
     if name not in uses.typed:
         return name in settings.types or not (name in uses.labels or uses.by_level(name))
-    is_feature = name in uses.readings or bool(uses.special_words(name))
+    is_feature = not uses.converts and (name in uses.readings or bool(uses.special_words(name)))
     is_overruled = bool(settings.decimal_mark or settings.date_order)
     return uses.typed[name] != "text" and (is_overruled or not is_feature)
 

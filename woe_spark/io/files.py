@@ -7,7 +7,7 @@ import posixpath
 import re
 import statistics
 import zipfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,11 +19,10 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import file_sizes, filesystem, for_people, is_hidden, locate, uri_near
-from woe_spark.values.text_types import UnreadableColumns
 
 from . import table_logs
 from .partitions import NULL_FOLDER, label, partition_of
-from .rows import PART_BYTES, Part, Rows, compression_of, zipped_name
+from .rows import Part, compression_of, zipped_name
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +52,8 @@ class _Listing(NamedTuple):
     sizes: dict[str, int]
     # The folder and the kind of each table's log in or above the roots.
     logs: set[tuple[str, str]]
+    # Whether the roots are fewer than the path stands for, so that Spark must not be given the path.
+    is_partial: bool
 
 
 class _Narrowed(NamedTuple):
@@ -108,21 +109,24 @@ class Files:
         fs, inner = filesystem(self.path)
         return bool(fs.isdir(inner))
 
-    def has_log(self, log: str) -> bool:
-        """Whether the path is the very folder of a table with such a log."""
+    @cached_property
+    def is_delta(self) -> bool:
+        """Whether the path is the very folder of a Delta table, as far as Python can see."""
         try:
             fs, inner = filesystem(self.path)
-            return bool(fs.isdir(f"{inner}/{log}"))
+            return bool(fs.isdir(f"{inner}/{table_logs.DELTA}"))
         except (SettingsError, OSError):
             return False
 
     def require_delta(self) -> None:
-        if not self.has_log(table_logs.DELTA):
+        if not self.is_delta:
             _ = self.sizes  # Says so if the input is absent, out of reach or only part of a table.
             raise DataError(f"The input {self} is no Delta table: it lacks its log. Correct input.format.")
 
     def format(self) -> str:
         """It goes by the commonest extension. Hive writes Parquet without one, so that is the default."""
+        if self.is_delta:
+            return "delta"
         names = self.uris if self.is_visible else [self.path]
         extension = statistics.mode(map(_extension, names))
         zipped = [name for name in names if compression_of(name) == ".zip"]
@@ -145,21 +149,6 @@ class Files:
                     f"Restore or remove it.{self.narrowing_advice}"
                 )
 
-    def in_parallel(self, whole: Rows, check: Callable[[Rows], Rows]) -> Rows:
-        """Runs `check`, which reads every row, on lines of text that are cut into parts if that is safe.
-
-        A cut inside a quoted field leaves that quote open at the end of its part, which is an error. So
-        parts that all pass were all cut between rows. After an error only whole files can show its cause.
-        """
-        if not whole.is_lines or whole.size <= PART_BYTES:
-            return check(whole)
-        try:
-            return check(whole.divided(self.sizes))
-        except UnreadableColumns:
-            raise
-        except DataError:
-            return check(whole)
-
     # Partition folders
 
     @property
@@ -181,7 +170,7 @@ class Files:
         if self.is_folder:
             return posixpath.dirname(uri[len(locate(self.path)) :]).strip("/")
         names = uri.split("/")[:-1]
-        depths = (depth for depth in range(len(names) + 1) if "/".join(names[:depth]) in self._root_uris)
+        depths = (depth for depth in range(len(names) + 1) if "/".join(names[:depth]) in self.root_uris)
         return "/".join(names[next(depths, len(names)) :])
 
     def partition_texts(self, uris: Sequence[str]) -> dict[str, dict[str, str | None]]:
@@ -255,8 +244,12 @@ class Files:
     def listing(self) -> _Listing:
         fs, inner = filesystem(self.path)
         roots = self.narrowed.folders
+        is_partial = bool(self.narrowed.keys)
         if not fs.exists(inner):
-            roots = sorted({name for one in _globs(inner) for name in fs.glob(one)})
+            matches = sorted({name for one in _globs(inner) for name in fs.glob(one)})
+            # A wildcard also matches a folder such as _temporary, whose files are no rows.
+            roots = [name for name in matches if _hidden_parts(name) <= _hidden_parts(inner)]
+            is_partial = roots != matches
         sizes: dict[str, int] = {}
         logs = table_logs.logs_above(fs, roots)
         for root in roots:
@@ -267,10 +260,10 @@ class Files:
                 sizes |= {f"{root}/{name}": size for name, size in inside.items() if not is_hidden(name)}
             elif not is_hidden(basename(root)):
                 sizes[root] = entry["size"]
-        return _Listing(roots, sizes, logs)
+        return _Listing(roots, sizes, logs, is_partial)
 
     @cached_property
-    def _root_uris(self) -> set[str]:
+    def root_uris(self) -> set[str]:
         return {uri_near(self.path, root) for root in self.listing.roots}
 
     def _live_sizes(self) -> dict[str, int]:
@@ -337,6 +330,10 @@ def _globs(pattern: str) -> list[str]:
     if choice := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", pattern):
         return [glob for one in choice[2].split(",") for glob in _globs(choice[1] + one + choice[3])]
     return [pattern.replace("[^", "[!")]
+
+
+def _hidden_parts(path: str) -> int:
+    return sum(map(is_hidden, path.split("/")))
 
 
 def _name_inside(uri: str) -> str:

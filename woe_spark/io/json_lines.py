@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -17,12 +17,12 @@ from woe_spark.errors import DataError
 from woe_spark.locations import for_people
 from woe_spark.scans.aggregation import Aggregation
 from woe_spark.scans.batch import Batch, arrow_feature_type
-from woe_spark.values.text_types import ColumnUses, TextTypes, check_types, is_used
+from woe_spark.values.text_types import ColumnUses, TextTypes, is_used
 
 from .column_types import Scanner, typed_rows
 from .delimited import asks_for_multiline
 from .files import Files
-from .rows import HEAD_BYTES, Encoding, Part, Rows
+from .rows import HEAD_BYTES, Part, Rows, codec_of, shows_line_ends
 
 if TYPE_CHECKING:
     from woe_spark.settings import InputSettings
@@ -35,16 +35,16 @@ _VISIBLE = re.compile(r"\S")
 
 def read_json(files: Files, settings: "InputSettings", uses: ColumnUses, scanner: Scanner) -> Rows:
     """JSON has no dates and does not keep a key to one type, so its text is typed as a CSV file's is."""
-    encoding = Encoding(settings.encoding)
+    codec = codec_of(settings.encoding)
     parts = files.table_parts({**settings.types, **uses.typed})
-    head = next((block for part in parts for block in Part(part.uri).blocks(encoding, HEAD_BYTES)), "")
-    records = _Records(encoding, is_lines=not (head.lstrip().startswith("[") or asks_for_multiline(settings)))
+    head = next((block for part in parts for block in Part(part.uri).blocks(codec, HEAD_BYTES)), "")
+    records = _Records(codec, is_lines=not (head.lstrip().startswith("[") or asks_for_multiline(settings)))
     whole = Rows(
         schema=pa.schema([(_KEYS, pa.binary())]),
         parts=parts,
         decode=records.keys,
         size=files.unpacked_size,
-        is_lines=records.is_lines and encoding.shows_line_ends,
+        is_lines=records.is_lines and shows_line_ends(codec),
     )
 
     def with_keys(rows: Rows) -> Rows:
@@ -55,14 +55,12 @@ def read_json(files: Files, settings: "InputSettings", uses: ColumnUses, scanner
         types |= {key: value.type for key, value in parts[0].partition.items()}
         return replace(rows, schema=pa.schema(types))
 
-    rows = files.in_parallel(whole, with_keys)
-    check_types(rows.schema.names, settings, uses)
+    rows = whole.in_parallel(files.sizes, with_keys)
     uses = uses.among(rows.schema.names)
     stored = {one.name: one.type for one in rows.schema}
     parsed = [name for name in stored if _needs_parsing(name, stored[name], settings, uses)]
     texts = {name: pa.string() for name in parsed if name not in parts[0].partition}
-    decode = replace(records, types=stored | texts).columns
-    rows = replace(rows, schema=pa.schema(stored | texts), decode=decode)
+    rows = replace(rows, schema=pa.schema(stored | texts), decode=partial(records.columns, stored | texts))
     printed = frozenset(name for name in parsed if arrow_feature_type(stored[name]) == "number")
     return typed_rows(rows, TextTypes(parsed, settings, uses, printed=printed), scanner)
 
@@ -89,10 +87,9 @@ def _needs_parsing(name: str, stored: pa.DataType, settings: "InputSettings", us
 
 @dataclass(frozen=True)
 class _Records:
-    encoding: Encoding
+    codec: str
     # Otherwise a record may span lines, and each file is read whole.
     is_lines: bool
-    types: Mapping[str, pa.DataType] | None = None
 
     def keys(self, part: Part, _: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """One row for each block of records, which holds its keys and their types as a schema."""
@@ -101,19 +98,17 @@ class _Records:
                 schema = pa.schema(list(_type_of(records)))
                 yield pa.record_batch([pa.array([schema.serialize().to_pybytes()])], [_KEYS])
 
-    def columns(self, part: Part, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        assert self.types is not None
+    def columns(self, types: Mapping[str, Any], part: Part, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for records in self._blocks(part):
-            arrays = [_column(records, name, self.types[name]) for name in names]
-            yield pa.record_batch(arrays, list(names))
+            yield pa.record_batch([_column(records, name, types[name]) for name in names], list(names))
 
     def _blocks(self, part: Part) -> Iterator[list[_Record]]:
         source = for_people(part.uri)
         if not self.is_lines:
-            yield _documents("".join(part.blocks(self.encoding)), source)
+            yield _documents("".join(part.blocks(self.codec)), source)
             return
         above = 0
-        for block in part.blocks(self.encoding):
+        for block in part.blocks(self.codec):
             lines = enumerate(block.replace("\r\n", "\n").replace("\r", "\n").split("\n"), above + 1)
             yield [_record(line, number, source) for number, line in lines if line.strip()]
             above += block.count("\n")

@@ -30,9 +30,9 @@ from .files import Files, format_named
 from .json_lines import read_json
 from .partitions import NULL_FOLDER
 from .rows import Part, Rows
-from .sas import SAS_FORMATS, Sas
-from .table_logs import DELTA, read_snapshot
-from .typed_files import Format, Orc, Parquet, TypedFiles, as_in_spark
+from .spark_types import as_in_spark
+from .table_logs import read_snapshot
+from .typed_files import SAS_FORMATS, Format, Orc, Parquet, Sas, TypedFiles
 from .workbook import read_workbook
 
 if TYPE_CHECKING:
@@ -58,6 +58,11 @@ def read_table(settings: InputSettings, uses: ColumnUses, spark: "SparkSession |
     if not is_jdbc(settings.format):
         settings = settings.model_copy(update={"options": with_environment(settings.options)})
     files = _files(settings)
+    if settings.columns and not (files and _format(files, settings) in ("csv", "xlsx")):
+        raise SettingsError(
+            "input.columns names the columns of a CSV file or a sheet that has no header, and this input has "
+            "names of its own. Remove the setting. To choose columns, use features.include or --keys."
+        )
     if spark is not None:
         from .spark_read import SparkReader
 
@@ -92,9 +97,7 @@ def _files(settings: InputSettings) -> Files | None:
 
 
 def _format(files: Files, settings: InputSettings) -> str:
-    if settings.format:
-        return format_named(settings.format)
-    return "delta" if files.has_log(DELTA) else files.format()
+    return format_named(settings.format) if settings.format else files.format()
 
 
 def _why_spark(settings: InputSettings, files: Files | None) -> str | None:
@@ -113,7 +116,7 @@ def _why_spark(settings: InputSettings, files: Files | None) -> str | None:
     try:
         filesystem(files.path)
         format = _format(files, settings)
-        if format == "delta" and files.has_log(DELTA):
+        if format == "delta" and files.is_delta:
             read_snapshot(files.path, with_environment(settings.options))
         elif format in _OUR_FORMATS:
             _ = files.sizes
@@ -174,6 +177,8 @@ def _local_table(rows: Rows) -> LocalTable:
 
 
 def _rows(files: Files, format: str, settings: InputSettings, uses: ColumnUses, scanner: Scanner) -> Rows:
+    if settings.options and format in ("xlsx", *SAS_FORMATS):
+        raise SettingsError(f"A .{format} file takes no input.options. Remove them.")
     if format in _TEXT_READERS:
         rows = _TEXT_READERS[format](files, settings, uses, scanner)
     elif format == "delta":

@@ -22,8 +22,9 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import LOCAL, filesystem, for_people, is_hidden
-from woe_spark.values.columns import Parser
+from woe_spark.values.parser import Parser
 from woe_spark.values.reading import Reading
+from woe_spark.values.text_types import UnreadableColumns
 
 COMPRESSIONS = (".gz", ".bz2", ".zip")
 # A text file is cut into parts of this size, and a part is decoded in blocks.
@@ -37,33 +38,20 @@ _LINES_PER_BLOCK = 10_000
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
 
 
-class WrongEncoding(DataError):
-    """A file holds bytes that its encoding does not have."""
+def codec_of(encoding: str) -> str:
+    """Python's name for `input.encoding`. A byte order mark is dropped from any file."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise SettingsError(
+            f'input.encoding = {encoding!r} is not an encoding. Examples are "utf-8", "cp1252" and "cp932".'
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """`input.encoding`, and what to do with undecodable bytes, in the words of Python's codecs."""
-
-    name: str
-    errors: str = "strict"
-
-    @property
-    def codec(self) -> str:
-        try:
-            codec = codecs.lookup("cp932" if self.name.lower() == "windows-31j" else self.name).name
-            "".encode(codec)
-        except LookupError:
-            examples = '"utf-8", "cp1252" and "cp932"'
-            raise SettingsError(
-                f"input.encoding = {self.name!r} is not an encoding. Examples are {examples}."
-            ) from None
-        return codec.removesuffix("-sig")
-
-    @property
-    def shows_line_ends(self) -> bool:
-        """Whether a line can be found and decoded without the bytes before it, unlike in UTF-16."""
-        return "\n".encode(self.codec) == b"\n" and not self.codec.startswith(("iso2022", "utf-7", "hz"))
+def shows_line_ends(codec: str) -> bool:
+    """Whether a line can be found and decoded without the bytes before it, unlike in UTF-16."""
+    return "\n".encode(codec) == b"\n" and not codec.startswith(("iso2022", "utf-7", "hz"))
 
 
 @dataclass(frozen=True)
@@ -99,17 +87,22 @@ class Part:
         fs, name = filesystem(self.uri)
         return fs.open(name, "rb")
 
+    def probe(self) -> None:
+        """Raises if this process cannot read the file."""
+        with self.open_packed() as file:
+            file.read(1)
+
     def gone(self) -> DataError:
         return DataError(
             f"The input's file {for_people(self.uri)} was deleted or replaced after it was listed. "
             "Read the input again once nothing is writing to it."
         )
 
-    def blocks(self, encoding: Encoding, size: int = BLOCK_BYTES) -> Iterator[str]:
+    def blocks(self, codec: str, size: int = BLOCK_BYTES) -> Iterator[str]:
         """The lines that begin in this range of bytes, in blocks that each end with a line end."""
         at_start = self.start == 0
         unfinished = ""
-        for text in self._decoded(encoding, size):
+        for text in self._decoded(codec, size):
             if at_start:
                 text = text.removeprefix("\ufeff")
                 at_start = False
@@ -121,16 +114,15 @@ class Part:
         if unfinished:
             yield unfinished + "\n"
 
-    def _decoded(self, encoding: Encoding, size: int) -> Iterator[str]:
-        chunks = self._chunks(size) if self.lines is None else self.lines
+    def _decoded(self, codec: str, size: int) -> Iterator[str]:
         try:
-            yield from codecs.iterdecode(chunks, encoding.codec, encoding.errors)
+            yield from codecs.iterdecode(self._chunks(size) if self.lines is None else self.lines, codec)
         except UnicodeError as error:
             near = ""
             if isinstance(error, UnicodeDecodeError):
                 near = f" near {error.object[max(error.start - 12, 0) : error.end + 12]!r}"
-            raise WrongEncoding(
-                f"{for_people(self.uri)} is not {encoding.name}{near}. Set input.encoding to the one it was "
+            raise DataError(
+                f"{for_people(self.uri)} is not {codec}{near}. Set input.encoding to the one it was "
                 'saved in, such as "cp1252" (Western Windows), "cp932" (Japanese Windows) or "utf-16".'
             ) from None
 
@@ -238,14 +230,25 @@ class Rows:
             column = convert(column, name)
         return column
 
-    def divided(self, sizes: Mapping[str, int]) -> "Rows":
-        """The same lines of text, with each large file that is not compressed cut into several parts."""
+    def in_parallel(self, sizes: Mapping[str, int], check: Callable[["Rows"], "Rows"]) -> "Rows":
+        """Runs `check`, which reads every row, on lines of text that are cut into parts if that is safe.
+
+        A cut inside a quoted field leaves that quote open at the end of its part, which is an error. So
+        parts that all pass were all cut between rows. After an error only whole files can show its cause.
+        """
+        if not self.is_lines or self.size <= PART_BYTES:
+            return check(self)
         parts: list[Part] = []
         for whole in self.parts:
             cuts = [] if compression_of(whole.uri) else list(range(PART_BYTES, sizes[whole.uri], PART_BYTES))
             ranges = zip([0, *cuts], [*cuts, None], strict=True)
             parts += (replace(whole, start=start, end=end) for start, end in ranges)
-        return replace(self, parts=parts, is_divisible=True)
+        try:
+            return check(replace(self, parts=parts, is_divisible=True))
+        except UnreadableColumns:
+            raise
+        except DataError:
+            return check(self)
 
     def _column(self, name: str, batch: pa.RecordBatch, part: Part) -> pa.Array:
         if name in part.partition:
@@ -291,15 +294,6 @@ def read_handed(rows: Rows, handed: Iterable[pa.RecordBatch]) -> Iterator[pa.Rec
 def is_handed_by_lines(rows: Rows) -> bool:
     """Spark cannot unpack a zip."""
     return rows.is_lines and all(compression_of(part.uri) != ".zip" for part in rows.parts)
-
-
-def why_unopened(part: Part, _: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yields why a task cannot open the file, if so. It may lack the driver's packages or credentials."""
-    try:
-        with part.open_packed() as file:
-            file.read(1)
-    except Exception as error:  # Each store has errors of its own.
-        yield pa.record_batch([[str(error)]], ["reason"])
 
 
 def _whole_rows(rows: Rows, part: Part) -> Iterator[pa.RecordBatch]:

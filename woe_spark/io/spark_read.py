@@ -21,30 +21,28 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from woe_spark.engines.spark.expressions import TextParser
 from woe_spark.engines.spark.failures import damaged_file, explained, reason_of
-from woe_spark.engines.spark.session import has_connector, is_remote, literal_path, spark_path
+from woe_spark.engines.spark.session import (
+    failure_on_executor,
+    has_connector,
+    is_remote,
+    literal_path,
+    spark_path,
+)
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
+from woe_spark.engines.spark.text_parsing import TextParser
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
-from woe_spark.locations import LOCAL, filesystem, locate, uri_near
+from woe_spark.locations import LOCAL, filesystem, locate
 from woe_spark.settings import InputSettings
 from woe_spark.settings.output import is_jdbc
 from woe_spark.values.text_types import ColumnUses, TextTypes, check_types
 
 from .catalog import catalog_files
+from .database import read_jdbc
 from .files import TABLE_FILES, Files, format_named, partition_values
 from .partitions import NULL_FOLDER, label, partition_of
-from .rows import (
-    PART_BYTES,
-    Rows,
-    compression_of,
-    is_handed_by_lines,
-    read_handed,
-    read_numbered,
-    why_unopened,
-)
-from .spark_jdbc import read_jdbc
+from .rows import PART_BYTES, Rows, compression_of, is_handed_by_lines, read_handed, read_numbered
 from .table_logs import DELTA, Snapshot, read_snapshot
 
 # Spark otherwise reads a damaged page as other values.
@@ -107,11 +105,9 @@ class SparkReader:
         # Only Hadoop can start in the middle of a bzip2 file.
         if rows.is_divisible and rows.size > PART_BYTES and compression_of(first.uri) == ".bz2":
             return has_connector(first.uri)
-        task = self.spark.range(0, 1, 1, 1)
-        if first.uri.startswith(LOCAL) and not is_remote(task):
+        if first.uri.startswith(LOCAL) and not is_remote(self.spark.range(1)):
             return False
-        with explained():
-            return bool(task.mapInArrow(partial(why_unopened, first), "reason string").collect())
+        return failure_on_executor(self.spark, first.probe) is not None
 
     def _bytes(self, rows: Rows) -> DataFrame:
         """The files as Spark reads them without parsing: by lines if they are text, and otherwise whole."""
@@ -186,8 +182,6 @@ class SparkReader:
 
     def _with_declared_types(self, table: SparkTable) -> SparkTable:
         """Applies `input.types` in SQL, so that no other column has to pass through Python."""
-        if not self.settings.types:
-            return table
         check_types(table.names, self.settings, self.uses)
         texts = {
             name: f"CAST({quoted(name)} AS string)" for name in table.names if name in self.settings.types
@@ -239,7 +233,7 @@ class SparkReader:
 
     def finds_delta(self, files: Files) -> bool:
         """Looks for a Delta log where Python cannot see the store."""
-        return not files.has_log(DELTA) and not files.is_visible and self._latest_version(files) is not None
+        return not files.is_delta and not files.is_visible and self._latest_version(files) is not None
 
     def _delta(self, files: Files) -> SparkTable | None:
         """By Spark's Delta source, or else by its Parquet reader from the files that the log lists."""
@@ -274,7 +268,7 @@ class SparkReader:
             table = load(versionAsOf=str(version))
         live_files = None
         with suppress(WoeSparkError):
-            if files.has_log(DELTA):
+            if files.is_delta:
                 live_files = read_snapshot(files.path, {"versionAsOf": str(version)}).files
         return replace(table, plain_parquet=live_files is not None, live_files=live_files, version=version)
 
@@ -304,12 +298,10 @@ def _folders_agree(snapshot: Snapshot) -> bool:
 def _load(reader: DataFrameReader, files: Files) -> DataFrame:
     """Has `reader` read the rows' files and no others."""
     base = spark_path(files.path)
-    if files.is_visible and files.listing.logs:
+    if files.is_visible and (files.listing.logs or files.listing.is_partial):
+        uris = files.uris if files.listing.logs else sorted(files.root_uris)
         reader = reader.option("basePath", base) if files.is_folder else reader
-        return reader.load([literal_path(uri) for uri in files.uris])
-    if files.is_visible and files.narrowed.keys:
-        folders = [literal_path(uri_near(files.path, name)) for name in files.narrowed.folders]
-        return reader.option("basePath", base).load(folders)
+        return reader.load([literal_path(uri) for uri in uris])
     if files.partition and not files.is_visible:
         # Only Spark can tell whether there is such a folder.
         with suppress(AnalysisException):

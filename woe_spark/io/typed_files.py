@@ -1,8 +1,9 @@
 """Files that state their columns' types, read as one table with the types that Spark gives them.
 
-A format only has to describe a file in a `Footer` and read a range of it. Merging is the same for all.
+A format only has to describe a file in a `_Footer` and read a range of it. Merging is the same for all.
 """
 
+import datetime as dt
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,36 +14,32 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.engines.pieces import open_parquet
-from woe_spark.errors import DataError, NeedsSpark, listing
-from woe_spark.locations import for_people
-from woe_spark.scans.batch import arrow_feature_type, is_bytes, numbers
+from woe_spark.engines.pieces import has_old_calendar, open_parquet
+from woe_spark.errors import DataError, NeedsSpark, SettingsError, listing
+from woe_spark.locations import LOCAL, for_people
+from woe_spark.scans.batch import arrow_feature_type, numbers
 
-from .column_types import as_text
-from .rows import Part, Rows
+from .rows import Part, Rows, compression_of
+from .spark_types import IN_UTC, MAX_DIGITS, as_in_spark, as_text
+
+SAS_FORMATS = {"sas7bdat": "read_sas7bdat", "xpt": "read_xport", "dta": "read_dta"}
 
 _PART_ROWS = 2**17
 _MAX_BATCH_VALUES = 8_000_000
-_MAX_DIGITS = 38
 # From the narrowest, with the digits that each may need.
 _WHOLE_DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
-_IN_SPARK = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.float16(): pa.float32(),
-    pa.date64(): pa.date32(),
-    pa.large_string(): pa.string(),
-}
-_IN_UTC = pa.timestamp("us", "UTC")
 # Before these, Spark 2's calendar differs from today's: 15 October 1582 in days, and 1900 in microseconds.
 _FIRST_SURE_DAY = -141_427
 _FIRST_SURE_MICROSECOND = -2_208_988_800_000_000
 
+# pyreadstat's other types have Arrow's names. Spark has no type for a time of day.
+_SAS_TIMES = {dt.date: pa.date32(), dt.datetime: pa.timestamp("us"), dt.time: pa.string()}
+_SAS_FIRST_ROWS = 1_000
+_SAS_BATCH_VALUES = 4_000_000
+
 
 @dataclass(frozen=True)
-class Footer:
+class _Footer:
     types: dict[str, pa.DataType]
     # The rows of each row group or stripe. It is empty for a file that is read whole.
     group_rows: Sequence[int] = ()
@@ -52,7 +49,7 @@ class Format(Protocol):
     @property
     def name(self) -> str: ...
 
-    def footer(self, part: Part) -> Footer: ...
+    def footer(self, part: Part) -> _Footer: ...
 
     def batches(self, part: Part, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Those of the columns that the file has, whatever their case, or else any one of its columns."""
@@ -61,7 +58,7 @@ class Format(Protocol):
         """Whether the file is known to hold only nulls in the column, so that its type means nothing."""
 
 
-def among(stored: Sequence[str], columns: Sequence[str]) -> list[str]:
+def _among(stored: Sequence[str], columns: Sequence[str]) -> list[str]:
     """The stored columns that `Format.batches` has to read."""
     wanted = {name.lower() for name in columns}
     return [name for name in stored if name.lower() in wanted] or list(stored[:1])
@@ -70,23 +67,23 @@ def among(stored: Sequence[str], columns: Sequence[str]) -> list[str]:
 class Parquet:
     name = "parquet"
 
-    def footer(self, part: Part) -> Footer:
+    def footer(self, part: Part) -> _Footer:
         with self._open(part) as file:
             types = {field.name: as_in_spark(field.type) for field in file.schema_arrow}
             if any(map(pa.types.is_timestamp, types.values())):
                 # Spark's old kind of timestamp is a moment, though the file does not say so.
                 old = {one.path for one in file.schema if one.physical_type == "INT96"}
-                types |= dict.fromkeys(old & set(types), _IN_UTC)
-            return Footer(types, [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)])
+                types |= dict.fromkeys(old & set(types), IN_UTC)
+            return _Footer(types, [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)])
 
     def batches(self, part: Part, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._open(part, dictionaries=columns) as file:
-            stored = among(file.schema_arrow.names, columns)
+            stored = _among(file.schema_arrow.names, columns)
             size = min(_PART_ROWS, _MAX_BATCH_VALUES // len(stored))
-            has_old_calendar = _has_old_calendar(file.metadata.metadata or {})
+            is_old = has_old_calendar(file.metadata)
             for group in range(file.num_row_groups)[part.start : part.end]:
                 for batch in file.iter_batches(size, [group], stored, use_threads=False):
-                    if has_old_calendar:
+                    if is_old:
                         _refuse_early_times(batch, part)
                     yield batch
 
@@ -97,9 +94,8 @@ class Parquet:
                 return False
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             found = (group.column(paths.index(column)).statistics for group in groups)
-            return (
-                sum(one.null_count for one in found if one and one.has_null_count) == file.metadata.num_rows
-            )
+            nulls = sum(one.null_count for one in found if one and one.has_null_count)
+            return nulls == file.metadata.num_rows
 
     def _open(self, part: Part, dictionaries: Sequence[str] = ()) -> Any:
         from pyarrow.parquet import ParquetFile
@@ -108,12 +104,6 @@ class Parquet:
             return open_parquet(part.uri, dictionaries, coerce_int96_timestamp_unit="us")
         content = pa.BufferReader(part.content)
         return ParquetFile(content, page_checksum_verification=True, coerce_int96_timestamp_unit="us")
-
-
-def _has_old_calendar(notes: Mapping[bytes, bytes]) -> bool:
-    by_spark = b"org.apache.spark.sql.parquet.row.metadata" in notes
-    version = notes.get(b"org.apache.spark.version", b"2" if by_spark else b"3")
-    return version < b"3" or b"org.apache.spark.legacyDateTime" in notes
 
 
 def _refuse_early_times(batch: pa.RecordBatch, part: Part) -> None:
@@ -134,14 +124,14 @@ def _refuse_early_times(batch: pa.RecordBatch, part: Part) -> None:
 class Orc:
     name = "orc"
 
-    def footer(self, part: Part) -> Footer:
+    def footer(self, part: Part) -> _Footer:
         with self._open(part) as file:
             types = {field.name: self._type(field) for field in file.schema}
-            return Footer(types, [file.nrows // max(file.nstripes, 1) + 1] * file.nstripes)
+            return _Footer(types, [file.nrows // max(file.nstripes, 1) + 1] * file.nstripes)
 
     def batches(self, part: Part, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._open(part) as file:
-            stored = among(file.schema.names, columns)
+            stored = _among(file.schema.names, columns)
             times = [name for name in stored if pa.types.is_timestamp(file.schema.field(name).type)]
             for stripe in range(file.nstripes)[part.start : part.end]:
                 try:
@@ -162,7 +152,7 @@ class Orc:
         """To Spark an ORC timestamp is a moment, and it stores one without a zone as a marked number."""
         if (field.metadata or {}).get(b"spark.sql.catalyst.type") == b"timestamp_ntz":
             return pa.timestamp("us")
-        return _IN_UTC if pa.types.is_timestamp(field.type) else as_in_spark(field.type)
+        return IN_UTC if pa.types.is_timestamp(field.type) else as_in_spark(field.type)
 
     @contextmanager
     def _open(self, part: Part) -> Iterator[Any]:
@@ -172,28 +162,79 @@ class Orc:
             yield ORCFile(file)
 
 
-def as_in_spark(stored: pa.DataType) -> pa.DataType:
-    """The type in which Spark reads such a column. It has fewer types than Arrow, and no dictionaries."""
-    types = pa.types
-    if isinstance(stored, pa.BaseExtensionType):
-        return as_in_spark(stored.storage_type)
-    if types.is_dictionary(stored):
-        return as_in_spark(stored.value_type)
-    if types.is_timestamp(stored):
-        return _IN_UTC if stored.tz else pa.timestamp("us")
-    if types.is_duration(stored):
-        return pa.int64()
-    if types.is_decimal(stored) and stored.precision <= _MAX_DIGITS:
-        return pa.decimal128(stored.precision, stored.scale)
-    if types.is_struct(stored):
-        return pa.struct([(field.name, as_in_spark(field.type)) for field in stored])
-    if types.is_map(stored):
-        return pa.map_(as_in_spark(stored.key_type), as_in_spark(stored.item_type))
-    if types.is_list(stored) or types.is_large_list(stored) or types.is_fixed_size_list(stored):
-        return pa.list_(as_in_spark(stored.value_type))
-    if str(stored) == "string_view":
-        return pa.string()
-    return pa.binary() if is_bytes(stored) else _IN_SPARK.get(stored, stored)
+@dataclass(frozen=True)
+class Sas:
+    """SAS and Stata files, as the optional `pyreadstat` package reads them."""
+
+    name: str
+    # Without it, the file's own word for its encoding is taken.
+    encoding: str | None = None
+
+    def footer(self, part: Part) -> _Footer:
+        """A date is a number with a display format, so only a column's first value shows that it is one."""
+        first, notes = self._read(part, row_limit=_SAS_FIRST_ROWS)
+        types = {}
+        for name, values in first.items():
+            value = _first_value(values)
+            if value is None and notes.original_variable_types[name]:
+                later = (_first_value(chunk[name]) for chunk in self._chunks(part, [name]))
+                value = _first_value(later)
+            types[name] = _sas_type(value, notes.readstat_variable_types[name])
+        return _Footer(types)
+
+    def batches(self, part: Part, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        _, notes = self._read(part, metadataonly=True)
+        stored = _among(notes.column_names, columns)
+        for chunk in self._chunks(part, stored):
+            arrays = [_sas_column(chunk[name], notes.readstat_variable_types[name]) for name in stored]
+            yield pa.record_batch(arrays, stored)
+
+    def is_blank(self, part: Part, column: str) -> bool:
+        return all(_first_value(chunk[column]) is None for chunk in self._chunks(part, [column]))
+
+    def _chunks(self, part: Part, columns: list[str]) -> Iterator[dict[str, Any]]:
+        size = _SAS_BATCH_VALUES // len(columns) + 1
+        offset = 0
+        while True:
+            chunk, _ = self._read(part, usecols=columns, row_offset=offset, row_limit=size)
+            yield chunk
+            if len(chunk[columns[0]]) < size:
+                return
+            offset += size
+
+    def _read(self, part: Part, **options: Any) -> tuple[dict[str, Any], Any]:
+        source = for_people(part.uri)
+        try:
+            import pyreadstat
+        except ImportError:
+            raise SettingsError(f'{source} is a SAS or Stata file. Run: pip install ".[sas]"') from None
+        read = getattr(pyreadstat, SAS_FORMATS[self.name])
+        is_on_disk = part.uri.startswith(LOCAL) and part.content is None and not compression_of(part.uri)
+        try:
+            with part.open() as file:
+                place = source if is_on_disk else file
+                return read(place, encoding=self.encoding, output_format="dict", **options)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
+            raise DataError(
+                f"{source} cannot be read as .{self.name}: {str(error).rstrip('.')}. "
+                "Check the file, input.format and input.encoding."
+            ) from None
+
+
+def _first_value(values: Any) -> Any:
+    return next((value for value in values if value is not None and value == value), None)
+
+
+def _sas_type(value: Any, stored: str) -> pa.DataType:
+    return _SAS_TIMES.get(type(value), pa.type_for_alias(stored))
+
+
+def _sas_column(values: Sequence[Any], stored: str) -> pa.Array:
+    """Both programs mean a missing text by an empty one."""
+    wanted = _sas_type(_first_value(values), stored)
+    if wanted == pa.string():
+        values = [str(value) if value not in (None, "") else None for value in values]
+    return pa.array(values, wanted, from_pandas=True)
 
 
 @dataclass(frozen=True)
@@ -226,7 +267,7 @@ class TypedFiles:
                 arrays = [self._conformed(stored.get(name.lower(), absent), name, part) for name in columns]
                 yield pa.record_batch(arrays, list(columns))
 
-    def _footer(self, part: Part) -> Footer:
+    def _footer(self, part: Part) -> _Footer:
         with self._explained(part):
             return self.format.footer(part)
 
@@ -244,7 +285,7 @@ class TypedFiles:
                 f"Restore or remove it, or set input.format.{self.advice}"
             ) from None
 
-    def _merged_types(self, files: Sequence[Part], footers: Sequence[Footer]) -> dict[str, pa.DataType]:
+    def _merged_types(self, files: Sequence[Part], footers: Sequence[_Footer]) -> dict[str, pa.DataType]:
         """As in Spark, names that differ only in case are one column, and partition columns come last."""
         names: dict[str, str] = {}
         holders: dict[str, dict[pa.DataType, list[tuple[Part, str]]]] = {}
@@ -324,7 +365,7 @@ def _encoded_text(column: pa.Array, name: str) -> pa.Array:
     return column.cast(pa.dictionary(pa.int32(), pa.string()))
 
 
-def _cut(file: Part, footer: Footer) -> Iterator[Part]:
+def _cut(file: Part, footer: _Footer) -> Iterator[Part]:
     """Runs of groups that are large enough to repay opening the file again."""
     start = 0
     rows = 0
@@ -347,7 +388,7 @@ def _widest(stored: Collection[pa.DataType]) -> pa.DataType:
         return whole[-1]
     scale = max(one.scale for one in decimals)
     digits = max([*(one.precision - one.scale for one in decimals), *(_WHOLE_DIGITS[one] for one in whole)])
-    return pa.decimal128(min(digits + scale, _MAX_DIGITS), scale)
+    return pa.decimal128(min(digits + scale, MAX_DIGITS), scale)
 
 
 def _united(first: pa.DataType, second: pa.DataType) -> pa.DataType:

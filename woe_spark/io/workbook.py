@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.values.reading import BLANKS
-from woe_spark.values.text_types import ColumnUses, TextTypes, check_types, is_used
+from woe_spark.values.text_types import ColumnUses, TextTypes, is_used
 
 from .column_types import Scanner, typed_rows
 from .files import Files
@@ -64,7 +64,6 @@ def read_workbook(files: Files, settings: "InputSettings", uses: ColumnUses, sca
         raise SettingsError(
             f"input.columns has {len(header.names)} names, but {files} has {len(sheet.rows[0])} columns."
         )
-    check_types(header.names, settings, uses)
     data = _data_rows(sheet, header)
     if data and is_totals(data[-1], data, str(files)):
         data.pop()

@@ -6,8 +6,6 @@
 from __future__ import annotations
 
 import os
-import pickle
-import sys
 import uuid
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -29,15 +27,24 @@ from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem
 from woe_spark.scans.aggregation import added
 from woe_spark.scans.batch import Batch, Integers
-from woe_spark.values.columns import Parse
+from woe_spark.values.parser import Parse
 
-from .output_types import Conversion, Field, json_field, type_name, type_named, written_type
 from .partitions import Partition, folder_of
-from .write_formats import FORMATS, FileWriter, partition_texts, require_writable
+from .spark_types import (
+    Conversion,
+    Field,
+    as_text,
+    empty_as_null,
+    json_field,
+    type_name,
+    type_named,
+    written_type,
+)
+from .write_formats import ENDINGS, Write, file_writer, require_writable
 
 if TYPE_CHECKING:
-    from woe_spark.deploy.columns import Scoring
     from woe_spark.engines.local import LocalSource
+    from woe_spark.engines.scoring import Scoring
     from woe_spark.engines.table import Source
     from woe_spark.settings import OutputSettings
 
@@ -76,7 +83,7 @@ class FilePlan:
 
 
 class _OpenFile(NamedTuple):
-    writer: FileWriter
+    write: Write
     # Closes the writer, and then its stream.
     resources: ExitStack
 
@@ -112,23 +119,23 @@ class _TaskFiles:
                 # Partitions come round in turn, so closing the oldest would close each before its next rows.
                 _, newest = self._open.popitem()
                 newest.resources.close()
-            self._open[partition] = self._new_file(partition)
-        self._open[partition].writer.write(rows)
+            self._open[partition] = self._new_file(partition, rows)
+        self._open[partition].write(rows)
 
     def close(self) -> None:
         with ExitStack() as files:
             for file in self._open.values():
                 files.enter_context(file.resources)
 
-    def _new_file(self, partition: Partition) -> _OpenFile:
+    def _new_file(self, partition: Partition, first: pa.Table) -> _OpenFile:
         plan = self._plan
-        ending, new_writer = FORMATS[plan.format]
+        ending = ENDINGS[plan.format]
         name = f"{folder_of(partition)}part-{self._task:05}-{self._attempt}-c{len(self.names):03}.{ending}"
         self.names.append(name)
         with ExitStack() as file:
             stream = file.enter_context(plan.create(name))
-            writer = file.enter_context(closing(new_writer(stream, plan.options)))
-            return _OpenFile(writer, file.pop_all())
+            write = file.enter_context(file_writer(stream, plan.format, plan.options, first))
+            return _OpenFile(write, file.pop_all())
 
 
 class Written(NamedTuple):
@@ -164,9 +171,8 @@ class WriteTask:
                 if not rows.num_rows:
                     continue
                 for partition, part in _by_partition(self._scored(rows), self.files.partition_by):
-                    files.add(
-                        partition, pa.record_batch([part[name] for name in stored.names], schema=stored)
-                    )
+                    columns = [part[name] for name in stored.names]
+                    files.add(partition, pa.record_batch(columns, schema=stored))
                     found = {name: pc.sum(part[name]).as_py() for name in self.counted} | {ROWS: part.size}
                     sums[partition] = added(sums.get(partition, {}), found)
             files.flush()
@@ -191,26 +197,13 @@ class WriteTask:
         return self.conversions[name].applied(values) if name in self.conversions else values
 
 
-def write_attempt(task: WriteTask, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Is the function of a Spark task, and yields what it wrote. Spark keeps one attempt's answer."""
-    number = sys.modules["pyspark"].TaskContext.get().partitionId()
-    yield pa.record_batch([[pickle.dumps(task(number, batches))]], ["written"])
-
-
-def failures_to_write(files: FilePlan, _: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yields why an executor cannot write there, if so. It may lack the driver's packages or credentials."""
-    try:
-        files.create("_probe").close()
-    except Exception as error:  # Each store has errors of its own.
-        yield pa.record_batch([[str(error)]], ["reason"])
-
-
 def _by_partition(rows: Batch, keys: Sequence[str]) -> Iterator[tuple[Partition, Batch]]:
     """Yields the rows of each partition, in their order."""
     if not keys:
         yield (), rows
         return
-    encoded = partition_texts(rows[keys[0]]).dictionary_encode(null_encoding="encode")
+    # To Spark, a folder's empty text is null.
+    encoded = empty_as_null(as_text(rows[keys[0]])).dictionary_encode(null_encoding="encode")
     codes: Integers = encoded.indices.to_numpy()
     order = np.argsort(codes, kind="stable")
     positions = np.split(order, np.cumsum(np.bincount(codes))[:-1])

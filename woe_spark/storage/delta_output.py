@@ -15,8 +15,8 @@ from deltalake import DeltaTable, Schema, TableFeatures, transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
-from woe_spark.io.output_types import Field
 from woe_spark.io.partitions import Partition, partition_of
+from woe_spark.io.spark_types import Field
 from woe_spark.locations import for_deltalake, is_hidden
 
 from .files import write_bytes

@@ -9,16 +9,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import Sums, UnusualRows, check_unknown
 from woe_spark.engines.local import LocalSource
+from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, NeedsSpark, SettingsError, listing, suggestion
-from woe_spark.io.output_types import conversions
 from woe_spark.io.partitions import Scope, label, tells_time
-from woe_spark.io.write_formats import FORMATS, knows_option
+from woe_spark.io.spark_types import conversions
+from woe_spark.io.write_formats import ENDINGS, knows_option
 from woe_spark.io.write_local import LocalRows, TaskRows
 from woe_spark.locations import locate
 from woe_spark.settings import InputSettings, OutputSettings, Settings
@@ -51,7 +52,7 @@ def why_spark(output: OutputSettings) -> str | None:
     if output.table:
         return "output.table names a table that only Spark can write."
     format = _files_format(output)
-    if format not in FORMATS:
+    if format not in ENDINGS:
         return f"Only Spark can write output.format = {output.format!r}."
     if unknown := [key for key, value in output.options.items() if not knows_option(format, key, value)]:
         return f"output.options has {listing(unknown)}, which only Spark's writer follows."
@@ -60,23 +61,19 @@ def why_spark(output: OutputSettings) -> str | None:
 
 def table_output(settings: Settings, inputs: Sequence[str]) -> "TableOutput":
     """Returns the output that `[output]` describes. It must keep clear of the URIs `inputs`."""
-    if not settings.output.table:
-        return FolderOutput(settings, inputs)
-    kind = DatabaseOutput if is_jdbc(settings.output.format) else CatalogOutput
-    return kind(settings, inputs)
+    return NamedOutput(settings, inputs) if settings.output.table else FolderOutput(settings, inputs)
 
 
 class TableOutput(ABC):
     """A table to be written. Its calls come in the order `begin`, `write`, and `publish` or `abandon`."""
-
-    # Whether the session needs a catalog whose tables outlive it.
-    in_catalog = False
 
     def __init__(self, settings: Settings, inputs: Sequence[str]) -> None:
         self._settings = settings
         self._inputs = inputs
         self._output = _partitioned(settings.output, settings.input)
         self._scope = _scope_of(settings.input)
+        # Whether the session needs a catalog whose tables outlive it.
+        self.in_catalog = bool(settings.output.table) and not is_jdbc(settings.output.format)
 
     @property
     def name(self) -> str:
@@ -86,13 +83,8 @@ class TableOutput(ABC):
     def begin(self, record: RunRecord) -> None:  # noqa: B027
         """Refuses an unsafe output, before any work."""
 
-    @abstractmethod
-    def check_with(self, spark: "SparkSession") -> None:
+    def check_with(self, spark: "SparkSession") -> None:  # noqa: B027
         """Makes the checks that need a session, before any rows are read."""
-
-    def location(self, spark: "SparkSession") -> str | None:
-        """The URI of the files that would be replaced."""
-        return None
 
     def publish(self, record: RunRecord) -> None:  # noqa: B027
         """Puts the files in place. A catalog or a database has taken the rows in `write` already."""
@@ -120,6 +112,10 @@ class TableOutput(ABC):
     @abstractmethod
     def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int: ...
 
+    @abstractmethod
+    def _location(self, spark: "SparkSession") -> str | None:
+        """The URI of the files that would be replaced."""
+
     def _scored_rows(self, source: Source, scoring: Scoring, unusual: UnusualRows) -> "TaskRows | SparkRows":
         if isinstance(source, LocalSource):
             if reason := why_spark(self._output):
@@ -127,21 +123,18 @@ class TableOutput(ABC):
             return LocalRows(source, scoring, unusual)
         from woe_spark.engines.spark.table import SparkTable
         from woe_spark.io.catalog import files_behind
+        from woe_spark.io.write_spark import SparkRows
 
         assert isinstance(source, SparkTable)
         input = self._settings.input
-        if input.path is None and (location := self.location(source.frame.sparkSession)):
-            refuse_overlap(
-                location, files_behind(source.frame, None if is_jdbc(input.format) else input.table)
-            )
-        return self._on_spark(source, scoring, unusual)
+        if input.path is None and (location := self._location(source.frame.sparkSession)):
+            table = None if is_jdbc(input.format) else input.table
+            refuse_overlap(location, files_behind(source.frame, table))
+        return self._direct_rows(source, scoring, unusual) or SparkRows(source, scoring, unusual)
 
-    def _on_spark(
-        self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows
-    ) -> "TaskRows | SparkRows":
-        from woe_spark.io.write_spark import SparkRows
-
-        return SparkRows(table, scoring, unusual)
+    def _direct_rows(self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows) -> TaskRows | None:
+        """The rows as Spark's tasks write them by themselves, where they can."""
+        return None
 
     def _conform(
         self, source: Source, rows: "TaskRows | SparkRows", types: Mapping[str, str], remedy: str
@@ -195,6 +188,7 @@ class FolderOutput(TableOutput):
         refuse_overlap(locate(output.path), inputs)
         self._folder = OutputFolder(output.path, layout, output.mode == "overwrite", self._scope)
         self._staging = _delta_staging(self._folder) if layout.format == "delta" else Staging(self._folder)
+        self._files_output = output.model_copy(update={"format": _files_format(output)})
 
     @property
     def name(self) -> str:
@@ -203,10 +197,7 @@ class FolderOutput(TableOutput):
     def begin(self, record: RunRecord) -> None:
         self._staging.begin(record)
 
-    def check_with(self, spark: "SparkSession") -> None:
-        """Any session can write files."""
-
-    def location(self, spark: "SparkSession") -> str:
+    def _location(self, spark: "SparkSession") -> str:
         return self._folder.uri
 
     def publish(self, record: RunRecord) -> None:
@@ -218,25 +209,20 @@ class FolderOutput(TableOutput):
     def write_beside(self, name: str, content: bytes) -> None:
         self._staging.write(name, content)
 
-    def _on_spark(
-        self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows
-    ) -> "TaskRows | SparkRows":
+    def _direct_rows(self, table: "SparkTable", scoring: Scoring, unusual: UnusualRows) -> TaskRows | None:
         from woe_spark.engines.spark.direct_parquet import NotDirect
-        from woe_spark.io.write_direct import DirectRows
+        from woe_spark.io.write_spark import DirectRows
 
         try:
             if reason := why_spark(self._output):
                 raise NotDirect(reason)
-            rows = DirectRows(table, scoring, unusual, self._files_output, self._staging)
+            staging = self._staging
+            rows = DirectRows(table, scoring, unusual, self._files_output, staging.attempts, staging.adopt)
         except (NotDirect, NeedsSpark) as reason:
             _log.info("Writing on the general path: %s.", str(reason).rstrip("."))
-            return super()._on_spark(table, scoring, unusual)
+            return None
         _log.info("Writing on the direct path.")
         return rows
-
-    @property
-    def _files_output(self) -> OutputSettings:
-        return self._output.model_copy(update={"format": _files_format(self._output)})
 
     def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int:
         folder = self._folder
@@ -269,16 +255,29 @@ class FolderOutput(TableOutput):
             raise self._folder.refusal(problem, "Make room there and in spark.local.dir") from None
 
 
-class _NamedOutput(TableOutput):
-    """A table that has a name and no folder of ours. Only Spark can write one."""
+class NamedOutput(TableOutput):
+    """A table in a catalog or a database. Only Spark can write one."""
 
-    @abstractmethod
-    def _existing(self, spark: "SparkSession") -> "DataFrame | None":
-        """The rows that the table has now, lazily, or None if it is absent."""
+    @property
+    def _store(self) -> ModuleType:
+        """Both have `check_table`, `existing_rows` and `write_table`."""
+        from woe_spark.io import catalog, database
 
-    @abstractmethod
-    def _replace(self, frame: "DataFrame", approve: Callable[[int, "DataFrame"], None]) -> int:
-        """Replaces the rows. `approve` sees the new ones first."""
+        return catalog if self.in_catalog else database
+
+    def check_with(self, spark: "SparkSession") -> None:
+        keys = self._output.partition_by
+        if self.in_catalog and set(keys[: len(self._scope.named)]) != set(self._scope.named):
+            raise SettingsError(
+                f"A catalog's partitions are named from the top down, and these are {list(keys)}. "
+                f"Name {keys[0]!r} too in --partition, or put the named columns first."
+            )
+        self._store.check_table(spark, self._output)
+        if location := self._location(spark):
+            refuse_overlap(location, self._inputs)
+
+    def _location(self, spark: "SparkSession") -> str | None:
+        return self._store.table_location(spark, self._output.table) if self.in_catalog else None
 
     def _write(self, source: Source, rows: "TaskRows | SparkRows", approve: _Approve) -> int:
         from woe_spark.io.write_spark import partitions_in
@@ -286,7 +285,10 @@ class _NamedOutput(TableOutput):
         assert not isinstance(rows, TaskRows)
         keys = self._output.partition_by
         scope = self._scope
-        existing = self._existing(rows.frame.sparkSession) if keys else None
+        spark = rows.frame.sparkSession
+        # The table may have changed hands since the session began.
+        self.check_with(spark)
+        existing = self._store.existing_rows(spark, self._output) if keys else None
         if existing is not None:
             self._conform(source, rows, dict(existing.dtypes), _NEW_TABLE_REMEDY)
 
@@ -295,69 +297,7 @@ class _NamedOutput(TableOutput):
             if existing is not None and not scope.named and 0 < len(scope.filtered(keys)) < len(keys):
                 scope.refuse_stale(partitions_in(existing, keys), partitions_in(written, keys), {})
 
-        return self._replace(rows.frame, approve_aside)
-
-
-class CatalogOutput(_NamedOutput):
-    in_catalog = True
-
-    def check_with(self, spark: "SparkSession") -> None:
-        from woe_spark.io.catalog import check_table
-
-        keys = self._output.partition_by
-        if set(keys[: len(self._scope.named)]) != set(self._scope.named):
-            raise SettingsError(
-                f"A catalog's partitions are named from the top down, and these are {list(keys)}. "
-                f"Name {keys[0]!r} too in --partition, or put the named columns first."
-            )
-        check_table(spark, self._output)
-        if location := self.location(spark):
-            refuse_overlap(location, self._inputs)
-
-    def location(self, spark: "SparkSession") -> str | None:
-        from woe_spark.io.catalog import table_location
-
-        return table_location(spark, self._output.table)
-
-    def _existing(self, spark: "SparkSession") -> "DataFrame | None":
-        name = str(self._output.table)
-        return spark.table(name) if spark.catalog.tableExists(name) else None
-
-    def _replace(self, frame: "DataFrame", approve: Callable[[int, "DataFrame"], None]) -> int:
-        from woe_spark.io.catalog import write_table
-
-        # The table may have changed hands since the session began.
-        self.check_with(frame.sparkSession)
-        return write_table(frame, self._output, approve, self._scope.named)
-
-
-class DatabaseOutput(_NamedOutput):
-    def check_with(self, spark: "SparkSession") -> None:
-        from woe_spark.io.database import check_database_table
-
-        check_database_table(spark, self._output)
-
-    def _existing(self, spark: "SparkSession") -> "DataFrame | None":
-        from woe_spark.io.database import database_rows
-
-        return database_rows(spark, self._output)
-
-    def _replace(self, frame: "DataFrame", approve: Callable[[int, "DataFrame"], None]) -> int:
-        from woe_spark.io.database import write_database_table
-
-        # Spark's JDBC writer reports no counts, so the rows are computed once and checked before it starts.
-        frame = frame.localCheckpoint()
-        count = frame.count()
-        approve(count, frame)
-        if not self._scope.named:
-            return write_database_table(frame, self._output)
-        if not count:
-            raise SettingsError(
-                f"A partition of {self.name} cannot be replaced by no rows. Delete its rows in the database."
-            )
-        # Every row has the named values, so replacing by those columns replaces all that lies below them.
-        by_named = self._output.model_copy(update={"partition_by": tuple(self._scope.named)})
-        return write_database_table(frame, by_named)
+        return self._store.write_table(rows.frame, self._output, approve_aside, scope.named)
 
 
 def _files_format(output: OutputSettings) -> str:

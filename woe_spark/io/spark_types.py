@@ -1,4 +1,4 @@
-"""The types of a written table, which are Spark's whichever engine writes it. It runs on the executors too.
+"""Spark's types, and its way to spell their values, in Arrow. Both engines read and write by these.
 
 A new partition has to share the types of those that are there, so its columns are converted where that
 changes no value.
@@ -7,23 +7,62 @@ changes no value.
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.engines.pieces import SPARK_TYPES
 from woe_spark.errors import DataError, NeedsSpark
+from woe_spark.scans.batch import is_bytes
 
 from .partitions import is_calendar_part
-from .typed_files import as_in_spark
 
 # A column, as in Spark's JSON for a schema.
 Field = dict[str, Any]
 
+MAX_DIGITS = 38
+IN_UTC = SPARK_TYPES["timestamp"]
+
+_IN_SPARK = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    pa.large_string(): pa.string(),
+}
 _NAMES = {kind: name for name, kind in SPARK_TYPES.items()}
 _JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
+_NUMBERS = (*_WHOLE, "float", "double", "decimal")
+
+
+def as_in_spark(stored: pa.DataType) -> pa.DataType:
+    """The type in which Spark reads such a column. It has fewer types than Arrow, and no dictionaries."""
+    types = pa.types
+    if isinstance(stored, pa.BaseExtensionType):
+        return as_in_spark(stored.storage_type)
+    if types.is_dictionary(stored):
+        return as_in_spark(stored.value_type)
+    if types.is_timestamp(stored):
+        return IN_UTC if stored.tz else pa.timestamp("us")
+    if types.is_duration(stored):
+        return pa.int64()
+    if types.is_decimal(stored) and stored.precision <= MAX_DIGITS:
+        return pa.decimal128(stored.precision, stored.scale)
+    if types.is_struct(stored):
+        return pa.struct([(field.name, as_in_spark(field.type)) for field in stored])
+    if types.is_map(stored):
+        return pa.map_(as_in_spark(stored.key_type), as_in_spark(stored.item_type))
+    if types.is_list(stored) or types.is_large_list(stored) or types.is_fixed_size_list(stored):
+        return pa.list_(as_in_spark(stored.value_type))
+    if str(stored) == "string_view":
+        return pa.string()
+    return pa.binary() if is_bytes(stored) else _IN_SPARK.get(stored, stored)
 
 
 def written_type(kind: pa.DataType, column: str) -> pa.DataType:
@@ -74,8 +113,49 @@ def _json_type(kind: pa.DataType) -> Any:
     return _JSON_NAMES.get(name, name)
 
 
-def is_number(name: str) -> bool:
-    return name.partition("(")[0] in (*_WHOLE, "float", "double", "decimal")
+def as_text(column: pa.Array, name: str = "") -> pa.Array:
+    """Returns a column as Spark's cast writes it in UTC."""
+    if column.null_count == len(column):
+        return pa.nulls(len(column), pa.string())
+    if pa.types.is_nested(column.type):
+        raise NeedsSpark(f"Only Spark writes the nested column {name!r} as text.")
+    if pa.types.is_floating(column.type):
+        return _java_numbers(column)
+    if pa.types.is_timestamp(column.type):
+        texts = column.cast(pa.timestamp("us")).cast(pa.string())
+        return pc.replace_substring_regex(texts, r"\.?0{0,6}$", "", max_replacements=1)
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid:
+        raise DataError(f"Column {name!r} holds bytes that are not UTF-8 text. Decode it.") from None
+
+
+def _java_numbers(values: pa.Array) -> pa.Array:
+    """Java writes 1 as 1.0, so it is read back as a double, and uses an exponent outside 0.001 to 1e7."""
+    texts = values.cast(pa.string())
+    sizes = np.abs(values.fill_null(0).to_numpy())
+    is_unusual = ~((sizes >= 1e-3) & (sizes < 1e7)) & (sizes != 0)
+    spelled = pc.if_else(pc.match_substring(texts, "."), texts, pc.binary_join_element_wise(texts, "0", "."))
+    return respelled(spelled, is_unusual, texts, _with_exponent)
+
+
+def _with_exponent(text: str) -> str:
+    number = Decimal(text)
+    if not number.is_finite():
+        return str(number)
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    sign = "-" if number < 0 else ""
+    return f"{sign}{digits[0]}.{digits[1:] or 0}E{number.adjusted()}"
+
+
+def respelled(texts: pa.Array, rows: Any, values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
+    """Replaces the texts of a few rows by what Python makes of their values."""
+    spelled = [spell(value) for value in values.filter(rows).to_pylist()]
+    return pc.replace_with_mask(texts, rows, pa.array(spelled, pa.string())) if spelled else texts
+
+
+def empty_as_null(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 @dataclass(frozen=True)
@@ -131,7 +211,8 @@ def conversions(
         if target == source:
             continue
         is_padded = source == "string" and target in _WHOLE and is_calendar_part(name)
-        if is_padded or (is_number(source) and is_number(target)):
+        are_numbers = all(kind.partition("(")[0] in _NUMBERS for kind in (source, target))
+        if is_padded or are_numbers:
             needed.append(Conversion(name, source, target, "exact", remedy))
         elif source in _WHOLE and target == "string" and (name in keys or is_calendar_part(name)):
             needed.append(Conversion(name, source, target, "to text", remedy))

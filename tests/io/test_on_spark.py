@@ -12,8 +12,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from tests.io.tables import as_csv, rows
 from tests.spellings import SETTLED, SPELLINGS
+from woe_spark.engines.spark.expressions import TextParser
 from woe_spark.engines.spark.sql_text import text_literal
-from woe_spark.engines.spark.text_parsing import TextParser
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.io.spark_read import SparkReader
 from woe_spark.values.reading import Reading

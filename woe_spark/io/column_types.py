@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.scans.batch import arrow_feature_type, numbers
+from woe_spark.values.columns import Parse, Parser
 from woe_spark.values.inference import Profile, is_mostly
-from woe_spark.values.parser import Parse, Parser
 from woe_spark.values.reading import BLANKS, NULL_WORDS, Reading
 from woe_spark.values.spellings import DATES, MISSING, NUMBERS
 from woe_spark.values.text_types import ColumnUses, TextTypes, check_types

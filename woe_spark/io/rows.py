@@ -22,7 +22,7 @@ import pyarrow as pa
 
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.locations import LOCAL, filesystem, for_people, is_hidden
-from woe_spark.values.parser import Parser
+from woe_spark.values.columns import Parser
 from woe_spark.values.reading import Reading
 from woe_spark.values.text_types import UnreadableColumns
 

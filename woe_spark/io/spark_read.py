@@ -21,6 +21,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from woe_spark.engines.spark.expressions import TextParser
 from woe_spark.engines.spark.failures import damaged_file, explained, reason_of
 from woe_spark.engines.spark.session import (
     failure_on_executor,
@@ -31,7 +32,6 @@ from woe_spark.engines.spark.session import (
 )
 from woe_spark.engines.spark.sql_text import quoted, text_literal
 from woe_spark.engines.spark.table import SparkTable
-from woe_spark.engines.spark.text_parsing import TextParser
 from woe_spark.errors import DataError, SettingsError, WoeSparkError
 from woe_spark.locations import LOCAL, filesystem, locate
 from woe_spark.settings import InputSettings

@@ -27,7 +27,7 @@ from woe_spark.errors import DataError, SettingsError
 from woe_spark.locations import LOCAL, filesystem
 from woe_spark.scans.aggregation import added
 from woe_spark.scans.batch import Batch, Integers
-from woe_spark.values.parser import Parse
+from woe_spark.values.columns import Parse
 
 from .partitions import Partition, folder_of
 from .spark_types import (
@@ -43,8 +43,8 @@ from .spark_types import (
 from .write_formats import ENDINGS, Write, file_writer, require_writable
 
 if TYPE_CHECKING:
+    from woe_spark.deploy.columns import Scoring
     from woe_spark.engines.local import LocalSource
-    from woe_spark.engines.scoring import Scoring
     from woe_spark.engines.table import Source
     from woe_spark.settings import OutputSettings
 

@@ -17,8 +17,8 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import DataFrame, DataFrameWriter, Observation
 from pyspark.sql import functions as F
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import ROWS, Sums, UnusualRows
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.spark.direct_parquet import NotDirect, arrow_type
 from woe_spark.engines.spark.failures import explained, failure, reason_of
 from woe_spark.engines.spark.session import failure_on_executor, is_remote, literal_path, setting, spark_path

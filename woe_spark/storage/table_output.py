@@ -12,9 +12,9 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from woe_spark.deploy.columns import Scoring
 from woe_spark.deploy.unusual_rows import Sums, UnusualRows, check_unknown
 from woe_spark.engines.local import LocalSource
-from woe_spark.engines.scoring import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, NeedsSpark, SettingsError, listing, suggestion
 from woe_spark.io.partitions import Scope, label, tells_time

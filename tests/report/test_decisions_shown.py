@@ -35,6 +35,7 @@ def test_the_terminal_starts_with_the_decision(evaluation):
     text = " ".join(printed(evaluation.document()).split())
     assert MARKUP in text and text.startswith("Approving scores of at least 2")
     assert "The profit is 37, against 10 for approving all." in text
+    assert text.index(evaluation.to_dict()["groups"]["verdict"]) < text.index("rows used")
 
 
 def test_monitoring_names_the_period_whose_grades_fail(loans):
@@ -44,3 +45,16 @@ def test_monitoring_names_the_period_whose_grades_fail(loans):
     page = Page(as_page(ws.monitor(later, card, period="month").document()))
     assert [row[-1] for row in page.rows if row[0] == "3"][-1] == "A, B, C"
     assert "Undefined under AUC, Fall, p, With both errors, p: only one class occurs" in page.text
+
+
+def test_the_terminal_sets_each_periods_approvals_and_mean_score_against_development(model, loans):
+    before = pd.DataFrame(loans(1))
+    card = ws.fit_scorecard(before, model, selection=True, strategy={"approval_rate": 0.9})
+    later = pd.DataFrame(loans(2, drift=1.2)).drop(columns="y")
+    text = printed(ws.monitor(later, card, period="month").document())
+    lines = {line.split()[0]: line.split() for line in text.splitlines() if line.strip()}
+    for period, rows in (("Development", before.dropna()), ("3", later[later.month == 3])):
+        scored = card.score(rows)
+        assert f"{(scored.decision == 'approve').mean():.1%}" in lines[period]
+        assert f"{scored.score.mean():.1f}" in lines[period]
+    assert "mostly through '<b>debt</b>'" in " ".join(text.split())

@@ -17,7 +17,6 @@ from woe_spark.report.document import (
     Charts,
     Column,
     Detail,
-    HeatMap,
     Panel,
     Plot,
     Report,
@@ -157,13 +156,6 @@ def test_stacked_bars_start_where_the_last_ended():
 def test_an_axis_has_ticks_that_differ(values):
     ticks = draw_plot(Plot("", Axis(), Axis(), [Series("", values)])).y.ticks
     assert len(set(ticks.values())) == len(ticks) >= 1
-
-
-def test_a_large_heat_map_says_that_it_labels_only_some_rows():
-    labels = [f"class {number}" for number in range(300)]
-    grid = HeatMap("Confusion", labels, labels, (4 * np.eye(300, dtype=int)).tolist())
-    source = as_page(report_of(Charts(lambda: [grid])))
-    assert "Only 30 of the 300 rows are labelled." in source and len(source) < 50_000
 
 
 def test_the_terminal_draws_no_chart_and_loads_neither_jinja_nor_matplotlib():

@@ -354,9 +354,9 @@ class Section:
     """Blocks under a heading. An output that shows none of them leaves out the heading too.
 
     Attributes:
-        title: The heading. The page lists those of the outermost sections as its contents.
+        title: The heading.
         blocks: The content. None is skipped. A function is called only for the page and the workbook.
-        anchor: What a `Link` to it names.
+        anchor: What a `Link` to it names. The outermost sections that have one are the page's contents.
         marks: Short tags beside the heading.
         side_by_side: Whether its inner sections are narrow enough to stand in two columns.
     """

@@ -3,7 +3,6 @@
 The same report always gives the same text. Everything is escaped unless it is Markup.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -24,12 +23,11 @@ from .document import (
     Section,
     Strong,
     Words,
+    feature_anchor,
     feature_link,
     flattened,
     shown,
 )
-
-_SAFE_ANCHOR = re.compile(r"[a-z][a-z_-]*")
 
 
 def as_page(report: Report) -> str:
@@ -60,14 +58,13 @@ class _Writer:
 
     def __init__(self, output: Detail, sections: Sequence[Section]) -> None:
         self.output = output
-        self.ids: dict[str, str] = {}
         # Several outputs share a notebook's page, so their ids would clash.
-        if output is Detail.PAGE:
-            for place, section in enumerate(sections, 1):
-                self.ids.setdefault(self._anchor(section), self._id(section.anchor, place))
-
-    def id_of(self, section: Section) -> str:
-        return self.ids.get(self._anchor(section), "")
+        anchors = [one.anchor for one in sections if one.anchor and output is Detail.PAGE]
+        # A feature's name may hold anything, so its section goes by its position.
+        self.ids = {
+            anchor: f"feature-{place}" if anchor.startswith(feature_anchor("")) else anchor
+            for place, anchor in enumerate(anchors, 1)
+        }
 
     def words(self, words: Words) -> Markup:
         if isinstance(words, str):
@@ -94,17 +91,6 @@ class _Writer:
     def classes(column: Column) -> Markup:
         names = f"{column.spec} {column.look}".strip() if column.holds_words else column.look
         return Markup(f' class="{names}"' if names else "")
-
-    @staticmethod
-    def _anchor(section: Section) -> str:
-        return section.anchor or f"object:{id(section)}"
-
-    @staticmethod
-    def _id(anchor: str, place: int) -> str:
-        """An anchor that holds a user's name may hold anything, so it goes by its position."""
-        if _SAFE_ANCHOR.fullmatch(anchor):
-            return anchor
-        return f"feature-{place}" if anchor.startswith("feature:") else f"section-{place}"
 
 
 @cache

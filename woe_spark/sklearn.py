@@ -1,7 +1,7 @@
 """WOE encoding and scorecards as scikit-learn estimators, for pipelines, cross-validation and searches."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,23 +51,28 @@ class _Binning(BaseEstimator):  # type: ignore[misc]
         numbered = [f"x{position}" for position in range(self.n_features_in_)]
         return list(getattr(self, "feature_names_in_", numbered))
 
+    @property
+    def _new_names(self) -> dict[str, str]:
+        """The columns that have to go by another name in the model."""
+        return {}
+
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         """X as a table. A DataFrame's columns keep their types, which an array would lose."""
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         table = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
-        return table.infer_objects().set_axis(self._names, axis="columns")
+        return table.infer_objects().set_axis(self._names, axis="columns").rename(columns=self._new_names)
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, str, str | None]:
         """The table with a 0/1 target and any weights, and the names of those two columns."""
         table = self._table(X, reset=True)
-        target = _free_name("target", table)
+        target = _free_name("target", table.columns)
         check_consistent_length(table, y, sample_weight)
         table[target] = self._events(y).astype(int)
         if sample_weight is None:
             return table, target, None
-        weight = _free_name("weight", table)
+        weight = _free_name("weight", table.columns)
         table[weight] = column_or_1d(sample_weight, dtype=float)
         if table[target][table[weight] != 0].nunique() < 2:
             raise ValueError("Every sample weight of a class is zero. Give weight to rows of both classes.")
@@ -96,13 +101,15 @@ class _Binning(BaseEstimator):  # type: ignore[misc]
 
     def _bin(self, table: pd.DataFrame, target: str, weight: str | None) -> Model:
         kind = self.weight_kind if weight else None
-        return fit(
-            table, target, weight=weight, weight_kind=kind, binning=self.binning, overrides=self.overrides
-        )
+        new_names = self._new_names
+        overrides = self.overrides and {
+            new_names.get(name, name): one for name, one in self.overrides.items()
+        }
+        return fit(table, target, weight=weight, weight_kind=kind, binning=self.binning, overrides=overrides)
 
 
-def _free_name(name: str, table: pd.DataFrame) -> str:
-    while name in map(str.lower, table.columns):
+def _free_name(name: str, taken: Collection[str]) -> str:
+    while name.lower() in map(str.lower, taken):
         name += "_"
     return name
 
@@ -119,7 +126,8 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, _Binning):  # type: ign
         weight_kind: What `sample_weight` means: "sampling", or "frequency" if 3 stands for three rows.
 
     Attributes:
-        model_: The fitted `Model`.
+        model_: The fitted `Model`, or None with a warning if no column can be binned. A column that is
+            named as another's WOE would be, such as `a_woe` beside `a`, is `a_woe_` in it.
         event_: The label that was taken as the event.
     """
 
@@ -136,6 +144,12 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, _Binning):  # type: ign
         self.event = event
         self.weight_kind = weight_kind
 
+    @property
+    def _new_names(self) -> dict[str, str]:
+        names = self._names
+        encoded = {f"{name}_woe".lower() for name in names}
+        return {name: _free_name(name, names) for name in names if name.lower() in encoded}
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "WoeEncoder":
         """Bins each column.
 
@@ -147,7 +161,11 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, _Binning):  # type: ign
         Returns:
             The encoder itself.
         """
-        self.model_ = self._bin(*self._labelled(X, y, sample_weight))
+        self.model_: Model | None = None
+        try:
+            self.model_ = self._bin(*self._labelled(X, y, sample_weight))
+        except NoFeatures as error:
+            warnings.warn(f"Every column is encoded as 0. {error}", stacklevel=2)
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -160,8 +178,11 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, _Binning):  # type: ign
             One column of WOE for each, as an array or as `set_output` asks.
         """
         check_is_fitted(self)
-        encoded = self.model_.transform(self._table(X, reset=False), keys=[])
-        return encoded.reindex(columns=self.get_feature_names_out(), fill_value=0).to_numpy(float)
+        table = self._table(X, reset=False)
+        if self.model_ is None:
+            return np.zeros(table.shape)
+        encoded = self.model_.transform(table, keys=[])
+        return encoded.reindex(columns=table.columns + "_woe", fill_value=0).to_numpy(float)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Names the encoded columns.
@@ -188,8 +209,8 @@ class ScorecardClassifier(ClassifierMixin, _Binning):  # type: ignore[misc]
 
     Attributes:
         card_: The fitted `Scorecard`, which gives points, reasons and exports. If no feature can be on
-            a WOE card, a warning says so and the joint method is used. If that keeps none either, this is
-            None and every row gets the training rows' event rate.
+            a WOE card, a warning says so and the joint method is used. If no column is of any use, every
+            row gets the training rows' event rate, and this is an empty card or None.
         classes_: The two labels, in the order of the columns of `predict_proba`.
         event_: The label that was taken as the event.
     """
@@ -230,26 +251,24 @@ class ScorecardClassifier(ClassifierMixin, _Binning):  # type: ignore[misc]
             The classifier itself.
         """
         table, target, weight = self._labelled(X, y, sample_weight)
-        model = self._bin(table, target, weight)
         self.event_rate_ = np.average(table[target], weights=table[weight] if weight else None)
-        self.card_ = self._card(table, model)
+        self.card_: Scorecard | None = None
+        # An error would leave a search without a figure for a small fold.
+        try:
+            self.card_ = self._card(table, self._bin(table, target, weight))
+        except NoFeatures as error:
+            warnings.warn(f"Every row gets the same probability. {error}", stacklevel=2)
         return self
 
-    def _card(self, table: pd.DataFrame, model: Model) -> Scorecard | None:
-        """An error would leave a search without a figure for a small fold, so there are two ways out."""
+    def _card(self, table: pd.DataFrame, model: Model) -> Scorecard:
         try:
             return fit_scorecard(table, model, selection=self.selection, scorecard=self.scorecard)
         except NoFeatures as error:
-            cause = error
-        # The joint method is penalised, so it also takes features that separate the classes.
-        joint = {**(self.scorecard or {}), "method": "joint"}
-        try:
+            # The joint method is penalised, so it also takes features that separate the classes.
+            joint = {**(self.scorecard or {}), "method": "joint"}
             card = fit_scorecard(table, model, selection=self.selection, scorecard=joint)
-        except NoFeatures:
-            warnings.warn(f"Every row gets the same probability. {cause}", stacklevel=3)
-            return None
-        warnings.warn(f'The card was fitted with method = "joint" instead. {cause}', stacklevel=3)
-        return card
+            warnings.warn(f'The card was fitted with method = "joint" instead. {error}', stacklevel=3)
+            return card
 
     def predict_proba(self, X: Any) -> Floats:
         """Gives the probability of each class.
@@ -264,9 +283,8 @@ class ScorecardClassifier(ClassifierMixin, _Binning):  # type: ignore[misc]
         table = self._table(X, reset=False)
         event = np.full(len(table), self.event_rate_)
         if self.card_ is not None:
-            event = self.card_.score(table, reasons=0, keys=[], prefix=_PREFIX)[
-                f"{_PREFIX}probability"
-            ].to_numpy()
+            scored = self.card_.score(table, reasons=0, keys=[], prefix=_PREFIX)
+            event = scored[f"{_PREFIX}probability"].to_numpy()
         return np.column_stack([event if label == self.event_ else 1 - event for label in self.classes_])
 
     def predict(self, X: Any) -> Any:

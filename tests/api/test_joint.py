@@ -148,7 +148,7 @@ def test_pure_noise_gives_an_empty_card_that_says_so(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(2000, 12))).add_prefix("x")
     done = run(rows.assign(id=rows.index, y=rng.integers(2, size=2000)), JOINT | {"pairs": 5})
-    assert done.card.score(rows).score.nunique() == 1 and len(done.card.dropped) == 11
+    assert done.card.score(rows).score.nunique() == 1 and len(done.card.dropped) == 12
     assert any("the card is empty" in text for text in done.metrics["warnings"])
     done.card.save(tmp_path / "scorecard.json")
     assert ws.load(tmp_path / "scorecard.json") == done.card

@@ -51,6 +51,15 @@ def test_the_range_holds_after_reject_inference():
     assert ends(result.card) == approx((302, 848), abs=2)
 
 
+@pytest.mark.parametrize("method", ["woe", "joint"])
+def test_an_empty_card_scores_in_the_middle_of_the_range(method):
+    noise = ROWS.assign(y=1 * (ROWS.id % 4 == 0))
+    split = SPLIT | {"folds": 2, "holdout_share": 0}
+    result = ws.run(noise, "y", split=split, scorecard={"range": [0, 100], "method": method})
+    assert set(result.card.score(noise).score) == {50}
+    assert result.out_of_fold().score.between(0, 100).all()
+
+
 def test_a_card_hands_its_range_on_unless_a_scale_is_given():
     card = ws.run(ROWS, "y", split=SPLIT, scorecard={"range": [300, 850]}).card
     later = loans(seed=1)

@@ -123,6 +123,14 @@ def test_segments_can_help_where_no_single_card_exists():
     assert result.card.score(rows).card_segment.tolist() == rows.segment.astype(str).tolist()
 
 
+def test_a_segment_of_noise_is_scored_by_the_single_joint_card():
+    rows = table()
+    rows = rows.assign(bad=rows.bad.where(rows["product"] != "loan", 1 * (rows.id % 4 == 0)))
+    result = run(rows, segments=BY, scorecard={"method": "joint"})
+    assert set(result.card.points().segment) == {"card", "(other)"}
+    assert "empty_card" not in codes(result)
+
+
 def test_the_first_condition_that_holds_decides_and_null_is_false():
     rows = table()
     card = run(segments={"where": {"owes": "debt > 0.5", "it's old": "age >= 50"}}).card

@@ -88,3 +88,22 @@ def test_noise_gets_the_event_rate():
     with pytest.warns(UserWarning, match="dropped every feature"):
         classifier = ScorecardClassifier().fit(x, np.arange(400) % 4 == 0)
     assert classifier.predict_proba(x)[:, 1] == pytest.approx(0.25)
+
+
+def test_columns_that_are_all_constant_tell_nothing():
+    x = np.ones((40, 2))
+    y = np.arange(40) % 4 == 0
+    with pytest.warns(UserWarning, match="encoded as 0"):
+        assert WoeEncoder().fit_transform(x, y).tolist() == [[0, 0]] * 40
+    with pytest.warns(UserWarning, match="same probability"):
+        assert ScorecardClassifier().fit(x, y).predict_proba(x)[:, 1] == pytest.approx(0.25)
+
+
+def test_a_column_may_be_named_as_the_woe_of_another(rows):
+    x, y = rows
+    plain = x[["x0", "score"]]
+    expected = WoeEncoder(overrides={"score": {"cuts": [0]}}).fit_transform(plain, y)
+    encoder = WoeEncoder(overrides={"a_woe": {"cuts": [0]}}).set_output(transform="pandas")
+    encoded = encoder.fit_transform(plain.set_axis(["a", "a_woe"], axis="columns"), y)
+    assert encoded.columns.tolist() == ["a_woe", "a_woe_woe"]
+    assert encoded.to_numpy().tolist() == expected.tolist()

@@ -213,6 +213,11 @@ def test_each_segment_is_refitted_on_its_own_rows(refit, tmp_path):
     assert "x0" in page_of(ws.compare(rows, card, new)).text
 
 
+def test_a_segment_without_new_rows_is_named():
+    with pytest.raises(ws.DataError, match=r"segment 'sales'.*needs 10 events"):
+        ws.update(NEW[NEW.job != "sales"], built(segments={"by": "job"}))
+
+
 def test_a_derived_feature_is_rebuilt():
     card = built(derive={"total": "x0 + x1 + x2"}, include=["total", "job"])
     new = ws.update(NEW, card, refit="points")

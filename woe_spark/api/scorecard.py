@@ -25,9 +25,10 @@ from woe_spark.storage.fitted import hash_of, to_bytes
 from . import needs
 from .evaluation import require_decision_columns
 from .export import export
-from .job import Job, Options, Reported, Sources
+from .job import Job, Options, Sources
 from .model import Model, fit_in
 from .needs import Names
+from .result import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -230,6 +231,15 @@ def fitted_in(fitted: Model | Scorecard) -> Fit | Card:
 def card_settings_in(fitted: Model | Scorecard) -> Sections:
     """Returns the settings that a card on the bins of this model or card takes over."""
     return handed_on(fitted._card if isinstance(fitted, Scorecard) else fit_in(fitted).model)
+
+
+def refuse_joint_card(fitted: Model | Scorecard) -> None:
+    """Its penalties were learnt on the slices of all candidates, so its bins alone give other points."""
+    if isinstance(fitted, Scorecard) and fitted._card.method == "joint":
+        raise SettingsError(
+            "A joint card cannot be built again from its bins, even on the same rows. To refit it, use "
+            "update. To fit a new card on its bins, give card.model or the model.json beside it."
+        )
 
 
 @redacting

@@ -3,26 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from woe_spark.binning.bins import BinNumbers, Bins
 from woe_spark.binning.common_bins import common_step
 from woe_spark.binning.fit import Fit
-from woe_spark.binning.target import UsedRows
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import NoFeatures, listing
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.significance import SIGNIFICANCE
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.samples import HOLDOUT
-from woe_spark.scorecard.card import Card, Segment, logistic, logit
-from woe_spark.scorecard.fitting import Candidates, fit_card, flat_card, with_training_figures
+from woe_spark.scorecard.card import Card, Dropped, Estimate, Segment, logistic, logit
+from woe_spark.scorecard.carried import to_store
+from woe_spark.scorecard.figures import recounted, with_segment_cards
+from woe_spark.scorecard.fitter import on_one_scale
+from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card
 from woe_spark.scorecard.passes import as_packed_by
-from woe_spark.scorecard.segment_fit import SegmentedFit, join_segments
-from woe_spark.scorecard.segments import OTHER, InBins, naming_segment
+from woe_spark.scorecard.reasons import with_wording
+from woe_spark.scorecard.segments import OTHER, InBins, SegmentedCard, naming_segment
 from woe_spark.settings import Settings
 from woe_spark.settings.scorecard import REST
-from woe_spark.validation.drift import FeatureCounter
+from woe_spark.validation.drift import holdout_psi
 
 from .samples import Counted, Packed, Samples
 
@@ -74,49 +78,85 @@ class SegmentBins:
             [BinNumbers({self.by: self.bins}), *(one.step for one in self.candidates.values())]
         )
 
-    def fit(
-        self, train: Scannable, packed: Packed, settings: Settings, psi: Mapping[str, float]
-    ) -> SegmentedFit:
+    def fit(self, train: Scannable, packed: Packed, settings: Settings, psi: Mapping[str, float]) -> CardFit:
         """Fits each segment as if its rows were the whole table, and a single card for those left over.
 
         `train` are some or all of `packed.common`. Selection sees the `psi` of all rows for the single card,
         and that of its own rows for each segment.
         """
+        assert settings.segments is not None
         step = packed.step
-        single = self._single_card(train.derive(as_packed_by(step, self.single.step)), settings, psi)
-        bins = step.bins[self.by]
-        segments = []
-        for name, own in self.candidates.items():
-            in_segment = InBins(self.by, np.arange(len(bins)) == bins.listed[name])
-            steps = (in_segment, as_packed_by(step, own.step))
-            with naming_segment(name), suppress(NoFeatures):
-                shifts = {} if packed.uneven_split else _psi(own, packed.common[HOLDOUT].derive(*steps))
-                fitted = fit_card(
-                    own, train.derive(*steps), self._settings_of(own, single, settings), psi=shifts
-                )
-                segments.append(Segment(name, (name,), fitted.card))
+        rows = as_packed_by(step, self.single.step).applied_to(train)
+        single = fit_card(self.single, rows, settings, psi=psi, or_empty=True).card
+        if single.is_empty:
+            # That is no fault, as features that run opposite ways in the segments tell nothing overall.
+            single = replace(single, findings=())
+        segments = list(self._segments(train, packed, settings, single))
         if not segments:
             raise NoFeatures(
                 f"No segment of {listing(self.names)} can have a card: each has too few rows of a class, or "
                 "no feature that passes selection. Choose larger segments, or lower segments.min_class_rows."
             )
         with_cards = [one.name for one in segments]
-        assert settings.segments is not None
         # Conditions, unlike a column, give no value beyond their names.
         if settings.segments.by or {*settings.segments.where, REST} != set(with_cards):
             segments.append(Segment(OTHER, (), single))
-        divider = BinNumbers({self.by: self.bins})
-        card = join_segments(segments, divider, self.output, single, train, step, settings)
-        left_over = [name for name in self.names if name not in with_cards]
-        card = replace(card, findings=(*_without_cards(left_over, settings), *card.findings))
-        return SegmentedFit.of(card, single, self.single.binned, step)
+        card = self._joined(segments, single, train, step, settings)
+        if left_over := [name for name in self.names if name not in with_cards]:
+            text = (
+                f"The card of all rows scores {listing(left_over)}. A segment needs "
+                f"{settings.segments.min_class_rows:,} training rows of each class for a card of its own, "
+                "and a feature that passes selection."
+            )
+            finding = Finding("segment_without_card", Severity.NOTE, text)
+            card = replace(card, findings=(finding, *card.findings))
+        return CardFit(card, self.single.binned, step, rival=single)
 
-    def _single_card(self, rows: Scannable, settings: Settings, psi: Mapping[str, float]) -> Card:
-        """Features that run opposite ways in the segments may tell nothing over all the rows."""
-        try:
-            return fit_card(self.single, rows, settings, psi=psi).card
-        except NoFeatures:
-            return with_training_figures(flat_card(self.single, settings), self.single.on_bins(rows), None)
+    def _segments(
+        self, train: Scannable, packed: Packed, settings: Settings, single: Card
+    ) -> Iterator[Segment]:
+        """Yields the segments in which some feature passes selection."""
+        bins = packed.step.bins[self.by]
+        for name, own in self.candidates.items():
+            in_segment = InBins(self.by, np.arange(len(bins)) == bins.listed[name])
+            steps = (in_segment, as_packed_by(packed.step, own.step))
+            holdout = own.on_bins(packed.common[HOLDOUT].derive(*steps))
+            own_settings = self._settings_of(own, single, settings)
+            with naming_segment(name):
+                psi = {} if packed.uneven_split else holdout_psi(holdout, own.model)
+                try:
+                    card = fit_card(own, train.derive(*steps), own_settings, psi=psi).card
+                except NoFeatures:
+                    continue
+            if not card.is_empty:
+                yield Segment(name, (name,), card)
+
+    def _joined(
+        self, segments: Sequence[Segment], single: Card, rows: Scannable, step: BinNumbers, settings: Settings
+    ) -> Card:
+        """Returns the segments as one card, which lacks only its cut-off and grades."""
+        of_cards = (BinNumbers.of(one.card.model.features) for one in segments)
+        common = common_step([BinNumbers({self.by: self.bins}), *of_cards])
+        rows = rows.derive(as_packed_by(step, common))
+        uncounted = tuple(_uncounted(name, bins) for name, bins in common.bins.items())
+        model = recounted(replace(single.model, features=uncounted), rows, single.model.target)
+        scaled = on_one_scale([one.card for one in segments])
+        cards = [with_wording(card, settings.scorecard) for card in scaled]
+        whole = SegmentedCard(
+            replace(single.model, features=model.features),
+            single.link,
+            single.scaling,
+            Estimate(0.0, None, None),
+            estimates=(),
+            correction=single.correction,
+            reason_rules=replace(cards[0].reason_rules, codes={}, bins={}, never_given=()),
+            dropped=_dropped_by_all(segments, model),
+            settings=to_store(settings),
+            segments=tuple(segments),
+            by=self.by,
+            output=self.output,
+        )
+        return with_segment_cards(whole, cards, rows)
 
     def _settings_of(self, own: Candidates, single: Card, settings: Settings) -> Settings:
         """Events were oversampled in the whole table, so every segment's log-odds shift alike."""
@@ -136,19 +176,15 @@ def bin_segments(
     return {name: SegmentBins.of(samples, counted, whole, singles[name], name) for name in counted.by_segment}
 
 
-def _psi(own: Candidates, holdout: Scannable) -> dict[str, float]:
-    counter = FeatureCounter(own.model, own.model.target)
-    counts = own.on_bins(holdout).derive(UsedRows(counter.target)).result_of(counter)
-    if not counts.labels.rows.used:
-        return {}
-    return {name: drift.psi for name, drift in counter.compare(counts, SIGNIFICANCE).items()}
+def _uncounted(name: str, bins: Bins) -> Feature:
+    blank: dict[str, Any] = {"rows": (), "weights": (), "values": (), "missing_share": 0, "special_share": 0}
+    return Feature(name, Binary, "common", bins, ordered=bins.cuts is not None, **blank)
 
 
-def _without_cards(names: Sequence[str], settings: Settings) -> Iterator[Finding]:
-    if names and settings.segments:
-        text = (
-            f"The card of all rows scores {listing(names)}. A segment needs "
-            f"{settings.segments.min_class_rows:,} training rows of each class for a card of its own, and a "
-            "feature that passes selection."
-        )
-        yield Finding("segment_without_card", Severity.NOTE, text)
+def _dropped_by_all(segments: Sequence[Segment], model: BinnedModel) -> dict[str, Dropped]:
+    """Gives each feature that no segment uses the reason of the largest segment that dropped it."""
+    dropped = {}
+    for segment in sorted(segments, key=lambda one: one.card.model.rows.used * bool(one.levels)):
+        for name, why in segment.card.dropped.items():
+            dropped[name] = Dropped(why.step, why.figure, f"{why.reason}, in the segment {segment.name!r}")
+    return {name: why for name, why in dropped.items() if name not in model.names}

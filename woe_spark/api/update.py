@@ -21,20 +21,23 @@ from woe_spark.settings import Settings
 from woe_spark.storage.files import as_csv, as_json, header, read_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.publish import Staging
+from woe_spark.validation.checks import check_gini
 from woe_spark.validation.update import REFITS, Update, update_card
 
 from . import needs
 from .comparison import card_with_score
 from .export import as_bytes
-from .job import Job, Notes, Options, Result, Sources
+from .job import Job, Options, Sources
 from .monitoring import target_in
 from .needs import target_section
+from .result import Notes, Result
 from .scorecard import Scorecard
 
 if TYPE_CHECKING:
     from woe_spark.report.document import Report
 
 _log = logging.getLogger(__name__)
+_GINI = "Gini on the new rows"
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class UpdateResult(Result):
         output = folder.folder
         has_card = output.fs.isfile(f"{output.path}/scorecard.json")
         if has_card and read_bytes(f"{output.uri}/scorecard.json") != card_file:
-            self.update.check_gini(self.settings.checks, replaces_card=True)
+            check_gini(self.update, self.settings.checks, replaces_card=True, name=_GINI)
         content = header("update", 1) | {"model_hash": self.model_hash, "parent": card.parent}
         content |= plain_data(self.update) | {"comparison": plain_data(self.comparison)}
         folder.write("scorecard.json", card_file)
@@ -148,6 +151,6 @@ def update_job(job: Job, model: Scorecard | PathLike, refit: str = "intercept") 
             raise NoRows
         rows = packed[None]
         updated = update_card(parent, hash_of(parent), rows, target, refit, settings.scorecard)
-        updated.check_gini(settings.checks, replaces_card=False)
+        check_gini(updated, settings.checks, replaces_card=False, name=_GINI)
         scored = rows.derive(UsedRows(target), CardScores(parent), AsChampion(), CardScores(updated.card))
         return UpdateResult(updated, compare_cards(parent, updated.card, scored, target), settings)

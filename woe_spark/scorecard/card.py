@@ -282,6 +282,15 @@ class Card:
         return bool(self.baselines)
 
     @property
+    def is_empty(self) -> bool:
+        """Whether every row gets the same prediction. Such a card still has one feature, as any must."""
+        return all(len(set(effects) - {None}) == 1 for effects in self.effects)
+
+    @property
+    def used_features(self) -> list[str]:
+        return [] if self.is_empty else self.model.names
+
+    @property
     def method(self) -> str:
         """How it was fitted, as a reader is told."""
         if not self.has_score:

@@ -16,7 +16,8 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.results import known
 from woe_spark.scans.aggregation import Scannable
 
-from .card import ByEntry, Card, Estimate, FreeLogOdds, Scaling, extremes, logit
+from .card import ByEntry, Card, Estimate, FreeLogOdds, Link, Scaling, extremes, logit
+from .caution import points_of_means
 from .passes import PREDICTION, CardScores
 from .ranges import exact_auc
 from .terms import Axis, Pair, Term
@@ -131,6 +132,31 @@ def scaled_card(
         findings=tuple(dict.fromkeys(findings)),
     )
     return with_points(card)
+
+
+def empty_card(model: BinnedModel, mean: float, settings: ScorecardSettings, cause: str) -> Card:
+    """Returns the card that gives every row the mean outcome. It keeps one feature to hold its points."""
+    model = model.only(model.names[:1])
+    text = f"With no feature left, the card is empty: every row gets the mean outcome. {cause}"
+    finding = Finding("empty_card", Severity.CRITICAL, text, action="Add rows, or features that tell more.")
+    no_effect = (Estimate(0.0, None, None),)
+    if model.kind.has_events:
+        intercept = Estimate(logit(mean), None, None)
+        return scaled_card(model, intercept, no_effect, mean, settings, [finding])
+    return card_of_means(model, "identity", Estimate(mean, None, None), no_effect, [finding])
+
+
+def card_of_means(
+    model: BinnedModel,
+    link: Link,
+    intercept: Estimate,
+    estimates: tuple[Estimate, ...],
+    findings: Iterable[Finding],
+) -> Card:
+    """Returns the card of a continuous target, whose points are its effects."""
+    points = points_of_means(model, link, estimates)
+    card = Card(model, link, None, intercept, estimates, points)
+    return replace(card, standard_errors="robust", findings=tuple(findings))
 
 
 def stretched(free: FreeLogOdds, factor: float) -> FreeLogOdds:

@@ -3,43 +3,36 @@
 `Candidates` says how to pack the rows, and `fit_card` does everything that reads the packed training rows.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from woe_spark.binning.bins import BinNumbers, Bins, bin_columns
-from woe_spark.binning.counts import Counts, FeatureCounts
-from woe_spark.binning.feature import deciles
-from woe_spark.binning.histogram import EXACT, Histogram
-from woe_spark.binning.kinds import Binary
-from woe_spark.binning.model import BinnedModel, Feature, HandSet
-from woe_spark.binning.woe import gini_and_ks
-from woe_spark.errors import NothingSelected, SettingsError, WoeSparkError, listing, suggestion
+from woe_spark.binning.counts import Counts
+from woe_spark.binning.model import BinnedModel, HandSet
+from woe_spark.errors import NoFeatures, NothingSelected, SettingsError, WoeSparkError, listing, suggestion
 from woe_spark.findings import Finding, Severity
-from woe_spark.results import OPTIONAL, known
-from woe_spark.scans.aggregation import Scannable, added
+from woe_spark.results import OPTIONAL
+from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.batch import Floats
 from woe_spark.settings import FitSettings, ScorecardSettings, SelectionSettings, Settings
 
-from .card import Card, Estimate, HandSetValue, logit
+from .card import Card, HandSetValue
 from .carried import to_store
 from .caution import with_cautious_woe, with_credible_woe
-from .distribution import ScoreCounter, ScoreDistribution
-from .error_sums import ErrorCounter, ErrorSums
-from .fitter import Fitted, Fitter, Shortlist, gini_costs, gini_of, scaled_card
+from .figures import with_training_figures
+from .fitter import Fitted, Fitter, Shortlist, empty_card, gini_costs, gini_of
 from .joint.curves import named_pairs
 from .joint.fitter import JointFitter
-from .passes import PREDICTION, CardScores, EntryWeights, WoeCardScores
-from .reasons import check_reasons, with_best_baselines, with_mean_baselines, with_wording
+from .passes import SlicesToBins, WoeCardScores, as_packed_by
+from .reasons import check_reasons, with_best_baselines, with_wording
 from .rejects import RejectInference, RejectSummary, check_inference, infer
 from .selection import MAX_CANDIDATES, MeanSelection, Selection, Unbinned, WoeSelection, unbinned_of
 from .slices import Slices, to_bins
 from .woe_fitter import WoeFitter
 
-_Card = TypeVar("_Card", bound=Card)
 _FITTERS: dict[str, Fitter] = {"woe": WoeFitter(), "joint": JointFitter()}
 
 
@@ -197,36 +190,45 @@ class CardFit:
 
     Attributes:
         card: It lacks only its cut-off and grades, and then `settle_reasons`.
-        model: Every feature. Those on the card have the card's bins.
+        model: Every feature. Unless the card has segments, those on it have its bins.
+        packed_by: The step that packed the rows.
+        rival: The simpler card that it is tested against: a WOE card, or the one without segments.
+        fitted: What the fitter returned, if one made the whole card.
+        inference: How rejects were inferred, if any were.
     """
 
     card: Card
     model: BinnedModel
-    _slices: Sequence[Slices]
-    _fitted: Fitted
-    _woe_card: Card | None
-    _inference: RejectInference | None
+    packed_by: BinNumbers
+    rival: Card | None = None
+    fitted: Fitted | None = None
+    inference: RejectInference | None = None
 
     @property
     def against_woe(self) -> bool:
-        """Whether `on_bins` adds the scores of a WOE card, for a paired test."""
-        return self._woe_card is not None
+        return self.rival is not None and not self.card.segments
+
+    @property
+    def to_card(self) -> SlicesToBins:  # TEMPORARY
+        return self._to_bins(self.card.model)
 
     def on_bins(self, rows: Scannable) -> Scannable:
-        """Returns packed rows as the bins of `model`, which is how the card and validation read them."""
-        if self._woe_card is not None:
-            rows = rows.derive(
-                WoeCardScores(self._woe_card, to_bins(self._slices, self._woe_card.model.features))
-            )
-        return self.on_model(rows)
+        """Returns packed rows as the card's bins, with the scores of any rival for a paired test."""
+        if self.rival is not None:
+            rows = rows.derive(WoeCardScores(self.rival, self._to_bins(self.rival.model)))
+        return self._to_bins(self.card.model).applied_to(rows)
 
     def on_model(self, rows: Scannable) -> Scannable:
-        """Returns packed rows as the bins of `model`, and adds nothing."""
-        return to_bins(self._slices, self.model.features).applied_to(rows)
+        return self._to_bins(self.model).applied_to(rows)
+
+    def _to_bins(self, model: BinnedModel) -> SlicesToBins:
+        return as_packed_by(self.packed_by, BinNumbers.of(_cardable(model).features))
 
     def comparison(self, holdout: Scannable) -> Comparison:
         """Measures on the packed holdout what the pairs gain and what the hand-set values cost."""
-        fitted = self._fitted
+        fitted = self.fitted
+        if fitted is None:
+            return Comparison()
         rows = self.on_model(holdout)
         woe_gini = None if fitted.before_pairs is None else gini_of(fitted.before_pairs, rows)
         costs = zip(fitted.card.overrides, gini_costs(fitted.card, fitted.without, rows), strict=True)
@@ -235,7 +237,7 @@ class CardFit:
 
     def reject_summary(self, card: Card, holdout: Scannable) -> RejectSummary | None:
         """Compares the finished card with that of the accepts alone, if rejects were inferred."""
-        return None if self._inference is None else self._inference.summary(card, self.on_bins(holdout))
+        return None if self.inference is None else self.inference.summary(card, self.on_bins(holdout))
 
 
 def fit_card(
@@ -247,6 +249,7 @@ def fit_card(
     psi: Mapping[str, float] | None = None,
     rejects: Scannable | None = None,
     against_woe: bool = False,
+    or_empty: bool = False,
 ) -> CardFit:
     """Selects features, fits their points, infers rejects and words the reasons.
 
@@ -258,11 +261,20 @@ def fit_card(
         psi: Each feature's PSI from train to holdout. Selection sees nothing else of the holdout.
         rejects: The training rejects, packed alike.
         against_woe: Whether to fit a WOE card too, if the card finds bins of its own.
+        or_empty: Whether to return an empty card, and not fail, if no feature is left.
     """
     fitter = _FITTERS[settings.scorecard.method]
-    shortlist = candidates.shortlist(settings, selects, psi or {})
-    fitted = fitter.fit(shortlist, rows, settings.scorecard)
-    card = _documented(fitted.card, shortlist, candidates, settings)
+    try:
+        shortlist = candidates.shortlist(settings, selects, psi or {})
+        fitted = fitter.fit(shortlist, rows, settings.scorecard)
+        dropped = shortlist.selection.dropped if shortlist.selection else {}
+    except NoFeatures as error:
+        allowed = candidates.model.only(set(candidates.model.names) - set(settings.selection.drop))
+        if not or_empty or not allowed.features:
+            raise
+        fitted = Fitted(empty_card(allowed, allowed.totals.mean, settings.scorecard, str(error)))
+        dropped = dict(error.dropped) if isinstance(error, NothingSelected) else {}
+    card = _documented(replace(fitted.card, dropped=dropped), candidates, settings)
 
     as_bins = to_bins(candidates.slices, card.model.features)
     train = as_bins.applied_to(rows)
@@ -270,7 +282,8 @@ def fit_card(
     if rejects is not None and settings.rejects is not None:
         inference = infer(card, train, as_bins.applied_to(rejects), settings.rejects)
         card = inference.card
-    card = with_training_figures(with_wording(card, settings.scorecard), train, inference)
+    card = with_wording(card, settings.scorecard)
+    card = with_training_figures(card, train, inference.reject_weights if inference else None)
 
     model = candidates.binned
     woe_card = None
@@ -279,33 +292,16 @@ def fit_card(
         model = replace(model, features=tuple(on_card.get(one.name, one) for one in model.features))
         if against_woe:
             woe_card = _woe_card(candidates, rows, settings, selects, psi or {})
-    return CardFit(card, model, candidates.slices, fitted, woe_card, inference)
+    return CardFit(card, model, candidates.step, woe_card, fitted, inference)
 
 
-def flat_card(candidates: Candidates, settings: Settings) -> Card:
-    """Returns a card that gives every row the mean outcome. It has a feature only because any card must."""
-    model = candidates.model.only(candidates.model.names[:1])
-    mean = model.totals.mean
-    no_effect = (Estimate(0.0, None, None),)
-    if model.kind.has_events:
-        card = scaled_card(model, Estimate(logit(mean), None, None), no_effect, mean, settings.scorecard, ())
-    else:
-        points = (0.0,) * len(model.features[0].bins)
-        intercept = Estimate(mean, None, None)
-        card = Card(model, "identity", None, intercept, no_effect, (points,), standard_errors="robust")
+def flat_card(candidates: Candidates, settings: Settings) -> Card:  # TEMPORARY
+    card = empty_card(candidates.model, candidates.model.totals.mean, settings.scorecard, "")
     return with_best_baselines(with_wording(card, settings.scorecard))
 
 
-def flat_fit(candidates: Candidates, rows: Scannable, settings: Settings, cause: NothingSelected) -> CardFit:
-    """Returns the empty card that stands in when selection leaves nothing, with the reasons why."""
-    # One score cannot fill a range.
-    scorecard = settings.scorecard.model_copy(update={"range": None})
-    card = flat_card(candidates, settings.model_copy(update={"scorecard": scorecard}))
-    text = f"The card is empty: every row gets the mean outcome. {cause}"
-    findings = (Finding("empty_card", Severity.CRITICAL, text), *card.findings)
-    card = replace(card, dropped=cause.dropped, findings=findings)
-    card = with_training_figures(card, candidates.on_bins(rows), None)
-    return CardFit(card, candidates.binned, candidates.slices, Fitted(card), None, None)
+def flat_fit(candidates: Candidates, rows: Scannable, settings: Settings, _: object) -> CardFit:  # TEMPORARY
+    return fit_card(candidates, rows, settings, or_empty=True)
 
 
 def _woe_card(
@@ -321,77 +317,16 @@ def _woe_card(
         return None
 
 
-def _documented(card: Card, shortlist: Shortlist, candidates: Candidates, settings: Settings) -> Card:
+def _documented(card: Card, candidates: Candidates, settings: Settings) -> Card:
     """Records on the card how it was built, and what was asked for in vain."""
     notes = card.notes
     if settings.scorecard.pairs and not card.pairs:
         notes += ("No pair adds more than noise would, so the card has none.",)
-    return replace(
-        card,
-        model=replace(card.model, card_settings={}),
-        dropped=shortlist.selection.dropped if shortlist.selection else {},
-        findings=(*card.findings, *_unused_hand_set(candidates, card)),
-        notes=notes,
-        settings=to_store(settings),
-    )
-
-
-def _unused_hand_set(candidates: Candidates, card: Card) -> Iterator[Finding]:
+    findings = list(card.findings)
     for name, hand_set in candidates.hand_set.items():
-        if (hand_set.woe or hand_set.points) and name not in card.model.names:
+        if (hand_set.woe or hand_set.points) and name not in card.used_features:
             text = "It is not on the card, so its hand-set values have no effect there."
             action = "Name it in selection.keep, or remove the values."
-            yield Finding("hand_set_unused", Severity.WARNING, text, name, action)
-
-
-def with_training_figures(card: Card, rows: Scannable, inference: RejectInference | None) -> Card:
-    """Adds in one pass what monitoring compares later rows with, and the baselines of the reasons."""
-    target = card.model.target
-    scored = rows.derive(CardScores(card))
-    if card.has_score:
-        scores, weights = scored.aggregate([ScoreCounter(target), EntryWeights(card)])
-        card = _with_score_bands(card, scores.labelled())
-    else:
-        errors, weights = scored.aggregate([ErrorCounter(target, PREDICTION), EntryWeights(card)])
-        card = _with_prediction_bands(card, errors)
-    if card.reason_rules.baseline != "mean":
-        return with_best_baselines(card)
-    return with_mean_baselines(card, added(weights, inference.reject_weights) if inference else weights)
-
-
-def with_segment_figures(card: _Card, rows: Scannable) -> _Card:
-    """Adds what monitoring compares later scores with, to a card whose segments have their own baselines."""
-    scores = rows.derive(CardScores(card)).result_of(ScoreCounter(card.model.target))
-    return _with_score_bands(card, scores.labelled())
-
-
-def _with_score_bands(card: _Card, distribution: ScoreDistribution) -> _Card:
-    gini, _ = gini_and_ks(*distribution.scored().sums.classes)
-    auc_error = known(distribution.auc()[1])
-    return replace(
-        card,
-        score_bands=_score_deciles(distribution),
-        training_gini=round(gini, 10),
-        training_gini_se=None if auc_error is None else 2 * round(auc_error, 10),
-    )
-
-
-def _score_deciles(distribution: ScoreDistribution) -> Feature:
-    """Bins the scores as if they were one more feature. The rows that have none are its missing values."""
-    sums = distribution.sums
-    tallies = np.column_stack([sums.rows, *sums.classes, *sums.class_squares])
-    rows, non_events, events, *squares = tallies.sum(axis=0).tolist()
-    totals = Binary.of(non_events, events, int(rows), tuple(squares))
-    is_scored = ~np.isnan(distribution.scores)
-    scores = distribution.scores[is_scored]
-    histogram = Histogram(EXACT, scores, scores, tallies[is_scored])
-    layout = Binary(sampled=True)
-    missing = tallies[~is_scored].sum(axis=0)
-    counts = FeatureCounts("score", "number", histogram, missing=missing, tail=0 * missing, layout=layout)
-    return deciles("score", counts, totals)
-
-
-def _with_prediction_bands(card: Card, errors: ErrorSums) -> Card:
-    gini = known(errors.gini)
-    bands = deciles("prediction", errors.actual_by_prediction, errors.actual.totals)
-    return replace(card, score_bands=bands, training_gini=None if gini is None else round(gini, 10))
+            findings.append(Finding("hand_set_unused", Severity.WARNING, text, name, action))
+    model = replace(card.model, card_settings={})
+    return replace(card, model=model, findings=tuple(findings), notes=notes, settings=to_store(settings))

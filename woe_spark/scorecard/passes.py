@@ -1,23 +1,33 @@
 """What a card does to rows that are packed as bin numbers. These steps and sums run on the executors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.bins import PROBABILITY, SCORE, BinNumbers, Bins, bin_column, bin_columns, packed_bins
+from woe_spark.binning.bins import (
+    PROBABILITY,
+    SCORE,
+    Binned,
+    BinNumbers,
+    Bins,
+    bin_column,
+    bin_columns,
+    packed_bins,
+)
 from woe_spark.binning.common_bins import holding_parts
 from woe_spark.binning.kinds import EVENT, NON_EVENT
-from woe_spark.binning.target import Labelled
+from woe_spark.binning.target import Labelled, Target, is_sampled, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code
-from woe_spark.scans.batch import Batch, Floats, Integers, numbers
+from woe_spark.scans.batch import Batch, Floats, Integers, levels, numbers
+from woe_spark.scans.samples import FOLD
 
 from .card import Card
-from .terms import empty_bin_message
+from .terms import Term, empty_bin_message
 
 # A card's prediction of two classes is the probability of an event, so one column holds either.
 PREDICTION = PROBABILITY
@@ -90,8 +100,8 @@ class SlicesToBins:
 
 
 def as_packed_by(common: BinNumbers, own: BinNumbers) -> SlicesToBins:
-    """Returns the step that turns rows packed by a `common_step` into those that `own` would have packed."""
-    differing = {name: bins for name, bins in own.bins.items() if bins != common.bins[name]}
+    """Returns the step that turns rows packed in narrower bins into those that `own` would have packed."""
+    differing = {name: bins for name, bins in own.bins.items() if bins != common.bins.get(name, bins)}
     return SlicesToBins(
         {bin_column(name): holding_parts(common.bins[name], bins) for name, bins in differing.items()}
     )
@@ -99,23 +109,107 @@ def as_packed_by(common: BinNumbers, own: BinNumbers) -> SlicesToBins:
 
 @dataclass(frozen=True)
 class WoeCardScores:
-    """The step that adds the score and probability of the WOE card that a joint card is tested against."""
+    """The step that adds the score and probability of the simpler card that another is tested against."""
 
     card: Card
-    # Later steps do not see these bin numbers, as the joint card has others.
+    # Later steps do not see these bin numbers, as the other card has its own.
     to_bins: SlicesToBins
+    adds: ClassVar[Mapping[str, str]] = dict.fromkeys(OF_WOE_CARD.values(), "number")
 
     @property
     def columns(self) -> list[str]:
         return bin_columns(self.card.model.features)
 
-    @property
-    def adds(self) -> dict[str, str]:
-        return dict.fromkeys(OF_WOE_CARD.values(), "number")
-
     def __call__(self, batch: Batch) -> Batch:
         scored = CardScores(self.card)(self.to_bins(batch))
         return batch.with_columns({new: scored[old] for old, new in OF_WOE_CARD.items()})
+
+
+@dataclass(frozen=True)
+class FoldCard:
+    """The card that was fitted without a fold, and the step that turns packed rows into its bins."""
+
+    fold: str
+    card: Card
+    to_bins: SlicesToBins
+    old_features: Sequence[str] = ()  # TEMPORARY
+
+    @classmethod
+    def of(cls, fold: str, card: Card, packed_by: BinNumbers) -> "FoldCard":
+        return cls(fold, card, as_packed_by(packed_by, BinNumbers.of(card.model.features)))
+
+    @property
+    def features(self) -> list[str]:  # TEMPORARY
+        return self.card.used_features
+
+
+@dataclass(frozen=True)
+class OutOfFoldScores:
+    """The step that adds the columns of `CardScores`, for each row from the card that never saw it."""
+
+    cards: Sequence[FoldCard]
+    adds: ClassVar[Mapping[str, str]] = CardScores.adds
+
+    @property
+    def columns(self) -> list[str]:
+        return [FOLD, *bin_columns(feature for one in self.cards for feature in one.card.model.features)]
+
+    def __call__(self, batch: Batch) -> Batch:
+        codes, names = levels(batch[FOLD])
+        added = {name: np.full(batch.size, np.nan) for name in self.adds}
+        for one in self.cards:
+            is_own = codes == names.index(one.fold).as_py()
+            rows = batch.only(is_own)
+            for step in one.to_bins if isinstance(one.to_bins, tuple) else [one.to_bins]:  # TEMPORARY
+                rows = step(rows)
+            rows = CardScores(one.card, fails_on_refusal=True)(rows)
+            for name, values in added.items():
+                values[is_own] = numbers(rows[name])
+        return batch.with_columns({name: pa.array(values) for name, values in added.items()})
+
+
+@dataclass(frozen=True)
+class PairEntries:
+    """The step that packs each pair's entry as if it were the bin of one more feature."""
+
+    features: Sequence[Binned]
+    pairs: Sequence[Term]
+
+    @property
+    def columns(self) -> list[str]:
+        return bin_columns(self.features)
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return {bin_column(pair.name): "number" for pair in self.pairs}
+
+    def __call__(self, batch: Batch) -> Batch:
+        bins = packed_bins(batch, self.features)
+        return batch.with_columns({bin_column(one.name): pa.array(one.entries(bins)) for one in self.pairs})
+
+
+@dataclass(frozen=True)
+class BinTallies(Sum[dict[str, Floats]]):
+    """Tallies the rows of a target with two classes in each bin of some packed columns."""
+
+    target: Target
+    # By feature or pair, how many bins it has.
+    sizes: Mapping[str, int]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.target.columns, *map(bin_column, self.sizes)]
+
+    def empty(self) -> dict[str, Floats]:
+        return {}
+
+    def summarise(self, batch: Batch) -> dict[str, Floats]:
+        rows, outcomes = used_rows(batch, self.target)
+        outcomes = outcomes.in_layout(outcomes.layout.with_squares(is_sampled(self.target)))
+        return {
+            name: outcomes.tally(rows[bin_column(name)].to_numpy().astype(np.int64), size)
+            for name, size in self.sizes.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,13 +18,18 @@ from woe_spark.settings import FitSettings, ScorecardSettings
 from .card import ByEntry, Card, Estimate, logit
 from .carried import handed_on
 from .caution import with_cautious_woe, with_credible_woe
-from .fitter import Shortlist, stretched, times
+from .distribution import MIN_CLASS_ROWS
+from .figures import recounted, with_segment_cards, with_training_figures
+from .fitter import Shortlist, on_one_scale, stretched, times
 from .joint.fitter import JointFitter
 from .passes import CardScores
 from .reasons import with_wording
 from .regression import CalibrationSums, Likelihood, Separation, regress
+from .segments import SegmentedCard, naming_segment
 from .slices import Slices
 from .woe_fitter import WoeFitter
+
+_Card = TypeVar("_Card", bound=Card)
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,54 @@ class Calibration:
     segment: str | None = None
 
 
-def calibrate(card: Card, rows: Scannable, target: Target, event_rate: float, has_slope: bool) -> Calibration:
-    """Regresses the outcomes of rows with this event rate on the card's log-odds, or with those as offset."""
+def refit_card(
+    parent: Card, rows: Scannable, target: Target, refit: str, correction: float
+) -> tuple[Card, list[Calibration]]:
+    """Returns the card for rows that all have an outcome. New points come without calibrations.
+
+    `correction` is the shift in log-odds from these rows to their population.
+    """
+    if not isinstance(parent, SegmentedCard):
+        card, calibrations = _refitted(parent, rows, target, refit, correction)
+        [card] = on_one_scale([card], parent.scale)
+        return with_training_figures(card, rows), calibrations
+
+    cards = []
+    calibrations = []
+    for segment in parent.segments:
+        own = replace(segment.card, settings=parent.settings, parent=parent.parent)
+        with naming_segment(segment.name):
+            card, found = _refitted(own, parent.fitted_rows(segment, rows), target, refit, correction)
+        cards.append(card)
+        calibrations += [replace(one, segment=segment.name) for one in found]
+    counted = recounted(parent.model, rows, target)
+    whole = replace(parent, model=counted, recounted=None, correction=correction)
+    if calibrations:
+        whole = _with_counts(replace(whole, model=parent.model), counted)
+    return with_segment_cards(whole, on_one_scale(cards, parent.scale), rows), calibrations
+
+
+def _refitted(
+    card: Card, rows: Scannable, target: Target, refit: str, correction: float
+) -> tuple[Card, list[Calibration]]:
+    counted = recounted(card.model, rows, target, fewest=MIN_CLASS_ROWS)
+    if refit == "points":
+        return _with_new_points(card, counted, rows, correction), []
+    calibration = _calibrate(card, rows, counted, has_slope=refit == "slope")
+    return _with_counts(_recalibrated(card, calibration, correction), counted), [calibration]
+
+
+def _with_counts(card: _Card, counted: BinnedModel) -> _Card:
+    """Adds the new rows' counts. They get the WOE behind the points, which outcomes must not run against."""
+    both = zip(counted.features, card.model.features, strict=True)
+    features = tuple(replace(new, values=old.values, hand_set=old.hand_set) for new, old in both)
+    model = replace(card.model, target=counted.target)
+    return replace(card, model=model, recounted=replace(counted, features=features))
+
+
+def _calibrate(card: Card, rows: Scannable, counted: BinnedModel, has_slope: bool) -> Calibration:
+    """Regresses the outcomes on the card's log-odds, or with those as the offset."""
+    target = counted.target
     scored = rows.derive(CardScores(card, fails_on_refusal=True))
     names = ["score"] if has_slope else []
     fitted = range(1 + len(names))
@@ -53,7 +105,7 @@ def calibrate(card: Card, rows: Scannable, target: Target, event_rate: float, ha
         both = coefficients if has_slope else np.append(coefficients, 1)
         return scored.result_of(CalibrationSums(target, {}, both, is_sampled(target))).only(list(fitted))
 
-    shift = logit(event_rate) - logit(card.baseline_model.totals.mean) - card.correction
+    shift = logit(counted.totals.mean) - logit(card.baseline_model.totals.mean) - card.correction
     try:
         intercept, *slopes = regress(names, np.array([shift, 1])[fitted], one_pass).estimates()
     except Separation:
@@ -72,7 +124,7 @@ def calibrate(card: Card, rows: Scannable, target: Target, event_rate: float, ha
     )
 
 
-def recalibrated(card: Card, calibration: Calibration, correction: float) -> Card:
+def _recalibrated(card: Card, calibration: Calibration, correction: float) -> Card:
     """Moves every entry's log-odds alike, so that no two rows change places. `correction` is added too."""
     slope = calibration.slope
     intercept = round(calibration.intercept + slope * card.intercept.coefficient + correction, 10)
@@ -105,7 +157,7 @@ def _with_moved_points(feature: Feature, points: ByEntry) -> Feature:
     return replace(feature, hand_set=replace(feature.hand_set, points=tuple(moved)))
 
 
-def with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correction: float) -> Card:
+def _with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correction: float) -> Card:
     """Fits every term again by the card's own method. `counted` has its bins, with the WOE of these rows."""
     settings = ScorecardSettings.parse(handed_on(card).get("scorecard"), "scorecard")
     pairs = tuple(tuple(card.features_of(pair.term)) for pair in card.pairs)
@@ -119,7 +171,7 @@ def with_new_points(card: Card, counted: BinnedModel, rows: Scannable, correctio
     fitter = JointFitter() if card.method == "joint" else WoeFitter()
     fitted = with_wording(fitter.fit(shortlist, rows, settings).card, settings)
     findings = (*fitted.findings, *_emptied_bins(card.model, counted))
-    return replace(fitted, dropped=card.dropped, findings=findings)
+    return replace(fitted, dropped=card.dropped, findings=findings, parent=card.parent)
 
 
 def _emptied_bins(before: BinnedModel, now: BinnedModel) -> Iterator[Finding]:

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
-from woe_spark.binning.bins import PROBABILITY, SCORE, bin_column, bin_columns, packed_bins
+from woe_spark.binning.bins import PROBABILITY, SCORE, bin_column
 from woe_spark.binning.kinds import Outcomes
 from woe_spark.binning.target import Labelled, UsedRows
 from woe_spark.binning.woe import gini_and_ks
@@ -25,7 +24,7 @@ from .card import Card, Estimate
 from .caution import credible_slopes, untested_bins
 from .distribution import ScoreCounter, ScoreDistribution
 from .fitter import stretched, with_points
-from .passes import CardScores, EntryWeights
+from .passes import CardScores, EntryWeights, PairEntries
 from .regression import Likelihood, LikelihoodSums, Regression, packed_woe, regress, supported_slopes
 from .tables import coefficient_rows
 from .terms import Pair
@@ -96,26 +95,6 @@ class _Bands:
     @property
     def inverse_acceptance(self) -> Floats:
         return 1 + self.rejects / self.accepts
-
-
-@dataclass(frozen=True)
-class _PairEntries:
-    """The step that packs each pair's entry as if it were the bin of one more feature."""
-
-    card: Card
-
-    @property
-    def columns(self) -> list[str]:
-        return bin_columns(self.card.model.features)
-
-    @property
-    def adds(self) -> dict[str, str]:
-        return {bin_column(pair.name): "number" for pair in self.card.pairs}
-
-    def __call__(self, batch: Batch) -> Batch:
-        bins = packed_bins(batch, self.card.model.features)
-        pairs = self.card.pairs
-        return batch.with_columns({bin_column(one.name): pa.array(one.term.entries(bins)) for one in pairs})
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,8 +280,9 @@ def infer(card: Card, accepts: Scannable, rejects: Scannable, settings: RejectSe
         raise SettingsError("[rejects] cannot keep the hand-set points of the given bins. Remove one.")
     target = card.model.target
     scores = CardScores(card, fails_on_refusal=True)
-    scored_accepts = accepts.derive(UsedRows(target), scores, _PairEntries(card))
-    scored_rejects = rejects.derive(scores, _PairEntries(card))
+    pairs = PairEntries(card.model.features, [pair.term for pair in card.pairs])
+    scored_accepts = accepts.derive(UsedRows(target), scores, pairs)
+    scored_rejects = rejects.derive(scores, pairs)
     of_rejects, reject_weights = scored_rejects.aggregate([ScoreCounter(target), EntryWeights(card)])
     if not of_rejects.sums.weights.any():
         raise DataError(

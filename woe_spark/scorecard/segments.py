@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.bins import BinNumbers, Bins, bin_column
+from woe_spark.binning.bins import BinNumbers, bin_column
 from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.counters import FeaturePlan
 from woe_spark.binning.model import Feature
-from woe_spark.binning.target import Target, is_sampled, used_rows
 from woe_spark.errors import DataError, SettingsError
-from woe_spark.scans.aggregation import Scannable, Step, Sum
+from woe_spark.scans.aggregation import Scannable, Step
 from woe_spark.scans.batch import Batch, Flags, Floats, Integers
 from woe_spark.scans.samples import SAMPLE
 from woe_spark.values.columns import read_levels
@@ -40,14 +39,6 @@ def naming_segment(name: str) -> Iterator[None]:
         yield
     except (DataError, SettingsError) as error:
         raise type(error)(f"In the segment {name!r}: {error}") from error
-
-
-def segment_of_bins(bins: Bins, levels: Sequence[Sequence[str]]) -> Integers:
-    """Returns the segment of each bin of the dividing column. The last takes what no other lists."""
-    segments = np.full(len(bins), len(levels) - 1)
-    for position, own in enumerate(levels):
-        segments[[bins.listed[level] for level in own]] = position
-    return segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,29 +88,6 @@ def too_many_segments(column: str) -> str:
         f"{column!r} has more than {MAX_SEGMENTS} values, which are too many for segments.by. "
         "Group them with segments.where."
     )
-
-
-@dataclass(frozen=True)
-class BinTallies(Sum[dict[str, Floats]]):
-    """Tallies the packed rows of a target with two classes in each bin of each column."""
-
-    target: Target
-    bins: Mapping[str, Bins]
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self.target.columns, *map(bin_column, self.bins)]
-
-    def empty(self) -> dict[str, Floats]:
-        return {}
-
-    def summarise(self, batch: Batch) -> dict[str, Floats]:
-        rows, outcomes = used_rows(batch, self.target)
-        outcomes = outcomes.in_layout(outcomes.layout.with_squares(is_sampled(self.target)))
-        return {
-            name: outcomes.tally(rows[bin_column(name)].to_numpy().astype(np.int64), len(bins))
-            for name, bins in self.bins.items()
-        }
 
 
 @dataclass(frozen=True)
@@ -173,7 +141,12 @@ class SegmentedCard(Card):
 
     @cached_property
     def _segment_of_bins(self) -> Integers:
-        return segment_of_bins(self.divider.bins, [one.levels for one in self.segments])
+        """The segment of each bin of the dividing column. The last takes what no other lists."""
+        bins = self.divider.bins
+        segments = np.full(len(bins), len(self.segments) - 1)
+        for position, segment in enumerate(self.segments):
+            segments[[bins.listed[level] for level in segment.levels]] = position
+        return segments
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:

@@ -38,24 +38,6 @@ _PER_LOG_CUTS = 0.6
 _LEVELS_TO_TELL = 20
 _LEAST_MOVED = 0.25
 
-STEPS = (
-    "drop",
-    "levels",
-    "iv",
-    "variance",
-    "missing",
-    "psi",
-    "chance",
-    "correlation",
-    "vif",
-    "screening",
-    "evidence",
-    "separation",
-    "sign",
-    "p_value",
-    "max_features",
-)
-
 
 @dataclass
 class Selection(ABC):
@@ -103,7 +85,7 @@ class Selection(ABC):
     def remaining(self, names: Sequence[str]) -> list[str]:
         left = [name for name in names if name not in self.dropped]
         if not left:
-            steps = ", ".join(step for step in STEPS if any(d.step == step for d in self.dropped.values()))
+            steps = ", ".join(sorted({why.step for why in self.dropped.values()}))
             error = NothingSelected(
                 f"Selection dropped every feature (steps: {steps}). Add rows or features that tell more, "
                 "name some in selection.keep, or loosen the [selection] limits."

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from woe_spark.binning.bins import UNLIMITED, Bins, bin_column
+from woe_spark.binning.bins import UNLIMITED, BinNumbers, Bins
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import candidate_cuts, heavy_cell_findings
 from woe_spark.binning.feature import assemble, code_findings, fit_feature, in_needed_form, tally_bins
@@ -23,7 +23,7 @@ from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.settings import FitSettings, Override
 
-from .passes import SlicesToBins, containing_bins
+from .passes import SlicesToBins, as_packed_by, containing_bins
 from .selection import Unbinned, searched_freedom
 
 _MAX_ORDERED_LEVELS = 64
@@ -153,11 +153,7 @@ class Slices:
 
 def to_bins(slices: Iterable[Slices], features: Iterable[Feature]) -> SlicesToBins:
     """Returns the step that turns rows packed as `slices` into rows packed as the bins of `features`."""
-    finer = {one.name: one.bins for one in slices if one.spec or one.drawn}
-    sliced = [feature for feature in features if feature.name in finer]
-    return SlicesToBins(
-        {bin_column(one.name): containing_bins(finer[one.name], one.bins.unmerged) for one in sliced}
-    )
+    return as_packed_by(BinNumbers.of(slices), BinNumbers.of(features))
 
 
 def _undrawn(settings: FitSettings, name: str) -> FitSettings:

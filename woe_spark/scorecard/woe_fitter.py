@@ -19,8 +19,8 @@ from woe_spark.scans.batch import Floats
 from woe_spark.settings import ScorecardSettings
 
 from .card import Card, Estimate, Link, logit
-from .caution import caution_notes, cautious_gaps, credible_slopes, held_findings, points_of_means
-from .fitter import Fitted, Fitter, Shortlist, scaled_card
+from .caution import caution_notes, cautious_gaps, credible_slopes, held_findings
+from .fitter import Fitted, Fitter, Shortlist, card_of_means, scaled_card
 from .joint.curves import Curves
 from .joint.tables import Tables, with_other_hand_set
 from .regression import (
@@ -300,18 +300,7 @@ class _OnMeans(_Stepwise):
             error = self.spread * fit.errors[0].round(10).item()
             intercept = Estimate(totals.mean + self.spread * intercept.coefficient, error, None)
             findings += _nearly_a_rate(totals)
-        estimates = fit.slopes(model.names)
-        points = points_of_means(model, self.link, estimates)
-        return Card(
-            model,
-            self.link,
-            None,
-            intercept,
-            estimates,
-            points,
-            standard_errors="robust",
-            findings=tuple(findings),
-        )
+        return card_of_means(model, self.link, intercept, fit.slopes(model.names), findings)
 
 
 def _nearly_a_rate(totals: Continuous) -> Iterator[Finding]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from woe_spark.findings import Finding, Severity
-from woe_spark.metrics.challenger import ComparedScore, PairedTest, paired_test
+from woe_spark.metrics.challenger import PairedTest, card_score, other_card_score, paired_test
 from woe_spark.metrics.wording import p_text
 from woe_spark.results import INLINE, Figure, Undefined, known, written
 from woe_spark.scans.aggregation import Scannable
-from woe_spark.scorecard.distribution import CARD_PROBABILITY, CARD_SCORE, card_columns
-from woe_spark.scorecard.passes import OF_WOE_CARD, CardScores
+from woe_spark.scorecard.distribution import card_columns
+from woe_spark.scorecard.passes import CardScores
 from woe_spark.scorecard.segments import SegmentedCard
 
 # With millions of rows any gain is significant, and a smaller one does not pay for several cards.
@@ -88,9 +88,8 @@ def compare_with_single(card: SegmentedCard, holdout: Scannable, confidence: flo
     """Takes rows that are packed as the card's bins, and have the single card's scores as `OF_WOE_CARD`."""
     scored = holdout.derive(CardScores(card))
     columns = card_columns(card.model.target)
-    own = ComparedScore("the segmented card", CARD_SCORE, CARD_PROBABILITY)
-    theirs = (one._replace(name=OF_WOE_CARD[one.name]) for one in (CARD_SCORE, CARD_PROBABILITY))
-    single = ComparedScore("the single card", *theirs)
+    own = card_score("the segmented card")
+    single = other_card_score("the single card")
 
     def gain_on(rows: Scannable) -> GiniGain:
         return GiniGain.of(paired_test(rows, columns, single, own, (), 0, confidence))

@@ -16,7 +16,7 @@ from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.batch import Floats
 from woe_spark.scorecard.card import logit
 from woe_spark.scorecard.caution import with_cautious_woe, woe_of
-from woe_spark.scorecard.fitter import Fitted, Fitter, Shortlist
+from woe_spark.scorecard.fitter import Fitted, Fitter, Shortlist, empty_card
 from woe_spark.scorecard.regression import Likelihood, LikelihoodSums, correlation_of, packed_woe
 from woe_spark.scorecard.selection import Selection, freedom_of
 from woe_spark.scorecard.slices import Slices, to_bins
@@ -75,7 +75,10 @@ class JointFitter(Fitter):
             curves.select(keep, selection.limits.max_features, selection.tried)
         curves.converge()
         curves = _with_bins_and_pairs(curves, keep, settings, shortlist)
-        findings = list(_close_selection(curves, selection)) if selection else []
+        findings = _close_selection(curves, selection) if selection else []
+        if not curves.kept:
+            cause = "No feature adds more than noise would."
+            return Fitted(empty_card(shortlist.model, training.event_rate, settings, cause))
         tables = Tables(curves, settings)
         return tables.costed(tables.card(findings))
 
@@ -99,20 +102,15 @@ def _with_bins_and_pairs(
     return curves
 
 
-def _close_selection(curves: Curves, selection: Selection) -> Iterator[Finding]:
-    """Notes why features left. A card needs one to hold its points, so the last stays if all have."""
-    if "max_p_value" in selection.limits.model_fields_set:
-        text = (
-            "selection.max_p_value does not apply to the joint card, whose penalised points have no p-values."
-        )
-        yield Finding("setting_unused", Severity.NOTE, text)
-    if not curves.kept:
-        curves.kept = list(curves.left)[-1:]
-        text = "No feature adds more than noise would, so the card is empty: every row gets the same score."
-        yield Finding("empty_card", Severity.CRITICAL, text, action="Add rows, or features that tell more.")
+def _close_selection(curves: Curves, selection: Selection) -> list[Finding]:
+    """Notes why features left, and reports a limit that was set in vain."""
     for table, why in curves.left.items():
         if table not in curves.kept:
             selection.drop(curves.features[table].name, why.step, why.figure, why.reason)
+    if "max_p_value" not in selection.limits.model_fields_set:
+        return []
+    text = "selection.max_p_value does not apply to the joint card, whose penalised points have no p-values."
+    return [Finding("setting_unused", Severity.NOTE, text)]
 
 
 def _starting_point(shortlist: Shortlist, training: TrainingRows) -> tuple[list[Slices], Floats]:

@@ -1,10 +1,10 @@
 """The passes over the rows, for a model that adds up tables of log-odds. They run on the executors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError
-from woe_spark.scans.aggregation import Aggregation, Scannable, Sum
+from woe_spark.scans.aggregation import Scannable, Sum
 from woe_spark.scans.batch import Batch, Floats, Integers
 from woe_spark.scorecard.card import logistic
 from woe_spark.scorecard.regression import are_unequal
-from woe_spark.scorecard.terms import Pair, Term
+from woe_spark.scorecard.terms import Term
 
 # What is also summed for every two entries of different tables. The variance is the sandwich's middle: it
 # takes the place of the curvature, and its weights are squared ones.
@@ -73,10 +73,8 @@ class EntrySums:
     crossed: Floats
 
 
-class Pass(Protocol):
-    """Sums over all training rows at these log-odds, with weights that count as rows of evidence."""
-
-    def __call__(self, layout: TableLayout, log_odds: Floats, crossed: Crossed) -> EntrySums: ...
+# Sums over all training rows at some log-odds, with weights that count as rows of evidence.
+Pass = Callable[[TableLayout, Floats, Crossed], EntrySums]
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,27 +179,3 @@ def _add_crossed(sums: Floats, entries: list[Integers], sizes: list[int], values
             np.add(scaled[size], other, out=both)
             sums[start : start + sizes[i] * size] += np.bincount(both, values, sizes[i] * size)
             start += sizes[i] * size
-
-
-@dataclass(frozen=True)
-class PairCounter(Aggregation[Floats, Pair]):
-    """Counts the entries of a pair, on rows packed as the bins of `features`."""
-
-    target: Target
-    features: Sequence[Binned]
-    term: Term
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self.target.columns, *bin_columns(self.features)]
-
-    def empty(self) -> Floats:
-        return np.zeros((self.term.size, 3))
-
-    def summarise(self, batch: Batch) -> Floats:
-        rows, outcomes = used_rows(batch, self.target)
-        return outcomes.tally(self.term.entries(packed_bins(rows, self.features)), self.term.size)
-
-    def finish(self, state: Floats) -> Pair:
-        rows, non_events, events = state.T.tolist()
-        return Pair(self.term, tuple(map(int, rows)), tuple(non_events), tuple(events))

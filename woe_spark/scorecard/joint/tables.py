@@ -27,7 +27,7 @@ from woe_spark.scorecard.caution import (
     woe_of,
 )
 from woe_spark.scorecard.fitter import Fitted, correction_for, gini_costs, scaled_card, scaling_of
-from woe_spark.scorecard.passes import containing_bins
+from woe_spark.scorecard.passes import BinTallies, PairEntries, containing_bins
 from woe_spark.scorecard.regression import p_value
 from woe_spark.scorecard.slices import to_bins
 from woe_spark.scorecard.terms import Axis, Pair, Term
@@ -36,7 +36,6 @@ from woe_spark.settings import ScorecardSettings
 from .curves import Curves
 from .penalised import PenalisedFit, Prior
 from .shapes import group_means, shaped
-from .sums import PairCounter
 
 _SWEEPS = 4
 # In units of chi-squared: a hundredth of a standard error.
@@ -118,7 +117,10 @@ class Tables:
             groups = self._by_bin(axis.feature, np.array(axis.groups))
             return Axis(list(self._features).index(axis.feature), tuple(groups.tolist()))
 
-        terms = [self.curves.layout.terms[table] for table in self.curves.pairs]
+        on_slices = [self.curves.layout.terms[table] for table in self.curves.pairs]
+        if not on_slices:
+            return ()
+        terms = [Term(term.name, tuple(map(on_bins, term.axes))) for term in on_slices]
         features = list(self._features.values())
         names = [one.name for one in features] + [term.name for term in terms]
         if taken := [term.name for term in terms if names.count(term.name) > 1]:
@@ -126,9 +128,13 @@ class Tables:
                 f"A pair would be named {taken[0]!r}, as a feature or another pair is. "
                 "Rename the column that has ' x ' in its name."
             )
-        target = self.curves.model.target
-        counters = [PairCounter(target, features, Term(t.name, tuple(map(on_bins, t.axes)))) for t in terms]
-        return tuple(self._rows.aggregate(counters)) if counters else ()
+        counter = BinTallies(self.curves.model.target, {term.name: term.size for term in terms})
+        tallies = self._rows.derive(PairEntries(features, terms)).result_of(counter)
+        pairs = []
+        for term in terms:
+            rows, non_events, events, *_ = tallies[term.name].T.tolist()
+            pairs.append(Pair(term, tuple(map(int, rows)), tuple(non_events), tuple(events)))
+        return tuple(pairs)
 
     def _card(self, changed: Mapping[str, HandSet], findings: Iterable[Finding] = ()) -> Card:
         """Fits the card with these features' hand-set values in place of their own."""

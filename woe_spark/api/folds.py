@@ -15,8 +15,7 @@ from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import FOLD, HOLDOUT, TRAIN, Folds, Split
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitting import Candidates, fit_card, flat_card
-from woe_spark.scorecard.folds import FoldCard, OutOfFoldScores
-from woe_spark.scorecard.passes import as_packed_by
+from woe_spark.scorecard.passes import FoldCard, OutOfFoldScores, as_packed_by
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.scorecard.slices import to_bins
 from woe_spark.scorecard.terms import Term

@@ -25,10 +25,9 @@ from woe_spark.storage.fitted import hash_of, to_bytes
 from . import needs
 from .evaluation import require_decision_columns
 from .export import export
-from .job import Job, Options, Sources
+from .job import Job, Options, Reported, Sources
 from .model import Model, fit_in
 from .needs import Names
-from .result import Reported
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -27,10 +27,9 @@ from woe_spark.validation.update import REFITS, Update, update_card
 from . import needs
 from .comparison import card_with_score
 from .export import as_bytes
-from .job import Job, Options, Sources
+from .job import Job, Notes, Options, Result, Sources
 from .monitoring import target_in
 from .needs import target_section
-from .result import Notes, Result
 from .scorecard import Scorecard
 
 if TYPE_CHECKING:

@@ -16,8 +16,7 @@ from woe_spark.results import INTERVAL, Interval, known
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.samples import FOLD
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.folds import FoldCard
-from woe_spark.scorecard.passes import PREDICTION
+from woe_spark.scorecard.passes import PREDICTION, FoldCard
 from woe_spark.settings import EvaluateSettings
 
 

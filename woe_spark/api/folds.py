@@ -14,17 +14,16 @@ from woe_spark.locations import locate
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import FOLD, HOLDOUT, TRAIN, Folds, Split
 from woe_spark.scorecard.card import Card
-from woe_spark.scorecard.fitting import Candidates, fit_card, flat_card
+from woe_spark.scorecard.fitting import Candidates, fit_card
 from woe_spark.scorecard.passes import FoldCard, OutOfFoldScores, as_packed_by
 from woe_spark.scorecard.reject_filter import rejects_of
-from woe_spark.scorecard.slices import to_bins
 from woe_spark.scorecard.terms import Term
 from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.publish import publishing
 from woe_spark.storage.record import RunRecord
 from woe_spark.storage.table_output import FolderOutput
 from woe_spark.validation.drift import holdout_psi
-from woe_spark.validation.folds import FittedFolds, selected_features
+from woe_spark.validation.folds import FittedFolds
 from woe_spark.validation.results import Validation
 
 from .building import AS_IT_IS
@@ -57,21 +56,20 @@ def fit_folds(
         samples = (name for name in (TRAIN, rejects_of(TRAIN)) if name in packed.common)
         rows = [packed.common[name].derive(others) for name in samples]
         with _naming(fold):
-            fitted = _fit_fold(fold, own, segments.get(fold), rows, packed, settings)
+            card = _fit_fold(own, segments.get(fold), rows, packed, settings)
         # The range comes back, and holds the scores that this card's extremes would take outside it.
-        cards.append(replace(fitted, card=replace(fitted.card, scaling=final.scaling)))
-        seen[fold] = [one.derive(*fitted.to_bins) for one in rows]
+        cards.append(FoldCard.of(fold, replace(card, scaling=final.scaling), packed.step))
+        seen[fold] = [cards[-1].to_bins.applied_to(one) for one in rows]
     return FittedFolds(cards, seen, packed.common[TRAIN].derive(OutOfFoldScores(cards)))
 
 
 def _fit_fold(
-    fold: str,
     candidates: Candidates,
     segments: SegmentBins | None,
     rows: Sequence[Table],
     packed: Packed,
     settings: Settings,
-) -> FoldCard:
+) -> Card:
     """`rows` are the training rows of the other folds, and then any rejects of theirs."""
     repacked = as_packed_by(packed.step, candidates.step)
     psi = {}
@@ -82,18 +80,10 @@ def _fit_fold(
     if segments:
         # If no segment can have a card, the fold gets a single one.
         with suppress(NoFeatures):
-            fit = segments.fit(rows[0], packed, settings, psi)
-            chosen = dict.fromkeys(name for one in fit.card.segments for name in one.card.model.names)
-            return FoldCard(fold, fit.card, (fit.to_card,), list(chosen))
-    train, *rejects = (one.derive(repacked) for one in rows)
-    try:
-        card = fit_card(candidates, train, settings, psi=psi, rejects=next(iter(rejects), None)).card
-        features = selected_features(card)
-    except NoFeatures:
-        card = flat_card(candidates, settings)
-        features = []
-    steps = (repacked, to_bins(candidates.slices, card.model.features))
-    return FoldCard(fold, card, steps, features)
+            return segments.fit(rows[0], packed, settings, psi).card
+    train, *others = (one.derive(repacked) for one in rows)
+    rejects = others[0] if others else None
+    return fit_card(candidates, train, settings, psi=psi, rejects=rejects, or_empty=True).card
 
 
 def _fold_settings(settings: Settings, final: Card) -> Settings:

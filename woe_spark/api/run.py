@@ -9,13 +9,13 @@ from woe_spark.binning.model import BinnedModel
 from woe_spark.constants import WeightKind
 from woe_spark.deploy.columns import rules_of
 from woe_spark.engines.table import Table
-from woe_spark.errors import NothingSelected, SettingsError
+from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import Redaction, redacting
 from woe_spark.results import known, plain_data
 from woe_spark.scans.samples import HOLDOUT, TRAIN
 from woe_spark.scorecard.carried import carried_over
-from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card, flat_fit
+from woe_spark.scorecard.fitting import Candidates, CardFit, fit_card
 from woe_spark.scorecard.reject_filter import rejects_of
 from woe_spark.scorecard.tables import point_rows
 from woe_spark.settings import ScoreSettings, Settings, given
@@ -25,7 +25,6 @@ from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging
 from woe_spark.validation.checks import check_gini
-from woe_spark.validation.folds import selected_features
 from woe_spark.validation.results import Validation
 from woe_spark.validation.run import Drifts, feature_drifts, validate
 
@@ -36,7 +35,7 @@ from .loading import opened
 from .model import Model, stated
 from .needs import Names, fit_sections, target_section
 from .samples import Packed, Packing, Samples
-from .scorecard import Scorecard, card_settings_in, fitted_in
+from .scorecard import Scorecard, card_settings_in, fitted_in, refuse_joint_card
 from .segments import SegmentBins, bin_segments
 from .splitting import with_split_keys
 
@@ -197,7 +196,7 @@ class RunResult(Result):
     def __repr__(self) -> str:
         gini = known(self._validation.ranking.gini)
         name = "holdout_gini" if self._settings.split.has_holdout else "cross_validated_gini"
-        features = len(selected_features(self._validation.card))
+        features = len(self._validation.card.used_features)
         return f"RunResult(features={features}, {name}={gini and round(gini, 4)})"
 
 
@@ -248,6 +247,7 @@ def _prepared(
     if bins is None:
         return with_split_keys(job, ()), None
     earlier = opened(bins)
+    refuse_joint_card(earlier)
     model = fitted_in(earlier).model
     settings = carried_over(card_settings_in(earlier), job.settings, model)
     return with_split_keys(job.with_settings(settings), model.history), model
@@ -268,13 +268,12 @@ def _fit_final_card(
         return segments.fit(rows[TRAIN], packed, settings, psi), rows
     rows = packed.rows
     rejects = rows.get(rejects_of(TRAIN))
-    try:
-        return fit_card(candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True), rows
-    except NothingSelected as error:
-        # That the features tell nothing is an answer of cross-validation, and so it is reported as one.
-        if not settings.split.folds:
-            raise
-        return flat_fit(candidates, rows[TRAIN], settings, error), rows
+    # That the features tell nothing is an answer of cross-validation, and so it is reported as one.
+    or_empty = bool(settings.split.folds)
+    fitted = fit_card(
+        candidates, rows[TRAIN], settings, psi=psi, rejects=rejects, against_woe=True, or_empty=or_empty
+    )
+    return fitted, rows
 
 
 @redacting
@@ -308,7 +307,7 @@ def run(
         include: The only columns to use as features.
         exclude: Columns not to use as features.
         bins: A model, a card or the path of either, whose bins are used in place of a search. A card also
-            brings its settings, unless they are replaced.
+            brings its settings, unless they are replaced. A joint card is refused: use `update`.
         input: The `[input]` settings, which say how to read a path or a table's text.
         **sections: Other sections of the settings, each as a dict: history, outcome, cases, derive,
             binning, overrides, split, selection, scorecard, segments, rejects, evaluate, strategy, grades,

@@ -83,7 +83,10 @@ def test_the_worst_finding_sets_the_tone_and_comes_first_with_its_action():
     report = report_of(findings=[note, critical])
     assert 'class="conclusion critical"' in as_page(report)
     for text in (Page(as_page(report)).text, Page(as_notebook(report)).text, printed(report)):
-        assert text.index("It loses money.") < text.index("Next: Raise the cut-off.") < text.index("is small")
+        assert text.index("It loses money.") < text.index("It holds.")
+        assert (
+            text.rindex("It loses money.") < text.index("Next: Raise the cut-off.") < text.index("is small")
+        )
     assert sheets_of(report)["Findings"][1] == (
         None,
         "It loses money.",

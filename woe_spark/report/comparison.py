@@ -34,11 +34,7 @@ _MIGRATION_TERMS: dict[str, Words] = {
 
 
 def comparison_report(
-    found: CardComparison,
-    model_hash: str,
-    challenger_hash: str,
-    flags_rows: bool,
-    settings: Given | None = None,  # TEMPORARY default
+    found: CardComparison, model_hash: str, challenger_hash: str, flags_rows: bool, settings: Given
 ) -> Report:
     """The report of two cards on the same rows. If they flag rows, it does not speak of approvals."""
     test = found.paired_test

@@ -79,7 +79,7 @@ def paired_tables(samples: Samples[PairedTest], sheet: str, passing: str) -> lis
         Column(f"{passing} rate", "approval_rate", ".1%"),
         Column("Event rate", "event_rate", ".2%", Detail.OVERVIEW),
         *edge_columns("Challenger's cut-off", "challenger_cutoff", test.directions[1], Detail.OVERVIEW),
-        Column(f"Challenger's {passing.lower()} rate", "challenger_approval_rate", ".1%", Detail.OVERVIEW),
+        Column(f"Challenger's {passing.lower()} rate", "challenger_approval_rate", ".1%"),
         Column("Challenger's event rate", "challenger_event_rate", ".2%", Detail.OVERVIEW),
         Column("Swapped in", "swapped_in"),
         Column("Swap-in event rate", "swapped_in_event_rate", ".2%"),
@@ -87,8 +87,8 @@ def paired_tables(samples: Samples[PairedTest], sheet: str, passing: str) -> lis
         Column("Swap-out event rate", "swapped_out_event_rate", ".2%"),
     ]
     note = (
-        "Both pass as nearly the same share as tied scores allow. Only the challenger passes the rows "
-        "swapped in, and only the champion those swapped out. Rows without an outcome are in neither."
+        "The second cut-off passes as nearly the same share as tied scores allow, so the two sets can differ "
+        "in size. Only the challenger passes the rows swapped in, and only the champion those swapped out."
     )
 
     def swap_sets(one: PairedTest) -> Table:
@@ -121,8 +121,8 @@ def _groups_section(samples: Samples[GroupComparison], passing: str) -> Section:
         *with_interval("Observed / expected", "observed_over_expected", ".2f"),
     ]
     about = (
-        "Each group is set against the reference. These are figures on the rows with an outcome. They do not "
-        "show a cause, and say nothing of what the law requires."
+        "Each group is set against the reference. These are figures on the rows with an outcome, and any "
+        "indeterminates. They do not show a cause, and say nothing of what the law requires."
     )
     title = f"Groups{samples.of}"
     rows = samples.main.table

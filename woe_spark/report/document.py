@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
 from typing import Any, Literal
 
-from woe_spark.findings import Finding
+from woe_spark.findings import Finding, Severity
 from woe_spark.results import Undefined
 
 from .formats import interval, show
@@ -401,10 +401,16 @@ class Report:
     rest: str = ""
 
     def paragraphs(self, output: Detail) -> list[Text]:
-        """The conclusion as this output shows it. Bare words are shown by all."""
+        """The conclusion as this output shows it. Bare words are shown by all.
+
+        A critical finding becomes the headline, so that good news about something else cannot be.
+        """
         texts = [
             one if isinstance(one, Text) else Text(one, Detail.SUMMARY) for one in self.conclusion if one
         ]
+        critical = [str(one) for one in self.findings if one.severity is Severity.CRITICAL]
+        if critical and not (texts and texts[0].words in critical):
+            texts = [Text(critical[0], Detail.SUMMARY), *(one for one in texts if one.words != critical[0])]
         return [text for text in texts if output & text.detail]
 
 

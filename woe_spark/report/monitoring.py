@@ -155,7 +155,7 @@ def _performance_sentence(history: History) -> str:
     if now is None:
         return ""
     if not overall.enough_outcomes:
-        return f"With {counted(overall.labelled_rows, 'labelled row')}, performance cannot be judged."
+        return f"Performance cannot be judged on the {counted(overall.labelled_rows, 'labelled row')}."
     before = ""
     if history.development:
         before = f", against {show(history.development.gini, '.3f')} {history.development.where}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from woe_spark.binning.model import BinnedModel, Feature
+from woe_spark.findings import Severity
 from woe_spark.metrics.result import Metrics
 from woe_spark.results import Undefined, known, measurements, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
@@ -149,7 +150,7 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
         yield f"{decisions.strategy.verdict} {whose}"
         if decisions.strategy.rule == "capacity" and card.cutoff is not None:
             shared = " The holdout has only its share of the places." if has_holdout else ""
-            yield f"Rows with the same score stay together, so the list may not fill the capacity.{shared}"
+            yield f"Rows with the same score stay together, so the list may not match the capacity.{shared}"
     if has_holdout:
         yield _performance(card, holdout, train)
     if validation.segments:
@@ -404,7 +405,7 @@ def _summary_sheet(
     later = validation.samples.get(OUT_OF_TIME)
     items = [
         ("Data", data),
-        ("Suspected leakage", validation.leaks and validation.leaks.text),
+        *(("Critical", str(one)) for one in validation.findings if one.severity is Severity.CRITICAL),
         *(("Conclusion", words) for words in conclusion),
         ("Target", target.column),
         ("Event", " or ".join(target.event)),

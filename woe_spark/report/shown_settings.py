@@ -37,8 +37,6 @@ def data_name(settings: Given | None) -> str:
 
     The host and the folders above are left out, so that a report does not depend on where it was made.
     """
-    if isinstance(settings, InputSettings):  # TEMPORARY
-        settings = {"input": settings.model_dump(mode="json")}
     source = Redaction(settings).data((settings or {}).get("input") or {})
     path = _SCHEME_AND_HOST.sub("", source.get("path") or "")
     parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]

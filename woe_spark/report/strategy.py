@@ -5,9 +5,12 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from woe_spark.metrics.strategy import CutoffRow, StrategyTable
 from woe_spark.metrics.wording import short_threshold
-from woe_spark.results import Figure, Undefined, known, quotient
+from woe_spark.results import Undefined, known, quotient
+from woe_spark.scans.batch import Floats
 
 from .document import Axis, Block, Charts, Column, Detail, Plot, Section, Series, Strong, Table, Text, Words
 from .formats import show
@@ -86,7 +89,7 @@ def _strategy_words(strategy: StrategyTable, is_run: bool) -> Iterator[Words]:
     why = {
         "cutoff": "was given",
         "approval_rate": f"is the strictest that passes the wanted share{on_train}",
-        "capacity": "flags as many of all the rows as fit the capacity. Rows with one score stay together",
+        "capacity": "fills the capacity as nearly as it can, as rows with one score stay together",
         "max_event_rate": f"is the most lenient that keeps to the limit on the event rate{where}",
         "profit": f"earns the most{where}",
     }
@@ -146,18 +149,19 @@ def _chief_cutoffs(table: Sequence[CutoffRow], steps: int, marked: Sequence[floa
 
 
 def _with_margins(row: CutoffRow, before: CutoffRow | None) -> CutoffRow:
-    def margin(size: Callable[[CutoffRow], float], rate: str) -> Figure:
-        sizes = [size(one) if one else 0 for one in (row, before)]
-        rates = [known(getattr(one, rate, 0)) or 0 for one in (row, before)]
-        events = max(sizes[0] * rates[0] - sizes[1] * rates[1], 0)
-        return quotient(events, sizes[0] - sizes[1], "it approves nothing further")
+    added = _with_outcomes(row) - (_with_outcomes(before) if before else 0)
+    rows, events, amount, lost = added.clip(min=0).tolist()
+    reason = "it approves nothing further"
+    by_amount = None if row.approved_amount is None else quotient(lost, amount, reason)
+    by_rows = quotient(events, rows, reason)
+    return replace(row, marginal_event_rate=by_rows, marginal_event_rate_by_amount=by_amount)
 
-    by_rows = margin(lambda one: one.approved - (one.indeterminates or 0), "event_rate")
-    row = replace(row, marginal_event_rate=by_rows)
-    if row.approved_amount is None:
-        return row
-    by_amount = margin(attrgetter("approved_amount"), "event_rate_by_amount")
-    return replace(row, marginal_event_rate_by_amount=by_amount)
+
+def _with_outcomes(row: CutoffRow) -> Floats:
+    """The approved rows that have an outcome and their events, and then the same by amount."""
+    rows = row.approved - (row.indeterminates or 0)
+    amount = (row.approved_amount or 0) - (row.indeterminate_amount or 0)
+    return np.array([rows, row.events, amount, amount * (known(row.event_rate_by_amount) or 0)])
 
 
 def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
@@ -170,7 +174,7 @@ def _margin_note(strategy: StrategyTable, shown: int, of: str) -> str:
             f' Relaxing the cut-off pays while {rate} is below break-even. "Best" has the most profit{of}.'
         )
     if strategy.table[-1].indeterminates:
-        text += " Indeterminates count among the rows, but not in event rates, amounts or profits."
+        text += " Indeterminates count in approval rates, but not in event rates or profits."
     if shown < len(strategy.table):
         count = f"all {len(strategy.table):,}" if strategy.lists_every_score else f"{len(strategy.table):,}"
         text += f" metrics.json has {count} cut-offs."

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-TargetKind = Literal["binary", "continuous", "multiclass"]
 WeightKind = Literal["sampling", "frequency"]
 MAX_GRADES = 100
 

@@ -13,7 +13,8 @@ from woe_spark.binning.histogram import (
     find_cells,
     lower_edges,
 )
-from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import Outcomes
 
 ROWS = 100_000
 RNG = np.random.default_rng(0)
@@ -64,9 +65,9 @@ def test_a_found_cell_holds_its_value_and_nan_is_always_found(ends, others, exac
 def count(values, classes, weights, pieces, fences):
     parts = []
     for rows in pieces:
-        cells = Histogram.empty()
+        cells = Histogram.empty(3)
         for batch in np.array_split(rows, 2):
-            outcomes = Outcomes(classes[batch], None if weights is None else weights[batch])
+            outcomes = Outcomes(classes[batch], None if weights is None else weights[batch], layout=Binary())
             cells, _ = cells.plus(values[batch], outcomes, fences)
         parts.append(cells)
     return Histogram.merged(parts, fences)

@@ -1,7 +1,7 @@
 """Reduces a table to its fine counts in one scan: to fit on at once, or to keep and add later."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -41,63 +41,37 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class CountPlan:
     """What one scan has to add up for a fit, and how its results become counts.
 
-    Attributes:
-        settings: The settings of the fit.
-        target: The target as the settings give it, before its labels are known.
-        aggregations: The target's aggregation, and then each feature's.
-        unsupported: The columns that cannot be counted, with the reason.
-        excluded: The columns that `features.exclude` stands for.
-        bins_given: Whether the settings repeat the bins of another model.
-        history: How the table's history features and outcome were built.
+    `kept` is the model whose bins the settings repeat, if any. The target's aggregation comes first.
     """
 
-    settings: FitSettings
-    target: Target
-    aggregations: list[Aggregation[Any, Any]]
-    unsupported: dict[str, str]
-    excluded: Collection[str]
-    bins_given: bool
-    history: tuple[History, ...]
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        settings: FitSettings,
-        kept: BinnedModel | None = None,
-        history: tuple[History, ...] = (),
-    ) -> "CountPlan":
-        target = Target.given(settings.target)
-        check_binning(target, settings)
+    def __init__(
+        self, table: Table, settings: FitSettings, kept: BinnedModel | None, history: tuple[History, ...]
+    ) -> None:
+        self.settings = settings
+        self.target = Target.given(settings.target)
+        check_binning(self.target, settings)
         table.require_features(kept.features if kept else ())
-        table.require_target(target)
+        table.require_target(self.target)
         names = chosen_columns(table.types, settings)
         require_distinct(names, names)
-        aggregations: list[Aggregation[Any, Any]] = [LabelCounter(target)]
-        unsupported = {}
+        self.aggregations: list[Aggregation[Any, Any]] = [LabelCounter(self.target)]
+        self.unsupported: dict[str, str] = {}
         for name in names:
             if plan := _feature_plan(table, name, settings, kept):
-                aggregations.append(plan.counter(target))
+                self.aggregations.append(plan.counter(self.target))
             else:
-                unsupported[name] = f"of an unsupported type, {table.types[name]}"
-        if named := [name for name in unsupported if name in asked_for(settings)]:
-            raise DataError(
-                f"{listing(named)} cannot be binned: {unsupported[named[0]]}. Cast it, or leave it out."
-            )
-        excluded = excluded_columns(table.types, settings.features)
-        return cls(
-            settings,
-            target,
-            aggregations,
-            unsupported,
-            excluded,
-            bins_given=kept is not None,
-            history=history,
-        )
+                self.unsupported[name] = f"of an unsupported type, {table.types[name]}"
+        if named := [name for name in self.unsupported if name in asked_for(settings)]:
+            why = self.unsupported[named[0]]
+            raise DataError(f"{listing(named)} cannot be binned: {why}. Cast it, or leave it out.")
+        self.excluded = excluded_columns(table.types, settings.features)
+        self.bins_given = kept is not None
+        self.history = history
+
+    of = classmethod(lambda cls, *arguments: cls(*arguments))  # TEMPORARY
 
     def learn(self, results: Sequence[Any], to_fit: bool = True) -> tuple[binning.Counts, list[str]]:
         """Returns the counts, whose labels settle the target, and warnings about the labels and columns.
@@ -158,7 +132,7 @@ def count_table(
     to_fit: bool = False,
 ) -> binning.Counts:
     """Counts a table in one scan. `kept` is the model whose bins the settings repeat, if any."""
-    plan = CountPlan.of(table, settings, kept, history)
+    plan = CountPlan(table, settings, kept, history)
     counts, warnings = plan.learn(table.by_class(plan.target).aggregate(plan.aggregations), to_fit)
     for warning in warnings:
         _log.warning("%s", warning)

@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from woe_spark.binning.counts import Counts as FineCounts
 from woe_spark.binning.fit import Fit, rebin_counts, without_features
 from woe_spark.binning.histogram import MAX_CELLS
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import keeping_bins
 from woe_spark.binning.target import Target
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.constants import WeightKind
 from woe_spark.engines.frames import library_of
 from woe_spark.engines.table import Source
 from woe_spark.errors import DataError, SettingsError, listing
-from woe_spark.locations import PathLike
+from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.redaction import redacting
 from woe_spark.scans.aggregation import Where
 from woe_spark.scans.samples import SAMPLE, Folds
 from woe_spark.settings import FeatureSettings, FitSettings, TransformSettings
-from woe_spark.storage.counts_file import load_counts
+from woe_spark.storage.counts_file import counts_from_bytes
+from woe_spark.storage.files import read_bytes
 from woe_spark.values.text_types import ColumnUses
 
 from . import needs
@@ -52,7 +54,7 @@ def fit(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     include: Names = None,
     exclude: Names = None,
     binning: Options = None,
@@ -136,7 +138,7 @@ def count(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     include: Names = None,
     exclude: Names = None,
     binning: Options = None,
@@ -222,8 +224,11 @@ def rebin(
 def rebin_job(job: Job, counts: Sequence[_Counted], model: _Earlier = None) -> Model:
     """Adds the counts and bins them, on the bins of `model` if that is given."""
     kept, settings = _kept_bins(job, model)
+    paths = [locate(source) for source in counts if isinstance(source, str | os.PathLike)]
+    if not counts or len(set(paths)) < len(paths):
+        raise SettingsError("Give at least one counts file, and none twice: its rows would count double.")
     with job.stage("Binning"):
-        fitted = rebin_counts(load_counts([_counts_in(source) for source in counts]), settings, kept)
+        fitted = rebin_counts([_counts_in(source) for source in counts], settings, kept)
     if kept is None and isinstance(counts[0], Model):
         return _as_model(fitted, job, fit_in(counts[0]).model)
     return _as_model(fitted, job, kept)
@@ -248,14 +253,14 @@ def _read(job: Job, settings: FitSettings, kept: BinnedModel | None) -> Cases:
     return cases
 
 
-def _counts_in(source: _Counted) -> Any:
+def _counts_in(source: _Counted) -> FineCounts:
     if isinstance(source, Model):
         return fit_in(source).require_counts()
     if isinstance(source, Counts):
         return source._counts
     if not isinstance(source, str | os.PathLike):
         raise SettingsError(f"Expected a fitted model, counts or their path, not {type(source).__name__}.")
-    return source
+    return counts_from_bytes(read_bytes(source), for_people(source))
 
 
 def _as_model(fitted: Fit, job: Job, earlier: BinnedModel | None) -> Model:
@@ -277,7 +282,7 @@ def out_of_fold(
     weight: str | None = None,
     weight_kind: WeightKind | None = None,
     trials: str | None = None,
-    kind: TargetKind | None = None,
+    kind: str | None = None,
     include: Names = None,
     exclude: Names = None,
     binning: Options = None,

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woe_spark.binning.kinds.binary import TWO_CLASSES
+from woe_spark.binning.kinds.kind import ROWS, Outcomes
 from woe_spark.scans.aggregation import Aggregation, KeyedAggregation, KeyedRows, Sum, keyed_sums, sums_by_key
 from woe_spark.scans.batch import Batch, Floats, Integers, levels
 from woe_spark.scans.feature_types import FeatureType
@@ -21,7 +23,7 @@ from woe_spark.values.reading import Reading
 from .bins import Bins, bin_column
 from .counts import MAX_LEVELS, FeatureCounts, LabelCounts, most_frequent
 from .histogram import fences_around, run_starts
-from .kinds import KINDS, ROWS, TWO_CLASSES, Binary, Kind, Outcomes
+from .kinds import KINDS, Binary, Kind
 from .target import Labelled, RowCounts, Target, is_sampled, label_key, used_rows
 
 # A key is never null, so each level's has this mark in front, and the empty key is for missing values.

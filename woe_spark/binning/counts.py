@@ -1,12 +1,13 @@
 """The fine counts of a table, which are all that binning ever sees of it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS, ROWS
 from woe_spark.constants import OUTCOMES
 from woe_spark.errors import DataError, NoRows, listing
 from woe_spark.features.definitions import History
@@ -16,14 +17,10 @@ from woe_spark.scans.feature_types import EXACT_INTEGERS, FeatureType, number_te
 from woe_spark.values.reading import Reading
 
 from .histogram import EXACT, Histogram
-from .kinds import EVENTS, NON_EVENTS, ROWS, TWO_CLASSES, Kind
+from .kinds import Kind
 from .target import RowCounts, Target
 
 MAX_LEVELS = 10_000
-
-
-def _nothing() -> Floats:
-    return np.zeros(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +31,13 @@ class FeatureCounts:
     type: FeatureType
     histogram: Histogram | None = None
     levels: dict[str, Floats] = field(default_factory=dict)
-    missing: Floats = field(default_factory=_nothing)
+    _: KW_ONLY
+    missing: Floats
     # The joint tally and the number of the levels that are withheld, or beyond the MAX_LEVELS most frequent.
-    tail: Floats = field(default_factory=_nothing)
+    tail: Floats
     tail_levels: int = 0
     reading: Reading = field(default_factory=Reading)
-    layout: Kind = TWO_CLASSES
+    layout: Kind
 
     @classmethod
     def blank(
@@ -47,7 +45,9 @@ class FeatureCounts:
     ) -> "FeatureCounts":
         histogram = None if by_level else Histogram.empty(layout.width)
         nothing = np.zeros(layout.width)
-        return cls(name, feature_type, histogram, {}, nothing, nothing, 0, reading, layout)
+        return cls(
+            name, feature_type, histogram, missing=nothing, tail=nothing, reading=reading, layout=layout
+        )
 
     def in_layout(self, layout: Kind) -> "FeatureCounts":
         """Converts the counts to a layout that their own was joined into."""
@@ -143,13 +143,7 @@ class FeatureCounts:
 def most_frequent(counts: FeatureCounts, wanted: Sequence[str]) -> FeatureCounts:
     """Moves all but the `wanted` and the MAX_LEVELS most frequent other levels into the tail."""
     ranked = sorted(counts.levels.keys() - set(wanted), key=lambda level: (-counts.levels[level][0], level))
-    dropped = set(ranked[MAX_LEVELS:])
-    return replace(
-        counts,
-        levels={level: counts.levels[level] for level in sorted(counts.levels.keys() - dropped)},
-        tail=sum((counts.levels[level] for level in ranked[MAX_LEVELS:]), counts.tail),
-        tail_levels=counts.tail_levels + len(dropped),
-    )
+    return counts.keeping(counts.levels.keys() - ranked[MAX_LEVELS:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +162,7 @@ class LabelCounts:
     rows: RowCounts
     tally: Floats
     squares: Floats
-    layout: Kind = TWO_CLASSES
+    layout: Kind
 
     @classmethod
     def of(cls, rows: RowCounts, totals: Kind) -> "LabelCounts":

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding
 from woe_spark.scans.batch import Floats, Integers
@@ -23,11 +24,11 @@ from woe_spark.scans.feature_types import (
     parse_number,
 )
 
-from .bins import UNLIMITED, Bins
+from .bins import Bins
 from .counts import FeatureCounts
 from .hints import order_hint
 from .histogram import Histogram
-from .kinds import ROWS, Kind
+from .kinds import Kind
 from .model import feature_finding
 from .search import OrderedCells, candidate_boundaries, optimal_boundaries
 from .spec import BinSpec
@@ -76,8 +77,11 @@ class CellAxis:
 def range_bins(cells: Histogram, spec: BinSpec, special: Bins, totals: Kind) -> tuple[Bins, list[Finding]]:
     """Adds ranges to the `special` bins."""
     _require_resolvable(CellAxis(cells, spec))
+    special = replace(special, closed=spec.rules.closed)
+    if spec.cuts is not None and spec.rules.outside == "missing":
+        return replace(special, cuts=spec.cuts[1:-1], limits=(spec.cuts[0], spec.cuts[-1])), []
     if spec.cuts is not None:
-        return _hand_set(spec.cuts, spec, special), []
+        return replace(special, cuts=tuple(filter(math.isfinite, spec.cuts))), []
     axis = _ordinary(cells, spec)
     rows = totals.sizes(axis.cells.tallies)
     findings: list[Finding] = []
@@ -89,7 +93,7 @@ def range_bins(cells: Histogram, spec: BinSpec, special: Bins, totals: Kind) -> 
         cuts = _uniform_cuts(axis)
     else:
         cuts, findings = _optimal_cuts(axis, rows, totals)
-    bins = replace(special, cuts=tuple(sorted({*cuts, *spec.kept_cuts})), closed=spec.rules.closed)
+    bins = replace(special, cuts=tuple(sorted({*cuts, *spec.kept_cuts})))
     return bins, findings + heavy_cell_findings(cells, spec, totals)
 
 
@@ -104,14 +108,6 @@ def candidate_cuts(cells: Histogram, spec: BinSpec, totals: Kind, slices: int) -
 def _ordinary(cells: Histogram, spec: BinSpec) -> CellAxis:
     """Leaves out the cells of special values."""
     return CellAxis(cells[~np.isin(cells.low, spec.special_numbers)], spec)
-
-
-def _hand_set(cuts: tuple[float, ...], spec: BinSpec, special: Bins) -> Bins:
-    limits = UNLIMITED
-    if spec.rules.outside == "missing":
-        limits = (cuts[0], cuts[-1])
-        cuts = cuts[1:-1]
-    return replace(special, cuts=tuple(filter(math.isfinite, cuts)), closed=spec.rules.closed, limits=limits)
 
 
 def _require_resolvable(axis: CellAxis) -> None:

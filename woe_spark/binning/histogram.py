@@ -13,10 +13,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import Outcomes
 from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.values.columns import as_decimals
-
-from .kinds import Outcomes
 
 MAX_CELLS = 4096
 FINEST = 28
@@ -55,7 +54,7 @@ class Histogram:
     tallies: Floats
 
     @classmethod
-    def empty(cls, width: int = 3) -> "Histogram":
+    def empty(cls, width: int) -> "Histogram":
         return cls(EXACT, np.empty(0), np.empty(0), np.empty((0, width)))
 
     def __len__(self) -> int:

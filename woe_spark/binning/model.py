@@ -17,7 +17,9 @@ from woe_spark.scans.feature_types import TIME_TYPES, int_if_whole, time_text
 
 from .bins import BinKind, Bins
 from .derived import raw_inputs
-from .kinds import EVENT, NON_EVENT, Binary, Kind
+from .kinds.binary import Binary
+from .kinds.kind import EVENT, NON_EVENT, Kind
+from .kinds.multiclass import Multiclass
 from .target import RowCounts, Target
 from .woe import ratio, woe_error
 
@@ -330,6 +332,10 @@ class BinnedModel:
         return -1 if self.flip_sign else 1
 
     @property
+    def is_shrunk(self) -> bool:
+        return any(feature.shrinkage for feature in self.features)
+
+    @property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
@@ -366,7 +372,7 @@ class BinnedModel:
             models[label] = replace(
                 self,
                 target=replace(self.target, kind=Binary.name, event=(label,), non_event=rest),
-                totals=self.totals.against_rest(position),
+                totals=Multiclass.cast(self.totals).against_rest(position),
                 features=tuple(feature.against_rest(position) for feature in self.features),
             )
         return models

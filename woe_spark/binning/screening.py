@@ -10,7 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from woe_spark.errors import DataError, SettingsError, listing, suggestion
+from woe_spark.binning.kinds.kind import ROWS
+from woe_spark.errors import DataError, NoFeatures, SettingsError, listing, suggestion
 from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import TIME_TYPES
 from woe_spark.settings import FeatureSettings, FitSettings, Settings
@@ -19,7 +20,6 @@ from woe_spark.values.text_types import names_a_case, names_a_quantity, names_an
 from .bins import Bins
 from .counts import Counts, FeatureCounts
 from .histogram import EXACT, Histogram, cells_of, lower_edges
-from .kinds import ROWS
 from .model import Feature, Skip
 
 MAX_FEATURES = 5_000
@@ -157,7 +157,7 @@ def _emptiness(counts: FeatureCounts) -> Skip | None:
 def require_features(features: Sized, skips: Mapping[str, Skip]) -> None:
     if not len(features):
         reasons = "".join(f" {name!r} is {skip.reason}." for name, skip in list(skips.items())[:5])
-        raise DataError(f"No column is left to bin.{reasons} Name the features in features.include.")
+        raise NoFeatures(f"No column is left to bin.{reasons} Name the features in features.include.")
 
 
 def without_ids(counts: Counts, asked: Collection[str]) -> Counts:
@@ -174,7 +174,8 @@ def is_id(counts: FeatureCounts) -> bool:
     ranged = counts.as_histogram(np.empty(0))
     if ranged is None:
         return all(level.isdecimal() for level in counts.levels) and _is_text_id(counts)
-    cells = ranged.histogram or Histogram.empty()
+    cells = ranged.histogram
+    assert cells is not None
     # Zero often stands for a number that is not known, and identifies nobody.
     cells = cells[(cells.low != 0) | (cells.high != 0)]
     return bool(cells) and is_number_id(counts.name, cells)

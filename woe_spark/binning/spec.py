@@ -241,6 +241,7 @@ def check_binning(target: Target, settings: FitSettings) -> None:
 
 def check_evaluate(target: Target, settings: Settings) -> None:
     """Refuses by name the settings of an evaluation that the kind of target cannot follow."""
+    target.require_job("evaluate", "Set another target.kind.")
     kind = KINDS[target.kind]
     if not kind.has_events:
         if settings.evaluate.score is not None:
@@ -256,7 +257,7 @@ def check_evaluate(target: Target, settings: Settings) -> None:
 def check_table(target: Target, settings: ScorecardSettings) -> None:
     """Refuses a card for a kind of target that has none, and the settings that need a score."""
     kind = KINDS[target.kind]
-    if not kind.has_card:
+    if "scorecard" not in kind.jobs:
         raise SettingsError(
             f"A scorecard predicts two classes or a number, and {target.column!r} is {kind.name}. Encode the "
             "features with fit and transform, train a classifier such as MLlib's LogisticRegression on them, "

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.constants import TargetKind, WeightKind
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT, UNLABELLED, Outcomes
+from woe_spark.binning.kinds.multiclass import class_name
+from woe_spark.constants import WeightKind
 from woe_spark.errors import DataError, SettingsError, listing, suggestion
 from woe_spark.scans.batch import Batch, Flags, Floats, Integers, levels, numbers
 from woe_spark.scans.feature_types import value_text
 
-from .kinds import EVENT, KINDS, NON_EVENT, UNLABELLED, Outcomes, class_name
+from .kinds import KINDS
 
 if TYPE_CHECKING:
     from woe_spark.settings import TargetSettings
@@ -71,7 +73,7 @@ class Target:
     weight: str | None = None
     weight_kind: WeightKind = "sampling"
     trials: str | None = None
-    kind: TargetKind = "binary"
+    kind: str = "binary"
 
     @classmethod
     def of(
@@ -94,19 +96,21 @@ class Target:
     def given(cls, settings: "TargetSettings") -> "Target":
         target = cls.of(settings.column, settings.event, settings.non_event, settings.weight)
         target = replace(target, weight_kind=settings.weight_kind, trials=settings.trials, kind=settings.kind)
-        target._check()
-        return target
-
-    def _check(self) -> None:
-        if self.weight_kind == "frequency" and self.weight is None:
+        if target.kind not in KINDS:
+            hint = suggestion(target.kind, KINDS) or f" Give one of {listing(KINDS)}."
+            raise SettingsError(f"target.kind = {target.kind!r} is not a kind of target.{hint}")
+        if target.weight_kind == "frequency" and target.weight is None:
             raise SettingsError('target.weight_kind = "frequency" needs a column. Set target.weight.')
         for setting in ("event", "non_event", "trials"):
-            if getattr(self, setting):
-                self.require_two_classes(f"target.{setting}")
-        if self.trials and (_keys(self.event) - {"1"} or _keys(self.non_event) - {"0"}):
+            if getattr(target, setting):
+                target.require_two_classes(f"target.{setting}")
+        if target.trials and (_keys(target.event) - {"1"} or _keys(target.non_event) - {"0"}):
             raise SettingsError("With target.trials, the target counts events. Remove event and non_event.")
-        if self.trials and self.trials in (self.column, self.weight):
-            raise SettingsError(f"target.trials names {self.trials!r}, the target or its weight. Correct it.")
+        if target.trials and target.trials in (target.column, target.weight):
+            raise SettingsError(
+                f"target.trials names {target.trials!r}, the target or its weight. Correct it."
+            )
+        return target
 
     def but_for(self, given: "TargetSettings") -> "Target":
         """Lays the given settings over this target. Other labels for the event void both classes."""
@@ -144,6 +148,11 @@ class Target:
     def require_two_classes(self, what: str) -> None:
         if not self.has_events:
             raise SettingsError(f"{what} needs a target of two classes, and {self.column!r} is {self.kind}.")
+
+    def require_job(self, job: str, remedy: str) -> None:
+        """Refuses a job that has no arithmetic for this kind of target."""
+        if job not in KINDS[self.kind].jobs:
+            raise SettingsError(f"{self.column!r} is {self.kind}, and {job} takes no such target. {remedy}")
 
     def refuse_trials_in(self, columns: Collection[str | None], setting: str) -> None:
         if self.trials is not None and self.trials in columns:
@@ -326,7 +335,7 @@ def row_weights(batch: Batch, target: Target) -> tuple[Floats | None, Floats | N
     if is_frequency:
         weights = _counts(batch, target.weight, "Frequency weight")
     else:
-        weights = checked_weights(numbers(batch[target.weight]), target.weight)
+        weights = _sampling_weights(batch, target.weight)
     weights = weights if repeats is None else weights * repeats
     return weights, weights if is_frequency else repeats
 
@@ -341,7 +350,8 @@ def count_rows(chosen: Flags, repeats: Floats | None) -> int:
     return int(chosen.sum() if repeats is None else np.maximum(repeats[chosen], 1).sum())
 
 
-def checked_weights(weights: Floats, column: str) -> Floats:
+def _sampling_weights(batch: Batch, column: str) -> Floats:
+    weights = numbers(batch[column])
     bad = weights[~(np.isfinite(weights) & (weights >= 0))]
     if len(bad):
         raise DataError(

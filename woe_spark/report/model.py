@@ -1,19 +1,18 @@
 """The report of a model: its ranking, and each feature's chart and bins.
 
-A column or a definition appears when the model's records have its figure, so one report serves every kind
-of target.
+The kind of target says which figures are shown and drawn, so one report serves them all.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from woe_spark.binning.derived import derivations
+from woe_spark.binning.kinds.kind import Estimates, Shares, Shown
 from woe_spark.binning.model import HAND_SET, BinnedModel, Feature
 from woe_spark.errors import SettingsError, listing
 from woe_spark.metrics.significance import wilson
@@ -47,22 +46,22 @@ from .document import (
 )
 from .formats import amount_spec, counted, rows_used, shortened, show
 from .parts import MAX_CHART_ROWS, MAX_CHARTS, WEIGHT_TERMS, Budget, among, largest, rows_section
-from .shown_settings import FIT_SECTIONS, Given, settings_table
+from .shown_settings import FIT_SECTIONS, Given, data_name, settings_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Record = Mapping[str, Any]
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def model_report(model: BinnedModel, settings: Given | None, model_hash: str) -> Report:
     """The report of `fit` and `rebin`. The settings are None for a model that was loaded."""
     ranked = model.feature_records()
-    skipped = [{"column": name, "reason": reason} for name, reason in model.skipped.items()]
-    reasons = [Column("Skipped column", "column", "text"), Column("Reason", "reason", "text")]
+    reasons = [Column("Skipped column", 0, "text"), Column("Reason", 1, "text")]
+    skipped = Table(reasons, list(model.skipped.items()), Detail.SUMMARY, rest="model.json")
     return Report(
         title="Binning report",
+        data=data_name(settings),
         subject=target_words(model),
         conclusion=[
             _headline(model, ranked),
@@ -77,11 +76,7 @@ def model_report(model: BinnedModel, settings: Given | None, model_hash: str) ->
             rows_section(model.rows),
             _classes(model),
             ranking_section(model, "Ranking", Detail.SUMMARY),
-            Section(
-                "Skipped columns", [Table(reasons, skipped, Detail.SUMMARY, rest="model.json")], "skipped"
-            )
-            if skipped
-            else None,
+            Section("Skipped columns", [skipped], "skipped"),
             Section("Features", partial(feature_sections, model, ranked), "features"),
         ],
         terms=binning_terms(model),
@@ -102,8 +97,7 @@ def target_words(model: BinnedModel) -> Words:
         event = Strong(f"{target.column} = {' or '.join(target.event)}")
         words = ["The event is ", event, f", against {' or '.join(target.non_event)}."]
     else:
-        words = ["The target is ", Strong(target.column)]
-        words.append(", in several classes." if model.totals.labels else ", a number.")
+        words = ["The target is ", Strong(target.column), f", {model.kind.description}."]
     if target.weight:
         words += [" Counts are sums of the weight ", Strong(target.weight), "."]
     return words
@@ -111,7 +105,7 @@ def target_words(model: BinnedModel) -> Words:
 
 def units(model: BinnedModel) -> str:
     """The format of a figure in the units of the target."""
-    return ".2%" if model.kind.holds_labels else amount_spec(model.totals.variance**0.5)
+    return ".2%" if model.kind.holds_labels else amount_spec(np.nan_to_num(model.totals.variance) ** 0.5)
 
 
 def _headline(model: BinnedModel, ranked: Sequence[Record]) -> Words:
@@ -143,32 +137,26 @@ def _outcome_sentence(model: BinnedModel) -> str:
 
 def _tiles(model: BinnedModel, ranked: Sequence[Record]) -> Tiles:
     summary = model.totals.summary()
-    titles = {"event_rate": "Event rate", "mean": "Mean", "std": "Std. deviation"}
     figures = {"Rows used": show(model.rows.used)}
-    figures |= {title: show(summary[key], units(model)) for key, title in titles.items() if key in summary}
+    for one in model.kind.shown_summary:
+        figures[one.title] = show(summary[one.key], one.format or units(model))
     figures["Features"] = show(len(ranked))
     figures["With hand-set bins"] = show(sum(row["method"] == HAND_SET for row in ranked))
     figures["Columns skipped"] = show(len(model.skipped))
     return Tiles(figures)
 
 
-def _classes(model: BinnedModel) -> Section | None:
+def _classes(model: BinnedModel) -> Section:
     totals = model.totals
-    if not totals.labels:
-        return None
-    rows = [
-        {"label": label, "count": weight, "share": weight / totals.weight}
-        for label, weight in zip(totals.labels, totals.class_weights, strict=True)
-    ]
-    columns = [Column("Class", "label", "text"), Column("Count", "count"), Column("Share", "share", ".2%")]
+    weights = zip(totals.labels, totals.class_weights, strict=False)
+    rows = [(label, weight, weight / totals.weight) for label, weight in weights]
+    columns = [Column("Class", 0, "text"), Column("Count", 1), Column("Share", 2, ".2%")]
     return Section("Classes", [Table(columns, rows)], "classes")
 
 
-def _by_class(model: BinnedModel, title: str, key: str) -> list[Column]:
-    return [
-        Column(f"{title} {shortened(label, 16)}", f"{key}_{label}", ".3f", Detail.OVERVIEW)
-        for label in model.totals.labels
-    ]
+def _column(model: BinnedModel, figure: Shown) -> Column:
+    detail = Detail.SUMMARY if figure.in_terminal else Detail.OVERVIEW
+    return Column(shortened(figure.title, 20), figure.key, figure.format or units(model), detail)
 
 
 def ranking_section(model: BinnedModel, title: str, detail: Detail) -> Section:
@@ -177,12 +165,7 @@ def ranking_section(model: BinnedModel, title: str, detail: Detail) -> Section:
     ranked = model.feature_records()
     columns = [
         Column("Feature", lambda row: feature_link(row["feature"]), "text"),
-        Column("IV", "iv", ".4f"),
-        *_by_class(model, "IV", "iv"),
-        Column("Variance explained", "variance_explained", ".2%"),
-        Column("Strength", "strength", "word"),
-        Column("Gini", "gini", ".3f"),
-        Column("KS", "ks", ".3f", Detail.OVERVIEW),
+        *(_column(model, one) for one in model.totals.shown_features()),
         Column("Type", "type", "word", Detail.OVERVIEW),
         Column("Binning", "method", "word", Detail.OVERVIEW),
         Column("Bins", "bins"),
@@ -216,7 +199,13 @@ def feature_sections(
     left_out = left_out or {}
     features = {feature.name: feature for feature in model.features}
     budget = Budget.of([len(feature.bins) for feature in model.features])
-    columns = _bin_columns(model)
+    columns = [
+        Column("Bin", "bin", "text"),
+        Column("Count", "count"),
+        Column("Share", "share", ".1%"),
+        *(_column(model, one) for one in model.totals.shown_bins(model)),
+        Column("Note", "note", "word"),
+    ]
     if len(ranked) > MAX_CHARTS:
         yield Text(f"All features have tables, and the first {MAX_CHARTS} have charts.", look="note")
     for place, row in enumerate(ranked):
@@ -275,35 +264,6 @@ def _total_row(model: BinnedModel, row: Record) -> Record:
     return total
 
 
-def _bin_columns(model: BinnedModel) -> list[Column]:
-    amount = units(model)
-    is_shrunk = any(feature.shrinkage for feature in model.features)
-    outcomes = [
-        Column("Non-events", "non_events"),
-        Column("Events", "events"),
-        Column("Event rate", "event_rate", ".2%"),
-        Column("WOE", "woe", ".3f"),
-        Column("Std. error", "woe_se", ".3f"),
-        Column("Mean", "mean", amount),
-        Column("95% from", "mean_lower", amount),
-        Column("to", "mean_upper", amount),
-        Column("Std. deviation", "std", amount),
-        *([Column("Encoded as", "encoded", amount)] if is_shrunk else []),
-    ]
-    return [
-        Column("Bin", "bin", "text"),
-        Column("Count", "count"),
-        Column("Share", "share", ".1%"),
-        *(_by_class(model, "WOE", "woe") or outcomes),
-        Column("IV", "iv", ".4f"),
-        Column("Variance explained", "variance_explained", ".2%"),
-        Column("Holdout event rate", "holdout_event_rate", ".2%"),
-        Column("Holdout WOE", "holdout_woe", ".3f"),
-        Column("Holdout mean", "holdout_mean", amount),
-        Column("Note", "note", "word"),
-    ]
-
-
 def feature_figure(model: BinnedModel, name: str, show: str = "woe") -> "Figure":
     """One feature's chart, drawn with matplotlib."""
     from .figure import as_figure
@@ -323,10 +283,10 @@ def _charts(
     """Each bin's count, beside its outcome."""
     shown = [index for index in largest(feature.counts) if feature.rows[index]]
     rows = [bins[index] for index in shown]
-    if model.totals.labels:
-        outcomes = _class_shares(model, feature, shown)
-    else:
-        outcomes = _estimates(model, feature, bins, shown, figure if figure in bins[0] else "mean")
+    chart = (
+        _event_rates(model, feature) if figure == "event_rate" else model.totals.chart(feature, model.sign)
+    )
+    outcomes = _shares(chart, shown) if isinstance(chart, Shares) else _estimates(chart, feature, bins, shown)
     if model.kind.has_events:
         counts = [
             Series("Events", [row["events"] for row in rows], "bars", VERMILION),
@@ -340,91 +300,38 @@ def _charts(
     return [RowChart(f"Counts and outcomes by bin of {feature.name}", [row["bin"] for row in rows], panels)]
 
 
-def _class_shares(model: BinnedModel, feature: Feature, shown: list[int]) -> Panel:
-    shares = np.array(feature.weights)[:, shown] / feature.counts[shown]
-    series = [
-        Series(label, own.tolist(), "bars", colour)
-        for label, own, colour in zip(model.totals.labels, shares, cycle(PALETTE))
-    ]
-    return Panel(Axis("Share of each class", percent=True, high=1), series, stacked=True)
+def _event_rates(model: BinnedModel, feature: Feature) -> Estimates:
+    samples = Binomial.each(feature.classes, feature.class_squares)
+    ends = np.array([wilson(one.events, one.rows, 0.95, one.tilt) or [np.nan] * 2 for one in samples])
+    return Estimates("Event rate", "event_rate", ends[:, 0], ends[:, 1], model.totals.mean)
 
 
-def _estimates(
-    model: BinnedModel, feature: Feature, bins: Sequence[Record], shown: list[int], figure: str
-) -> Panel:
-    """The "woe", "event_rate" or "mean" of the bins shown, with its interval and its value on the holdout."""
-    values = np.array([row[figure] for row in bins], float)
-    title = model.kind.measure.capitalize()
-    reference = model.totals.mean
-    if figure == "woe":
-        margins = _Z * np.array([row["woe_se"] for row in bins], float)
-        ends = np.column_stack([values - margins, values + margins])
-        title = f"WOE (higher is {'riskier' if model.flip_sign else 'safer'})"
-        reference = 0
-    elif figure == "event_rate":
-        samples = Binomial.each(feature.classes, feature.class_squares)
-        ends = np.array([wilson(one.events, one.rows, 0.95, one.tilt) or [np.nan] * 2 for one in samples])
-    else:
-        ends = np.array([[row["mean_lower"], row["mean_upper"]] for row in bins], float)
-    low, high = ends[shown].T.tolist()
+def _shares(chart: Shares, shown: list[int]) -> Panel:
+    parts = zip(chart.parts.items(), cycle(PALETTE))
+    series = [Series(name, shares[shown].tolist(), "bars", colour) for (name, shares), colour in parts]
+    return Panel(Axis(chart.title, percent=True, high=1), series, stacked=True)
+
+
+def _estimates(chart: Estimates, feature: Feature, bins: Sequence[Record], shown: list[int]) -> Panel:
+    """A figure of the bins shown, with its interval and its value on the holdout."""
+    values = np.array([row[chart.key] for row in bins], float)
+    low, high = np.where(np.isnan(values), np.nan, [chart.low, chart.high])[:, shown].tolist()
     series = [Series("", values[shown].tolist(), "dots", BLUE, low=low, high=high)]
-    if f"holdout_{figure}" in bins[0]:
-        held_out = [bins[index][f"holdout_{figure}"] for index in shown]
+    if f"holdout_{chart.key}" in bins[0]:
+        held_out = [bins[index][f"holdout_{chart.key}"] for index in shown]
         series = [replace(series[0], name="Train"), Series("Holdout", held_out, "crosses", INK)]
     if feature.ordered:
         ranges = [index for index in shown if index < feature.bins.regular]
         series.insert(0, Series("", values[ranges].tolist(), "line thin", SKY))
-    axis = Axis(f"{title}, with 95% interval", percent=figure == "event_rate")
-    return Panel(axis, series, reference=reference)
+    axis = Axis(f"{chart.title}, with 95% interval", percent=chart.key == "event_rate")
+    return Panel(axis, series, reference=chart.reference)
 
 
 def binning_terms(model: BinnedModel) -> dict[str, Words]:
     """The definitions of the figures in the model's tables."""
-    terms: dict[str, Words] = {}
-    if model.kind.has_events:
-        terms |= _woe_terms(model)
-    if model.totals.labels:
-        shares = (
-            "the class / its share of the rest" if model.flip_sign else "the rest / its share of the class"
-        )
-        terms["WOE"] = (
-            f"Of each class against the rest: ln(the bin's share of {shares}), so "
-            f"{'higher' if model.flip_sign else 'lower'} means more of the class. A bin that lacks either "
-            "gets half a row more of each, or 0 if that would point the wrong way."
-        )
-        terms["IV"] = (
-            "Of each class against the rest, and summed over the classes. A rare class counts as much as a "
-            "common one, so its IV is flattered by chance."
-        )
-    if not model.kind.holds_labels:
-        terms["Mean"] = (
-            "Of the target in the bin, with Student's interval. It takes the bins as given, though they may "
-            "have been chosen on the same rows, and it is too narrow where a few amounts dominate. An empty "
-            "bin is encoded as the mean of all rows."
-        )
-        terms["Variance explained"] = (
-            "Σ share of rows × (the bin's mean − the mean of all rows)², over the target's variance: the R² "
-            "of the bins' means."
-        )
+    terms: dict[str, Words] = dict(model.totals.definitions(model))
     terms["Bins"] = (
         "[a, b) holds a but not b. A bar joins the members of one bin. Null and NaN are “missing”. Rare and "
         "unlisted levels are “other”. Special values are checked before ranges. Charts leave out empty bins."
     )
     return {**terms, **WEIGHT_TERMS} if model.target.weight else terms
-
-
-def _woe_terms(model: BinnedModel) -> dict[str, str]:
-    if model.flip_sign:
-        woe = "ln(the bin's share of events / its share of non-events), so higher is riskier."
-    else:
-        woe = "ln(the bin's share of non-events / its share of events), so higher is safer."
-    if any(feature.shrinkage for feature in model.features):
-        woe += " With shrinkage k, the WOE of a bin of n rows is multiplied by n / (n + k)."
-    return {
-        "WOE": f"{woe} A bin with one class gets half a row more of each, or 0 if that would point against "
-        "its class. An empty bin has 0.",
-        "Its interval": "WOE ± 1.96 √(1/n − 1/N + 1/e − 1/E), for n of N non-events and e of E events. It "
-        "takes the bins as given, though they may have been chosen on the same rows.",
-        "IV": f"Σ (share of non-events − share of events) × {'−WOE' if model.flip_sign else 'WOE'}. Useless "
-        "below 0.02, weak below 0.1, medium below 0.3, strong below 0.5, then very strong.",
-    }

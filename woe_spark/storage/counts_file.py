@@ -22,15 +22,14 @@ import tomli_w
 
 from woe_spark.binning.counts import Counts, FeatureCounts
 from woe_spark.binning.histogram import EXACT, Histogram, run_starts
-from woe_spark.binning.kinds import KINDS, ROWS, Continuous, Kind, Multiclass
+from woe_spark.binning.kinds import KINDS, Kind
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.binning.target import RowCounts, Target
-from woe_spark.errors import SettingsError
 from woe_spark.features.definitions import History
-from woe_spark.locations import PathLike, for_people, locate
 from woe_spark.scans.batch import Floats, numbers
 from woe_spark.settings import FitSettings
 
-from .files import header, read_bytes, refusing_damage, require_format
+from .files import header, refusing_damage, require_format
 from .migration import unrecorded_reading
 from .model_file import Entry, ReadingEntry
 
@@ -58,17 +57,6 @@ class _HistoryEntry(Entry):
     history: tuple[History, ...] = ()
 
 
-def load_counts(sources: Sequence[Counts | PathLike]) -> list[Counts]:
-    """Opens the counts that are given as paths, and passes the others on."""
-    paths = [locate(source) for source in sources if not isinstance(source, Counts)]
-    if not sources or len(set(paths)) < len(paths):
-        raise SettingsError("Give at least one counts file, and none twice: its rows would count double.")
-    return [
-        one if isinstance(one, Counts) else counts_from_bytes(read_bytes(one), for_people(one))
-        for one in sources
-    ]
-
-
 def counts_to_bytes(counts: Counts) -> bytes:
     parts = [_as_rows(index, feature) for index, feature in enumerate(counts.features)]
     table = pa.concat_tables(parts).combine_chunks()
@@ -80,7 +68,7 @@ def counts_to_bytes(counts: Counts) -> bytes:
             if name in _FORMAT_1_TARGET or value != getattr(Target, name)
         },
         "rows": asdict(counts.rows),
-        **_totals_noted(counts.totals),
+        **counts.totals.written_totals(in_counts=True),
         "squared_weights": counts.totals.squares,
         "features": [_described(feature) for feature in counts.features],
         "unsupported": counts.unsupported,
@@ -88,7 +76,7 @@ def counts_to_bytes(counts: Counts) -> bytes:
         "dates": counts.dates,
         # Unlike JSON, TOML keeps dates and infinities what they are.
         "settings": tomli_w.dumps(counts.settings),
-        **_HistoryEntry(history=counts.history).model_dump(mode="json", exclude_defaults=True),
+        **_HistoryEntry(history=counts.history).written(),
     }
     sink = pa.BufferOutputStream()
     table = table.set_column(0, "feature", names).replace_schema_metadata({_KEY: json.dumps(notes)})
@@ -114,7 +102,8 @@ def blank_counts(file: pq.ParquetFile, source: str) -> Counts:
     rows = RowCounts(**notes["rows"])
     labels = {name: tuple(notes["target"][name]) for name in ("event", "non_event")}
     target = Target(**notes["target"] | labels)
-    totals = _totals_read(notes, target, rows.used)
+    totals = KINDS[target.kind].read_totals(notes)
+    totals = replace(totals, rows=rows.used, squares=tuple(notes["squared_weights"]))
     has_squares = totals.with_squares(True).names[-1] in file.schema_arrow.names
     blanks = tuple(_blank(one, totals.layout.with_squares(has_squares)) for one in notes["features"])
     counts = Counts(target, rows, totals, blanks, notes["unsupported"])
@@ -140,25 +129,6 @@ def filled(blanks: Sequence[FeatureCounts], table: pa.Table, rows_used: int) -> 
     if any((cells.low[1:] < cells.low[:-1]).any() for cells in histograms):
         raise ValueError("its rows are out of order")
     return features
-
-
-def _totals_noted(totals: Kind) -> dict[str, Any]:
-    if isinstance(totals, Continuous):
-        return {"range": [totals.lowest, totals.highest], "sums": totals.sums}
-    if isinstance(totals, Multiclass):
-        return {"classes": dict(zip(totals.classes, totals.sums, strict=True))}
-    return dict(zip(totals.sum_names, totals.sums, strict=True))
-
-
-def _totals_read(notes: dict[str, Any], target: Target, rows: int) -> Kind:
-    squares = tuple(notes["squared_weights"])
-    if target.kind == Continuous.name:
-        lowest, highest = notes["range"]
-        return Continuous(tuple(notes["sums"]), rows, squares, lowest=lowest, highest=highest)
-    if target.kind == Multiclass.name:
-        return Multiclass(tuple(notes["classes"].values()), rows, squares, classes=tuple(notes["classes"]))
-    layout = KINDS[target.kind]()
-    return replace(layout, sums=tuple(notes[name] for name in layout.sum_names), rows=rows, squares=squares)
 
 
 def _described(feature: FeatureCounts) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import asdict, replace
-from typing import Any
 
 from woe_spark.scorecard.card import Card, logit
 from woe_spark.values.reading import BLANKS
 
-Fields = dict[str, Any]
+from .model_file import Fields
 
 
 def migrate(document: Fields) -> None:

@@ -1,18 +1,20 @@
 """`model.json`, format version 3.
 
-Each kind of target has its own fields for a bin and for the totals, and `target.kind` tells them apart.
+The kind of target adds its own fields to each bin and to the totals, and `target.kind` names it.
 """
 
-import builtins
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import cache
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from types import GenericAlias
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 
 from woe_spark.binning.bins import UNLIMITED, BinKind, Bins
-from woe_spark.binning.kinds import Binary, Continuous, Kind, Multiclass
+from woe_spark.binning.kinds import KINDS, Kind
 from woe_spark.binning.model import (
     UNCODED,
     BinnedModel,
@@ -20,19 +22,21 @@ from woe_spark.binning.model import (
     HandSet,
     Skip,
     StoredLevels,
+    by_bin,
     feature_finding,
 )
 from woe_spark.binning.target import RowCounts, Target
 from woe_spark.features.definitions import History
-from woe_spark.scans.feature_types import FeatureType, int_if_whole, parse_number, written_cut
+from woe_spark.scans.feature_types import FeatureType, parse_number, written_cut
 from woe_spark.values.expressions import VALUE_TYPES, Derivation, Input
 from woe_spark.values.reading import BLANKS, NULL_WORDS, DateOrder, DecimalMark, Reading
 
 VERSION = 3
-_Count = Annotated[int | float, Field(ge=0)]
+Fields = dict[str, Any]
+_Entry = TypeVar("_Entry", bound="Entry")
 # A date, or an open end, is text.
 _Cut = int | float | str
-WoeFormula = Literal["ln(non_event_share / event_share)", "ln(event_share / non_event_share)"]
+_WoeFormula = Literal["ln(non_event_share / event_share)", "ln(event_share / non_event_share)"]
 
 
 class Entry(BaseModel):
@@ -40,29 +44,14 @@ class Entry(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    def written(self) -> Fields:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
-class CountedBin(Entry):
+
+class _BinEntry(Entry):
     bin: str
     kind: BinKind
     rows: Annotated[int, Field(ge=0)]
-
-
-class _BinEntry(CountedBin):
-    non_events: _Count
-    events: _Count
-    woe: float
-
-
-class _MeanBin(CountedBin):
-    weight: NonNegativeFloat
-    mean: float
-    variance: NonNegativeFloat
-
-
-class _ClassBin(CountedBin):
-    # Both are in the order of the model's classes.
-    counts: tuple[NonNegativeFloat, ...]
-    woe: tuple[float, ...]
 
 
 class _SpecialEntry(Entry):
@@ -130,8 +119,8 @@ class ReadingEntry(Entry):
         return Reading(**fields)
 
 
-class BinnedEntry(Entry):
-    """What a feature stores for any kind of target. A subclass adds `bins`."""
+class _FeatureEntry(Entry):
+    """What a feature stores for any kind of target."""
 
     name: str
     type: FeatureType
@@ -159,16 +148,17 @@ class BinnedEntry(Entry):
     hand_set_points: dict[str, float] = {}
     note: str = ""
     squared_weights: tuple[tuple[float, ...], ...] | None = None
+    bins: tuple[_BinEntry, ...]
 
     @staticmethod
-    def fields_of(feature: Feature, **by_bin: Iterable[Any]) -> dict[str, Any]:
-        """Returns a feature's fields. `by_bin` has the figures that the bins of its kind of target add."""
+    def of(feature: Feature) -> "_FeatureEntry":
+        kind = feature.kind
         bins = feature.bins
         stored = feature.stored
-        counted = zip(bins.bins, feature.rows, *by_bin.values(), strict=True)
+        counted = zip(bins.bins, feature.rows, *kind.written_bins(feature), strict=True)
         lowest, highest = (written_cut(end, bins.type) for end in bins.limits)
         codes = tuple(finding.code for finding in feature.findings)
-        return {
+        fields = {
             "name": feature.name,
             "type": bins.type,
             "reading": ReadingEntry.of(bins.reading),
@@ -194,30 +184,43 @@ class BinnedEntry(Entry):
             "note": feature.hand_set.note,
             "squared_weights": feature.squares,
             "bins": [
-                dict(zip(by_bin, figures, strict=True), bin=one.label, kind=one.kind, rows=rows)
+                dict(zip(kind.stored_bin, figures, strict=True), bin=one.label, kind=one.kind, rows=rows)
                 for one, rows, *figures in counted
             ],
         }
+        return _feature_entry(kind).model_validate(fields)
 
-    def _feature(self, kind: builtins.type[Kind], entries: Sequence[CountedBin], **figures: Any) -> Feature:
-        """Checks the fields and makes the feature. `figures` has its weights, values and variances."""
+    def feature(self, totals: Kind) -> Feature:
+        """Checks the fields and makes the feature."""
         bins = self._bins()
         edges = (bins.limits[0], *(bins.cuts or ()), bins.limits[1])
         rising = all(below < above for below, above in pairwise(edges))
-        if not rising or [one.label for one in bins.bins] != [one.bin for one in entries]:
+        if not rising or [one.label for one in bins.bins] != [one.bin for one in self.bins]:
             raise ValueError(f"the bins of {self.name!r} do not match its cuts or groups")
-        if any(len(sums) != len(entries) for sums in self.squared_weights or ()):
+        if any(len(sums) != len(bins) for sums in self.squared_weights or ()):
             raise ValueError(f"the squared weights of {self.name!r} do not match its bins")
         codes = self.warning_codes or [UNCODED] * len(self.warnings)
         if len(codes) != len(self.warnings):
             raise ValueError(f"the warnings of {self.name!r} do not match their codes")
+        columns = [[getattr(one, name) for one in self.bins] for name in totals.stored_bin]
+        figures = totals.read_bins(np.array(columns, np.float64))
+        if len(figures.weights) != len(totals.class_weights):
+            raise ValueError(f"the bins of {self.name!r} do not match the classes")
+        if (figures.weights < 0).any() or min(figures.variances, default=0) < 0:
+            raise ValueError(f"a bin of {self.name!r} has a negative weight or variance")
+        woe = zip((one.bin for one in self.bins), figures.values[0].tolist(), strict=True)
+        if not self.hand_set_woe.items() <= set(woe):
+            raise ValueError(f"the hand-set WOE of {self.name!r} is not that of its bins")
         coded = zip(codes, self.warnings, strict=True)
         return Feature(
             self.name,
-            kind,
+            type(totals),
             self.method,
             bins,
-            rows=tuple(one.rows for one in entries),
+            rows=tuple(one.rows for one in self.bins),
+            weights=by_bin(figures.weights),
+            values=by_bin(figures.values),
+            variances=tuple(figures.variances),
             squares=self.squared_weights,
             missing_share=self.missing_share,
             special_share=self.special_share,
@@ -230,7 +233,6 @@ class BinnedEntry(Entry):
             hand_set=HandSet(
                 tuple(self.hand_set_woe.items()), tuple(self.hand_set_points.items()), self.note
             ),
-            **figures,
         )
 
     def _bins(self) -> Bins:
@@ -254,203 +256,111 @@ class BinnedEntry(Entry):
         return number
 
 
-class FeatureEntry(BinnedEntry):
-    """A feature for a target of two classes."""
+class _ModelEntry(Entry):
+    """What a model stores for any kind of target."""
 
-    bins: tuple[_BinEntry, ...]
-
-    @classmethod
-    def of(cls, feature: Feature) -> "FeatureEntry":
-        non_events = map(int_if_whole, feature.non_events)
-        events = map(int_if_whole, feature.events)
-        return cls(**cls.fields_of(feature, non_events=non_events, events=events, woe=feature.woe))
-
-    def feature(self) -> Feature:
-        non_events = tuple(float(one.non_events) for one in self.bins)
-        events = tuple(float(one.events) for one in self.bins)
-        woe = tuple(one.woe for one in self.bins)
-        feature = self._feature(Binary, self.bins, weights=(non_events, events), values=(woe,))
-        if not self.hand_set_woe.items() <= {(one.bin, one.woe) for one in self.bins}:
-            raise ValueError(f"the hand-set WOE of {self.name!r} is not that of its bins")
-        return feature
-
-
-class MeanFeatureEntry(BinnedEntry):
-    """A feature for a continuous target."""
-
-    bins: tuple[_MeanBin, ...]
-
-    @classmethod
-    def of(cls, feature: Feature) -> "MeanFeatureEntry":
-        [weights] = feature.weights
-        return cls(**cls.fields_of(feature, weight=weights, mean=feature.means, variance=feature.variances))
-
-    def feature(self) -> Feature:
-        weights = tuple(one.weight for one in self.bins)
-        means = tuple(one.mean for one in self.bins)
-        variances = tuple(one.variance for one in self.bins)
-        return self._feature(Continuous, self.bins, weights=(weights,), values=(means,), variances=variances)
-
-
-class _ClassFeatureEntry(BinnedEntry):
-    bins: tuple[_ClassBin, ...]
-
-    @classmethod
-    def of(cls, feature: Feature) -> "_ClassFeatureEntry":
-        counts = zip(*feature.weights, strict=True)
-        woe = zip(*feature.values, strict=True)
-        return cls(**cls.fields_of(feature, counts=counts, woe=woe))
-
-    def feature(self, classes: int) -> Feature:
-        if any(not len(one.counts) == len(one.woe) == classes for one in self.bins):
-            raise ValueError(f"the bins of {self.name!r} do not match the classes")
-        weights = tuple(zip(*(one.counts for one in self.bins), strict=True))
-        woe = tuple(zip(*(one.woe for one in self.bins), strict=True))
-        return self._feature(Multiclass, self.bins, weights=weights, values=woe)
-
-
-# The three kinds of model repeat their shared fields, since those are written in the order of declaration.
-
-
-class ModelEntry(Entry):
-    """A model of a target of two classes."""
-
-    woe: WoeFormula
+    woe: str | None = None
     target: Target
     rows: RowCounts
-    non_events: _Count
-    events: _Count
     skipped: dict[str, str]
     skipped_codes: dict[str, str] = {}
-    features: Annotated[tuple[FeatureEntry, ...], Field(min_length=1)]
+    features: tuple[_FeatureEntry, ...]
     card_settings: dict[str, Any] = {}
     history: tuple[History, ...] = ()
 
-    @classmethod
-    def of(cls, model: BinnedModel) -> "ModelEntry":
-        totals = Binary.cast(model.totals)
-        return cls(
-            woe=_woe_formula(model.flip_sign),
-            non_events=int_if_whole(totals.non_events),
-            events=int_if_whole(totals.events),
-            features=tuple(map(FeatureEntry.of, model.features)),
-            **_shared_fields(model),
-        )
 
-    def model(self) -> BinnedModel:
-        self.target.require_two_classes("A model with events and non-events")
-        totals = Binary.of(float(self.non_events), float(self.events), self.rows.used)
-        return _model(self, totals, [entry.feature() for entry in self.features], self.woe)
+def _extended(entry: type[_Entry], fields: Mapping[str, Any]) -> type[_Entry]:
+    """Adds required fields. One that the entry has already keeps its place."""
+    required: dict[str, Any] = {name: (annotation, ...) for name, annotation in fields.items()}
+    return create_model(entry.__name__, __base__=entry, **required)
 
 
-class MeanModelEntry(Entry):
-    """A model of a continuous target."""
-
-    target: Target
-    rows: RowCounts
-    range: tuple[float, float]
-    # The weight, and the sums of the target's distance from the point of `range` nearest 0, and its square.
-    sums: tuple[PositiveFloat, float, PositiveFloat]
-    skipped: dict[str, str]
-    skipped_codes: dict[str, str] = {}
-    features: Annotated[tuple[MeanFeatureEntry, ...], Field(min_length=1)]
-    card_settings: dict[str, Any] = {}
-    history: tuple[History, ...] = ()
-
-    @classmethod
-    def of(cls, model: BinnedModel) -> "MeanModelEntry":
-        totals = Continuous.cast(model.totals)
-        weight, total, squares = totals.sums
-        return cls(
-            range=(totals.lowest, totals.highest),
-            sums=(weight, total, squares),
-            features=tuple(map(MeanFeatureEntry.of, model.features)),
-            **_shared_fields(model),
-        )
-
-    def model(self) -> BinnedModel:
-        lowest, highest = self.range
-        totals = Continuous(self.sums, self.rows.used, lowest=lowest, highest=highest)
-        return _model(self, totals, [entry.feature() for entry in self.features])
+@cache
+def _feature_entry(kind: type[Kind]) -> type[_FeatureEntry]:
+    bins = GenericAlias(tuple, (_extended(_BinEntry, kind.stored_bin), ...))
+    return _extended(_FeatureEntry, {"bins": bins})
 
 
-class ClassModelEntry(Entry):
-    """A model of a multiclass target. In its WOE, each class in turn is the event."""
-
-    woe: WoeFormula
-    target: Target
-    rows: RowCounts
-    classes: tuple[tuple[str, PositiveFloat], ...]
-    skipped: dict[str, str]
-    skipped_codes: dict[str, str] = {}
-    features: Annotated[tuple[_ClassFeatureEntry, ...], Field(min_length=1)]
-    card_settings: dict[str, Any] = {}
-    history: tuple[History, ...] = ()
-
-    @classmethod
-    def of(cls, model: BinnedModel) -> "ClassModelEntry":
-        return cls(
-            woe=_woe_formula(model.flip_sign),
-            classes=tuple(zip(model.totals.labels, model.totals.sums, strict=True)),
-            features=tuple(map(_ClassFeatureEntry.of, model.features)),
-            **_shared_fields(model),
-        )
-
-    def model(self) -> BinnedModel:
-        labels, weights = zip(*self.classes, strict=True)
-        totals = Multiclass(weights, self.rows.used, classes=labels)
-        return _model(self, totals, [entry.feature(len(labels)) for entry in self.features], self.woe)
+@cache
+def _model_entry(kind: type[Kind]) -> type[_ModelEntry]:
+    woe = {"woe": _WoeFormula} if _has_sign(kind) else {}
+    features = GenericAlias(tuple, (_feature_entry(kind), ...))
+    return _extended(_ModelEntry, {**woe, **kind.stored_totals, "features": features})
 
 
-_AnyModelEntry = ModelEntry | MeanModelEntry | ClassModelEntry
-_ENTRIES: dict[str, type[_AnyModelEntry]] = {
-    Binary.name: ModelEntry,
-    Continuous.name: MeanModelEntry,
-    Multiclass.name: ClassModelEntry,
-}
+def _has_sign(kind: type[Kind]) -> bool:
+    return "flip_sign" not in kind.refused_rules
 
 
-def model_entry(model: BinnedModel) -> Entry:
-    """Returns what is stored of a model of any kind."""
-    return _ENTRIES[model.target.kind].of(model)
-
-
-def read_model(fields: Mapping[str, Any]) -> BinnedModel:
-    """Makes a model of any kind from its stored fields."""
-    entry = _ENTRIES.get(fields.get("target", {}).get("kind"), ModelEntry)
-    return entry.model_validate(fields).model()
-
-
-def _woe_formula(flip_sign: bool) -> WoeFormula:
+def _woe_formula(flip_sign: bool) -> _WoeFormula:
     return "ln(event_share / non_event_share)" if flip_sign else "ln(non_event_share / event_share)"
 
 
-def _shared_fields(model: BinnedModel) -> dict[str, Any]:
-    return {
-        "target": model.target,
-        "rows": model.rows,
-        "skipped": model.skipped,
-        "skipped_codes": {name: skip.code for name, skip in model.skips.items() if skip.code != UNCODED},
-        "card_settings": dict(model.card_settings),
-        "history": model.used_history,
-    }
+def stored_feature(feature: Feature) -> Fields:
+    return _FeatureEntry.of(feature).written()
 
 
-def _model(
-    entry: _AnyModelEntry, totals: Kind, features: Sequence[Feature], woe: WoeFormula | None = None
-) -> BinnedModel:
+def read_feature(fields: Fields, totals: Kind) -> Feature:
+    return _feature_entry(type(totals)).model_validate(fields).feature(totals)
+
+
+def stored_model(model: BinnedModel) -> Fields:
+    totals = model.totals.written_totals(in_counts=False)
+    written = _model_entry(model.kind)(
+        woe=_woe_formula(model.flip_sign) if _has_sign(model.kind) else None,
+        target=model.target,
+        rows=model.rows,
+        skipped=model.skipped,
+        skipped_codes={name: skip.code for name, skip in model.skips.items() if skip.code != UNCODED},
+        features=tuple(map(_FeatureEntry.of, model.features)),
+        card_settings=dict(model.card_settings),
+        history=model.used_history,
+        **totals,
+    ).written()
+    first = [name for name in ("woe", "target", "rows", *totals) if name in written]
+    return dict.fromkeys(first) | written
+
+
+def read_model(fields: Fields, expected: type[Kind] | None = None) -> BinnedModel:
+    """Makes a model from its stored fields. A card names the kind that it `expected`."""
+    name = fields["target"].get("kind", Target.kind)
+    kind = KINDS.get(name)
+    if kind is None or expected not in (None, kind):
+        raise ValueError(f"its target is {name}")
+    entry = _model_entry(kind).model_validate(fields)
+    totals = replace(kind.read_totals(dict(entry)), rows=entry.rows.used)
+    if min(totals.class_weights) <= 0 or totals.variance == 0 or not entry.features:
+        raise ValueError("it has no features, or its target does not vary")
+    features = tuple(one.feature(totals) for one in entry.features)
     for feature in features:
         if sum(feature.rows) != entry.rows.used:
             raise ValueError(f"the rows of {feature.name!r} do not add up")
     skips = {name: Skip(entry.skipped_codes.get(name, UNCODED), why) for name, why in entry.skipped.items()}
-    flip_sign = woe == _woe_formula(True)
+    flip_sign = entry.woe == _woe_formula(True)
     return BinnedModel(
-        entry.target,
-        entry.rows,
-        totals,
-        tuple(features),
-        skips,
-        flip_sign,
-        entry.card_settings,
-        entry.history,
+        entry.target, entry.rows, totals, features, skips, flip_sign, entry.card_settings, entry.history
     )
+
+
+class ModelEntry(RootModel[Fields]):  # TEMPORARY
+    @classmethod
+    def of(cls, model: BinnedModel) -> Any:
+        return cls(stored_model(model))
+
+    def model(self) -> BinnedModel:
+        return read_model(self.root)
+
+
+class FeatureEntry(RootModel[Fields]):  # TEMPORARY
+    @classmethod
+    def of(cls, feature: Feature) -> Any:
+        return cls(stored_feature(feature))
+
+    def feature(self) -> Feature:
+        return read_feature(
+            self.root, KINDS["continuous" if "mean" in self.root["bins"][0] else "binary"]((1, 1))
+        )
+
+
+MeanModelEntry = ModelEntry  # TEMPORARY
+MeanFeatureEntry = FeatureEntry  # TEMPORARY

@@ -20,8 +20,7 @@ from woe_spark.api import model as api
 from woe_spark.binning.fit import Fit
 from woe_spark.binning.model import BinnedModel
 from woe_spark.engines.spark.scoring import level_frames
-from woe_spark.storage.fitted import from_bytes, to_bytes
-from woe_spark.storage.model_folder import levels_name
+from woe_spark.storage.fitted import from_bytes, levels_name, to_bytes
 
 __all__ = ["WoeEncoder", "WoeEncoderModel"]
 

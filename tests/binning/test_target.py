@@ -1,6 +1,6 @@
 import pytest
 
-from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
 from woe_spark.binning.target import Target
 from woe_spark.errors import DataError, SettingsError
 

@@ -10,7 +10,7 @@ from tests.api.loans import loans
 from woe_spark.deploy.unusual_rows import ROWS, UnusualRows, check_unknown
 from woe_spark.errors import DataError, SettingsError
 from woe_spark.settings import CheckSettings
-from woe_spark.storage.model_folder import load_fitted
+from woe_spark.storage.fitted import load_fitted
 from woe_spark.validation.checks import check_rows
 
 DEFAULTS = CheckSettings()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from woe_spark.binning.bins import BinNumbers
 from woe_spark.binning.derived import derivations, raw_inputs
 from woe_spark.binning.fit import shared_history
-from woe_spark.binning.kinds import NON_EVENT
+from woe_spark.binning.kinds.kind import NON_EVENT
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.overrides import target_of
 from woe_spark.binning.target import Target

@@ -21,9 +21,8 @@ from woe_spark.locations import PathLike, locate
 from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings
 from woe_spark.storage.files import write_bytes
-from woe_spark.storage.fitted import hash_of
+from woe_spark.storage.fitted import hash_of, load_fitted, stored_value
 from woe_spark.storage.folder import refuse_overlap
-from woe_spark.storage.model_folder import load_fitted, stored_value
 
 from .job import Job, Printed
 

@@ -6,7 +6,7 @@ from woe_spark.errors import SettingsError
 from woe_spark.locations import PathLike
 from woe_spark.redaction import redacting
 from woe_spark.scorecard.card import Card
-from woe_spark.storage.model_folder import load_fitted
+from woe_spark.storage.fitted import load_fitted
 
 from .model import Model
 from .scorecard import Scorecard

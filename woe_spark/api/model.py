@@ -13,8 +13,7 @@ from woe_spark.redaction import redacting
 from woe_spark.settings import FitSettings, Settings, Strategy, given
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import write_bytes
-from woe_spark.storage.fitted import hash_of
-from woe_spark.storage.model_folder import save_model, write_model_files
+from woe_spark.storage.fitted import hash_of, save_model, write_model_files
 from woe_spark.storage.publish import Staging
 
 from . import needs

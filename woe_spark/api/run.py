@@ -21,8 +21,7 @@ from woe_spark.scorecard.tables import point_rows
 from woe_spark.settings import ScoreSettings, Settings, given
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import as_csv, as_json, read_bytes
-from woe_spark.storage.fitted import hash_of, to_bytes
-from woe_spark.storage.model_folder import write_model_files
+from woe_spark.storage.fitted import hash_of, to_bytes, write_model_files
 from woe_spark.storage.publish import Staging
 from woe_spark.validation.checks import check_gini
 from woe_spark.validation.results import Validation

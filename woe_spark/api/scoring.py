@@ -7,8 +7,7 @@ from woe_spark.deploy.columns import Scoring
 from woe_spark.engines.table import Source
 from woe_spark.errors import SettingsError
 from woe_spark.scorecard.card import Card
-from woe_spark.storage.fitted import hash_of
-from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
+from woe_spark.storage.fitted import bins_of, hash_of, load_fitted, stored_value
 
 from .job import Job
 

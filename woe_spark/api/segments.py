@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.bins import BinNumbers, Bins
-from woe_spark.binning.common_bins import common_step
+from woe_spark.binning.bins import BinNumbers, Bins, common_step
 from woe_spark.binning.fit import Fit
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel, Feature

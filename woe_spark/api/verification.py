@@ -19,8 +19,7 @@ from woe_spark.results import plain_data
 from woe_spark.scans.aggregation import Where
 from woe_spark.settings import ScoreSettings, Settings
 from woe_spark.storage.files import as_json, header
-from woe_spark.storage.fitted import hash_of
-from woe_spark.storage.model_folder import stored_value
+from woe_spark.storage.fitted import hash_of, stored_value
 from woe_spark.storage.publish import Staging
 
 from . import needs

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from woe_spark.binning.kinds.binary import TWO_CLASSES
+from woe_spark.binning.kinds.kind import EVENT, ROWS
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.findings import Finding
 from woe_spark.scans.aggregation import sum_by_code
@@ -18,7 +20,7 @@ from .bins import Bins
 from .counters import LevelCounter, LevelRequest, LevelSummary
 from .counts import MAX_LEVELS, FeatureCounts
 from .drawing import level_bins, range_bins, with_merges
-from .kinds import EVENT, ROWS, TWO_CLASSES, Binary, Kind
+from .kinds import Binary, Kind
 from .model import HAND_SET, Feature, HandSet, StoredLevels, by_bin, feature_finding
 from .screening import is_calendar_date
 from .spec import RARE_LEVEL, BinSpec

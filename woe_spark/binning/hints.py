@@ -10,12 +10,12 @@ from collections.abc import Collection
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.errors import listing
 from woe_spark.scans.batch import Flags
 from woe_spark.scans.feature_types import FeatureType, number_text
 
 from .histogram import Histogram
-from .kinds import ROWS
 
 _LEAST_ROWS = 10
 _LEAST_SHARE = 0.001

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import EVENTS, ROWS
 from woe_spark.errors import DataError, SettingsError, listing
 from woe_spark.results import Document
 from woe_spark.scans.batch import Floats
@@ -21,7 +22,6 @@ from woe_spark.values.reading import Reading
 from .counters import LabelCounter
 from .counts import MAX_LEVELS, Counts, FeatureCounts, LabelCounts, most_frequent
 from .histogram import Histogram
-from .kinds import EVENTS, ROWS
 from .screening import ENOUGH_TO_TELL, asked_for, chosen_columns, matching, without_ids
 from .spec import RARE_LEVEL, BinSpec
 from .target import Target, label_key

@@ -16,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woe_spark.binning.kinds.kind import EVENT
 from woe_spark.findings import Finding
 from woe_spark.scans.batch import Flags, Floats, Integers
 from woe_spark.scans.evidence import class_rows
 from woe_spark.settings import Override
 
-from .kinds import EVENT, Kind
+from .kinds import Kind
 from .model import feature_finding
 from .woe import ratio
 

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woe_spark.binning.bins import Bins
-from woe_spark.binning.common_bins import holding_bins
+from woe_spark.binning.bins import Bins, holding_bins
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import FailedCheck
 from woe_spark.metrics.significance import SIGNIFICANCE, binomial_p, wilson

@@ -11,7 +11,8 @@ from woe_spark.binning.bins import Bins
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import CellAxis
 from woe_spark.binning.feature import fit_feature, in_needed_form, tally_bins
-from woe_spark.binning.kinds import ROWS, Binary
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.binning.model import HAND_SET, Feature
 from woe_spark.binning.overrides import bins_override, feature_override
 from woe_spark.binning.spec import BinSpec

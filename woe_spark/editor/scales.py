@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from woe_spark.binning.drawing import CellAxis, simplest_cut
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError
 from woe_spark.scans.batch import Floats, Integers
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS, Binary
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS
 from woe_spark.binning.woe import ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.results import Document

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
 from woe_spark.binning.target import is_sampled
 from woe_spark.results import HIDDEN, Figure, Interval, Undefined, quotient, written
 from woe_spark.scans.aggregation import KeyedRows, Scannable, Sum

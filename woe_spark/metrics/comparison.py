@@ -9,7 +9,7 @@ import numpy as np
 
 from woe_spark.binning.bins import PROBABILITY, SCORE
 from woe_spark.binning.counters import LabelCounter
-from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled, Target, label_key
 from woe_spark.errors import NoRows, listing
 from woe_spark.findings import Finding, Severity

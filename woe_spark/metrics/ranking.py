@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woe_spark.binning.kinds import EVENT, UNLABELLED
+from woe_spark.binning.kinds.kind import EVENT, UNLABELLED
 from woe_spark.binning.target import Target, is_sampled
 from woe_spark.scans.aggregation import added
 from woe_spark.scans.batch import Batch, Floats, Integers

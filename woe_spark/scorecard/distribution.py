@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woe_spark.binning.bins import PROBABILITY, SCORE
-from woe_spark.binning.kinds import EVENT, NON_EVENT, UNLABELLED, Outcomes
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT, UNLABELLED, Outcomes
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.binning.woe import ratio
 from woe_spark.constants import INDETERMINATE

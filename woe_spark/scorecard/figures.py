@@ -9,7 +9,8 @@ from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.feature import deciles
 from woe_spark.binning.histogram import EXACT, Histogram
-from woe_spark.binning.kinds import ROWS, Binary
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.binning.model import BinnedModel, Feature, by_bin
 from woe_spark.binning.target import Target, UsedRows
 from woe_spark.binning.woe import gini_and_ks

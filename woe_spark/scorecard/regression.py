@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from woe_spark.binning.bins import PROBABILITY, bin_column
-from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.kinds.kind import Outcomes
 from woe_spark.binning.model import BinnedModel
 from woe_spark.binning.target import Target, used_rows
 from woe_spark.errors import DataError, listing

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 import numpy as np
 import pyarrow as pa
 
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS
 from woe_spark.errors import DataError, listing
 from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.batch import Batch, levels

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from woe_spark.binning.bins import PROBABILITY, SCORE, bin_column
-from woe_spark.binning.kinds import Outcomes
+from woe_spark.binning.kinds.kind import Outcomes
 from woe_spark.binning.target import Labelled, UsedRows
 from woe_spark.binning.woe import gini_and_ks
 from woe_spark.errors import DataError, SettingsError, listing

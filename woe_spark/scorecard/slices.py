@@ -14,7 +14,7 @@ from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import candidate_cuts, heavy_cell_findings
 from woe_spark.binning.feature import assemble, code_findings, fit_feature, in_needed_form, tally_bins
 from woe_spark.binning.histogram import Histogram
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS
 from woe_spark.binning.model import JOINT, BinnedModel, Feature, HandSet
 from woe_spark.binning.spec import BinSpec
 from woe_spark.findings import Finding

@@ -15,7 +15,7 @@ import numpy as np
 
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.counts import Counts, FeatureCounts
-from woe_spark.binning.kinds import ROWS, UNLABELLED
+from woe_spark.binning.kinds.kind import ROWS, UNLABELLED
 from woe_spark.binning.target import NULL_TARGET, OTHER_LABEL, ZERO_WEIGHT, Labelled, RowCounts, Target
 from woe_spark.errors import suggestion
 from woe_spark.features.definitions import History

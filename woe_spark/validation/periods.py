@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled, Target
 from woe_spark.errors import DataError
 from woe_spark.findings import Finding, Severity

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from woe_spark.binning.kinds import ROWS, Binary
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import ROWS
 from woe_spark.binning.search import OrderedCells, Partition, Search, allowed_bins, best_feasible
 from woe_spark.binning.woe import THIN_ROWS, ratio
 from woe_spark.findings import Finding

@@ -1,4 +1,4 @@
-"""How soon the bin editor opens and answers, timed in headless Chromium. It needs no Spark.
+"""How soon the editor opens and answers, timed in headless Chromium. It needs no Spark.
 
 scripts/benchmark editor [FEATURES]
 scripts/benchmark editor card [ROWS]

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 import woe_spark as ws
 
-from .harness import SCRATCH, check, drain, peak_megabytes, race, report, session, table
+from .harness import SCRATCH, check, drain, peak_megabytes, race, report, session, table, ten_times
 
 
 def widths(spark: SparkSession) -> None:
@@ -25,7 +25,8 @@ def widths(spark: SparkSession) -> None:
                 "read": lambda f=frame: drain(f),
                 "added": lambda f=frame, m=model: drain(m.transform(f)),
                 "replaced": lambda f=frame, m=model: drain(m.transform(f, replace=True)),
-            }
+            },
+            rounds=1,
         )
         for how in ("added", "replaced"):
             report(f"WOE of {width} features {how}", seconds[how] / seconds["read"], "reads", at_most=2.5)
@@ -33,7 +34,7 @@ def widths(spark: SparkSession) -> None:
 
 def rows(spark: SparkSession) -> None:
     small = table(5_000_000, 50)
-    large = table(50_000_000, 50)
+    large = ten_times(small)
     seconds, _ = race(
         {"small": lambda: ws.fit(small, target="y"), "large": lambda: ws.fit(large, target="y")}, 1
     )

@@ -46,6 +46,16 @@ def table(rows: int, features: int, with_key: bool = False) -> str:
     return str(folder)
 
 
+def ten_times(path: str) -> str:
+    """The folder of a table that has ten links to each file of another, which saves making it."""
+    folder = Path(f"{path}-ten-times")
+    if not folder.exists():
+        folder.mkdir()
+        for number, file in enumerate(10 * sorted(Path(path).glob("*.parquet"))):
+            (folder / f"{number}.parquet").hardlink_to(file)
+    return str(folder)
+
+
 def _file(rows: int, features: int, seed: int) -> pa.Table:
     rng = np.random.default_rng([seed, features])
     columns = {}

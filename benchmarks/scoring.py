@@ -17,7 +17,7 @@ import pyarrow.dataset as ds
 import woe_spark as ws
 from woe_spark.cli import main
 
-from .harness import SCRATCH, check, drain, race, report, session, table
+from .harness import SCRATCH, check, drain, race, report, session, table, ten_times
 from .peers import duckdb_scores, optbinning_scores
 
 FEATURES = 50
@@ -116,19 +116,14 @@ def peers(rows: int, rounds: int) -> None:
 
 
 def growth(rows: int, rounds: int) -> None:
-    """The large table is ten links to each file of the small one, which saves making it."""
     small = table(rows, FEATURES, with_key=True)
-    large = OUTPUTS / f"ten_times_{rows}"
-    if not large.exists():
-        large.mkdir(parents=True)
-        for number, file in enumerate(10 * ds.dataset(small).files):
-            (large / f"{number}.parquet").hardlink_to(file)
+    large = ten_times(small)
     session()
     card = card_of(ds.dataset(small).head(SAMPLE_ROWS), FEW_FEATURES)
     on_small = command("score", card, small, "small", "--keys", "id")
     on_small()
     seconds, _ = race(
-        {"small": on_small, "large": command("score", card, str(large), "large", "--keys", "id")}, rounds
+        {"small": on_small, "large": command("score", card, large, "large", "--keys", "id")}, rounds
     )
     totals = [pc.sum(ds.dataset(OUTPUTS / name).to_table(["score"])["score"]).as_py() for name in seconds]
     check(totals[1] == 10 * totals[0], f"the scores add up to {totals}")

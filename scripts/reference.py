@@ -63,6 +63,8 @@ def _settings_blocks() -> Iterator[str]:
             rows = [_row(key, field) for (key, _), field in new.items()]
             yield "\n".join(["| Key | Values | Default | Meaning |", "|---|---|---|---|", *rows])
         listed |= dict.fromkeys(new, name)
+    yield "## `[derive]`"
+    yield f"{Settings.model_fields['derive'].description}. See [derived columns](derived.md)."
 
 
 def _declarer(section: type, key: str) -> type:

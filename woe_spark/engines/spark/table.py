@@ -100,10 +100,6 @@ class SparkTable(SparkRows, Source):
     def names(self) -> list[str]:
         return list(self.fields)
 
-    @property
-    def unparsed(self) -> list[str]:
-        return [name for name in self.fields if name not in self.text_readings]
-
     def with_parsers(self, parsers: Mapping[str, Parser]) -> "SparkTable":
         with_words = {name for name, parser in parsers.items() if parser.has_special_words}
         return replace(self, parsers=parsers, numbers_with_words=self.numbers_with_words | with_words)
@@ -202,7 +198,7 @@ class SparkTable(SparkRows, Source):
         sample = self._sample_number(rule)
         return [self.where(f"{sample} = {number}") for number in range(len(rule.samples))]
 
-    def concatenate(self, frames: Sequence[DataFrame], divided_by: Split | Folds | None = None) -> DataFrame:
+    def concatenate(self, frames: Sequence[DataFrame]) -> DataFrame:
         return reduce(lambda first, second: first.union(second), frames)
 
     def _sample_number(self, rule: Split | Folds) -> str:

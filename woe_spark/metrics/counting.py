@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.kinds.kind import UNLABELLED, squared_weights
+from woe_spark.binning.kinds import UNLABELLED, squared_weights
 from woe_spark.binning.target import (
     NULL_TARGET,
     OTHER_LABEL,
@@ -23,7 +23,7 @@ from woe_spark.binning.target import (
     row_weights,
     target_labels,
 )
-from woe_spark.errors import DataError, NoRows, listing
+from woe_spark.errors import DataError, NoRows, listing, suggestion
 from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Sum
 from woe_spark.scans.batch import Batch, Floats, Integers, is_float32, levels, numbers
@@ -387,8 +387,9 @@ def _label_findings(
     occurring = set(map(naming, actual))
     findings = []
     if target and naming.event not in occurring:
-        text = f"The rows used have the labels {listing(actual)}."
-        findings.append(Finding("event_absent", Severity.WARNING, text, action=target.absent_event(actual)))
+        text = f"The rows used have the labels {listing(actual)}, but not the event {listing(target.event)}."
+        action = f"Correct target.event.{suggestion(target.event[0], actual)}"
+        findings.append(Finding("event_absent", Severity.WARNING, text, action=action))
     if unknown := sorted(set(map(naming, predicted)) - occurring, key=natural):
         text = f"Predicted, but never the target: {listing(unknown)}."
         findings.append(

@@ -21,9 +21,7 @@ from woe_spark.settings import EvaluateSettings
 
 
 def selected_features(card: Card) -> Sequence[str]:
-    """Returns the features that a card uses. An empty card uses none, though it lists one."""
-    is_empty = not card.segments and any(finding.code == "empty_card" for finding in card.findings)
-    return [] if is_empty else card.model.names
+    return card.used_features  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ def cross_validate(folds: FittedFolds, card: Card, confidence: float) -> CrossVa
 
     gini = fmean(one.gini for one in results)
     error = _standard_error(results)
-    chosen = Counter(dict.fromkeys(selected_features(card), 0))
+    chosen = Counter(dict.fromkeys(card.used_features, 0))
     chosen.update(name for one in results for name in one.features)
     interval = wald(gini, error, confidence, lowest=-1)
     return CrossValidation(metrics.rows, gini, error, interval, results, dict(chosen.most_common()))
@@ -94,10 +92,10 @@ def _fold_result(fitted: FoldCard, measured: Performance | None) -> FoldResult:
     error = measured.gini_se if measured else None
     if measured is None or gini is None or error is None:
         raise too_many_folds(fitted.fold)
-    if measured.scores and not fitted.features:
+    if measured.scores and fitted.card.is_empty:
         # A score that never varies has no error, so the fold takes that of a random order.
         error = math.sqrt(sum(1 / rows for rows in measured.scores.class_rows) / 3)
-    return FoldResult(fitted.fold, measured.rows.used, gini, error, fitted.features)
+    return FoldResult(fitted.fold, measured.rows.used, gini, error, fitted.card.used_features)
 
 
 def too_many_folds(fold: str) -> DataError:

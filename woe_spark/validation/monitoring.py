@@ -187,7 +187,7 @@ class Baseline(Together[_Counts]):
         if card is None or not (card.has_score or card.score_bands):
             return [self._features, self._segments, None, None, None]
         scores = ScoreCounter(target) if card.has_score else PredictionCounter(card, target)
-        grades = card.grades and GradeSums(card_columns(target), SCORE, card.grades)
+        grades = GradeSums(card_columns(target), SCORE, card.grades) if card.grades else None
         return [self._features, self._segments, scores, PointCounter(card, target), grades]
 
     @property
@@ -212,7 +212,8 @@ class Baseline(Together[_Counts]):
         for name, own in counts.items():
             if name is not None and (rows := self._stability(own, SIGNIFICANCE / len(counts))):
                 periods[name] = rows
-        return History(overall, periods or None, self.card and self.card.training_gini, self.development)
+        training_gini = self.card.training_gini if self.card else None
+        return History(overall, periods or None, training_gini, self.development)
 
     def _stability(self, counts: _Counts, level: float) -> Stability | None:
         """Return None when no row has any weight."""

@@ -34,7 +34,7 @@ from woe_spark.settings import Settings
 
 from .data import CountedInput
 from .drift import Drift, feature_drift
-from .folds import CrossValidation, FittedFolds, cross_validate, selected_features
+from .folds import CrossValidation, FittedFolds, cross_validate
 from .leaks import Correlations, TermCorrelations, suspected_leaks
 from .results import ColumnResult, SampleResult, Validation
 from .scores import LEAST_KEPT, MATERIAL_ERROR, Development, PredictionCounter, compare_scores
@@ -234,7 +234,7 @@ def _column_results(
             binned=row,
             holdout={f"holdout_{strength}": drift.outcomes[strength] if drift else None},
             psi=drift.psi if drift else None,
-            selected=name in card.model.names and (dropped is None or name in selected_features(card)),
+            selected=name in card.model.names and (dropped is None or name in card.used_features),
             term=terms.get(name),
             contribution=shares.get(name),
         )
@@ -317,9 +317,9 @@ def _small_holdout(holdout: Metrics) -> Iterator[Finding]:
     if rarer < _ENOUGH_TO_JUDGE and holdout.gini_se:
         text = (
             f"The holdout is too small to judge the card: it has {size}, so its Gini could be "
-            f"{2 * holdout.gini_se:.2f} higher or lower by luck."
+            f"{2 * holdout.gini_se:.2f} higher or lower by luck. split.folds would test on more rows."
         )
-        action = "Set split.folds = 5 to cross-validate. With split.holdout_share = 0, every row is used."
+        action = "Set it to 5. With split.holdout_share = 0 as well, every row is trained on and tested."
         yield Finding("holdout_too_small", Severity.WARNING, text, action=action)
 
 

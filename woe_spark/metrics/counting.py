@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.kinds import UNLABELLED, squared_weights
+from woe_spark.binning.kinds.kind import UNLABELLED, squared_weights
 from woe_spark.binning.target import (
     NULL_TARGET,
     OTHER_LABEL,

@@ -26,7 +26,7 @@ def test_the_report_has_the_worked_figures_and_names_as_typed(evaluation):
     assert page.text.index("Approving scores of at least 2") < page.text.index("The score ranks")
     assert ["2", "85", "85.0%", "8", "9.41%", "14.29%", "37", "38.5", "chosen, best"] in page.rows
     assert page.row(MARKUP)[2:7] == ["15", "15.0%", "7", "46.67%", "40.00%"]
-    assert "<i>new ranks not clearly better or worse than champion" in page.text
+    assert evaluation.to_dict()["challenger"]["verdict"] in page.text
     assert page.row(f"sex = {MARKUP}")[0] == "50"
     assert "<i>new" not in source and MARKUP not in source and MARKUP in page.charts["Size by grade"]
 

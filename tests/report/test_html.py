@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import woe_spark as ws
@@ -25,6 +26,17 @@ def test_the_conclusion_and_findings_lead_and_the_method_closes(pages, kind):
     assert places == sorted(places)
     assert places[1] < source.index("<svg") and source.rindex("</svg>") < places[3]
     assert "script" not in pages[kind].tags
+
+
+def test_a_result_from_a_path_names_its_data_in_the_heading_the_tab_and_a_notebook(loans, card, tmp_path):
+    pq.write_table(pa.table(loans(2)).slice(0, 500), path := tmp_path / "march.parquet")
+    fitting = ws.fit(path, "y", include="age")
+    judging = [ws.evaluate(path, "y", score="age"), ws.monitor(path, card), ws.compare(path, card, card)]
+    for result in (fitting, ws.run(path, "y", include=DEBT), *judging):
+        result.save_report(tmp_path / "report.html")
+        source = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert "<title>march.parquet: " in source and "<span>march.parquet</span></h1>" in source
+        assert "march.parquet" in result._repr_html_()
 
 
 def test_names_and_levels_show_as_typed(pages, levels):
@@ -116,20 +128,21 @@ def test_run_accounts_for_every_column_and_shows_the_card(pages, card):
     for one in card.points().to_dict("records"):
         assert any(row[0] == one["bin"] and row[1:2] == [str(one["points"])] for row in page.rows)
     assert {"ROC", "Precision and recall", "KS", "Calibration", "Gains"} <= set(page.charts)
-    assert "There are no findings" in page.text
+    assert "There are no findings" in page.text and 'class="conclusion"' in page.source
 
 
 def test_run_warns_of_a_holdout_that_differs(run_report, loans):
     holdout = loans(2)
     page = run_report(holdout | {DEBT: 1.5 - holdout[DEBT]})
     assert "That is not clearly better than chance." in page.text
+    assert 'class="conclusion critical"' in page.source and "Next" in page.text
     assert "Gini falls from 0.5" in page.text and "The score has a large shift" in page.text
     assert f"{DEBT}: Its risk runs against training on the holdout." in page.text
 
 
 def test_run_with_a_holdout_of_one_class_claims_no_validation(run_report, loans):
     page = run_report(loans(2) | {"y": [0] * 3_000})
-    assert "is not validated" in page.text and page.row("Gini")[2] == "–"
+    assert "is not validated" in page.text and page.row("Gini")[0] == "–"
 
 
 def test_figures_stand_beside_their_intervals_and_baselines(evaluate, read):
@@ -169,7 +182,7 @@ def test_many_classes_get_a_small_heat_map_and_their_commonest_mistakes(evaluate
     labels = [f"class {number}" for number in range(300)]
     page = page_of(evaluate({"y": labels + labels[:1] * 3, "p": labels + labels[5:6] * 3}))
     assert ["class 0", "class 5", "3", "75.0%"] in page.rows
-    assert len(page.source) < 500_000
+    assert "Only 30 of the 300 rows are labelled." in page.text and len(page.source) < 500_000
 
 
 def test_monitor_names_the_feature_that_moved_and_when(pages):

@@ -11,6 +11,7 @@ import pytest
 from openpyxl.utils.escape import unescape
 
 from tests.report.reading import Page, printed
+from woe_spark.features.outcomes import OutcomeSummary
 from woe_spark.findings import Finding, Severity
 from woe_spark.report.document import (
     Axis,
@@ -28,6 +29,7 @@ from woe_spark.report.document import (
     feature_link,
 )
 from woe_spark.report.drawing import draw_panel, draw_plot
+from woe_spark.report.outcomes import build_report
 from woe_spark.report.page import as_notebook, as_page
 from woe_spark.report.shown_settings import data_name
 from woe_spark.report.workbook import as_workbook
@@ -94,6 +96,30 @@ def test_the_worst_finding_sets_the_tone_and_comes_first_with_its_action():
         "Raise the cut-off.",
         "b",
     )
+
+
+def test_findings_of_one_kind_share_their_action_and_fold():
+    shifted = [Finding("shifted", Severity.WARNING, "It moved.", f"x{place}", "Look.") for place in range(12)]
+    report = report_of(findings=[shifted[0], Finding("odd", Severity.WARNING, "Odd."), *shifted[1:]])
+    for text in (Page(as_page(report)).text, Page(as_notebook(report)).text, printed(report)):
+        places = [text.index(part) for part in ("x0", "x9", "2 more of this kind", "for each: Look.", "Odd.")]
+        assert places == sorted(places) and text.count("Look.") == 1
+    assert "x11: It moved." in Page(as_page(report)).text and "x11" not in printed(report)
+
+
+def test_a_sheet_wraps_long_text_and_shows_few_digits_under_headings_that_line_up():
+    columns = [Column("Name", 0, "text"), Column("WOE", 1, "")]
+    rows = [(feature_link("n" * 30), 1 / 3), ("long " * 30, np.inf)]
+    sheet = openpyxl.load_workbook(io.BytesIO(as_workbook(report_of(Table(columns, rows, sheet="A")))))["A"]
+    assert [cell.alignment.horizontal for cell in sheet[1]] == ["left", "right"]
+    assert sheet["B2"].value == 1 / 3 and sheet["B2"].number_format == "0.0000"
+    assert sheet["A3"].alignment.wrap_text and sheet["B3"].alignment.horizontal == "right"
+
+
+def test_a_built_table_accounts_for_cases_without_an_outcome():
+    outcome = OutcomeSummary("statements", "12", "max(dpd) > 0", None, "0", {"event": 1, "non_event": 3}, ())
+    page = Page(as_page(build_report(10, [], outcome, [], {})))
+    assert page.row("None: no as-of time") == ["6", "60.0%"] and "For 6 of them" in page.text
 
 
 def test_an_undefined_figure_is_a_dash_with_its_reason_or_an_empty_cell():

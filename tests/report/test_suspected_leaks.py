@@ -64,6 +64,7 @@ def test_every_view_opens_with_the_suspicion(leaky, tmp_path):
     for text in (*pages, printed(leaky.document())):
         assert text.strip().startswith("Suspected leakage in 'recoveries'")
         assert text.splitlines().count(line) == 1
+    assert "unusually high" not in printed(leaky.document())
 
 
 def test_a_near_copy_below_the_limit_on_iv_is_covered():

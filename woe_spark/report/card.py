@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from woe_spark.findings import Finding
 from woe_spark.results import plain_data
 from woe_spark.scorecard.card import Card, Segment
 from woe_spark.scorecard.rejects import RejectSummary
@@ -16,7 +16,6 @@ from woe_spark.scorecard.segments import OTHER, SegmentedCard
 from woe_spark.scorecard.tables import AGAINST, BY_HAND, FEW_ROWS, coefficient_rows, contributions, point_rows
 from woe_spark.scorecard.terms import Pair
 from woe_spark.settings.scorecard import REST
-from woe_spark.validation.folds import selected_features
 from woe_spark.validation.leaks import Leaks, leaks_on
 
 from .document import (
@@ -40,6 +39,8 @@ from .parts import Budget, records_table, rows_section
 # The card is read to be applied, so only a very long list of levels is cut short.
 _WIDEST_LABEL = 5_000
 _WHOLE_CARD = "scorecard.csv and card.points()"
+# How the stock wording ends that every empty bin has.
+_UNSEEN = "not seen in training"
 _MARKS = {"": "", BY_HAND: "by hand", AGAINST: "against", FEW_ROWS: "few rows"}
 # A pair's cells have a shade for each quarter of the points that double the odds.
 _SHADES = 4
@@ -49,7 +50,8 @@ def card_report(card: Card, model_hash: str) -> Report:
     """The report of a card on its own, without the rows that would validate it."""
     model = card.model
     leaks = leaks_on(card)
-    headline = f"The card has {counted(len(selected_features(card)), 'feature')}"
+    findings = [*([leaks.finding] if leaks else []), *card.findings, *model.findings]
+    headline = f"The card has {counted(len(card.used_features), 'feature')}"
     if card.training_gini is not None:
         headline += f", and a Gini of {show(card.training_gini, '.3f')} on its training rows"
     return Report(
@@ -60,7 +62,7 @@ def card_report(card: Card, model_hash: str) -> Report:
             f"{headline}.",
             "Figures come from the rows that it was fitted on. A run also tests it on a holdout.",
         ],
-        findings=[*([leaks.finding] if leaks else []), *card.findings, *model.findings],
+        findings=without_repeats(findings, leaks),
         blocks=[
             rows_section(model.rows),
             points_section(card),
@@ -77,6 +79,12 @@ def leak_paragraphs(leaks: Leaks | None) -> list[Words | Text]:
     return [leaks.text, leaks.advice, Text(leaks.line, Detail.SUMMARY, "code")] if leaks else []
 
 
+def without_repeats(findings: Sequence[Finding], leaks: Leaks | None) -> list[Finding]:
+    """Leaves out a suspect's own warning, where the card's finding names it. Its section still shows it."""
+    named = leaks.suspects if leaks else ()
+    return [one for one in findings if not (one.code == "suspected_leak" and one.feature in named)]
+
+
 def points_section(
     card: Card, rejects: RejectSummary | None = None, overrides: Sequence[Any] | None = None
 ) -> Section:
@@ -86,6 +94,7 @@ def points_section(
         blocks.append(Text(_segment_rule(card), Detail.OVERVIEW))
         blocks += map(_segment_points, card.segments)
     else:
+        blocks += (Text(note, Detail.TERMINAL) for note in card.notes)
         blocks += _point_blocks(card, rejects, overrides)
     return Section("The card", blocks, "card")
 
@@ -95,9 +104,9 @@ def _segment_title(segment: Segment) -> str:
 
 
 def _segment_points(segment: Segment) -> Section:
-    """The terminal shows the notes without the heading, so they name their segment."""
-    notes = tuple(f"In the segment {segment.name!r}: {note}" for note in segment.card.notes)
-    return Section(_segment_title(segment), _point_blocks(replace(segment.card, notes=notes)))
+    """The terminal shows the notes without the heading, so there they name their segment."""
+    notes = [Text(f"In the segment {segment.name!r}: {note}", Detail.TERMINAL) for note in segment.card.notes]
+    return Section(_segment_title(segment), [*notes, *_point_blocks(segment.card)])
 
 
 def _segment_rule(card: SegmentedCard) -> str:
@@ -125,7 +134,7 @@ def _point_blocks(
     )
     return [
         Text(against, look="note") if any(row.flag == AGAINST for row in rows) else None,
-        *(Text(note, Detail.SUMMARY, "note") for note in card.notes),
+        *(Text(note, Detail.OVERVIEW, "note") for note in card.notes),
         Section("", list(_point_tables(card, of_features, rejects)), side_by_side=card.method != "joint"),
         Charts(lambda: [grid() for grid in pairs], Detail.OVERVIEW) if pairs else None,
         *_set_by_hand(card, overrides or card.overrides, rejects is not None),
@@ -288,8 +297,14 @@ def reasons_section(card: Card, has_rejects: bool) -> Section | None:
         Column("Wording", "text", "text"),
         Column("Baseline points", "baseline", ".1f" if card.has_score else points_spec(card)),
     ]
-    table = Table(columns, rows, sheet="Reasons", most=60, rest="tables.xlsx")
-    return Section("Reasons", [Text(_reason_rule(card, has_rejects)), table], "reasons")
+    chief = [row for row in rows if not row["text"].endswith(_UNSEEN)]
+    unseen = f'A value that had no training rows is given as "{_UNSEEN}", with the name of its feature.'
+    blocks: list[Block] = [
+        Text(_reason_rule(card, has_rejects)),
+        Table(columns, chief, notes=[unseen] if len(chief) < len(rows) else [], most=60, rest="tables.xlsx"),
+        Table(columns, rows, Detail.WORKBOOK, sheet="Reasons"),
+    ]
+    return Section("Reasons", blocks, "reasons")
 
 
 def _reason_rows(card: Card) -> list[Record]:

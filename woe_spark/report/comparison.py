@@ -153,7 +153,7 @@ def _score_blocks(found: CardComparison, names: _Names) -> Iterator[Block]:
         Column("Mean score", "mean_score", ".1f"),
         Column("Mean probability", "mean_probability", ".2%"),
         Column("Cut-off", "cutoff", "exact"),
-        Column("Reach it", "approval_rate", ".1%"),
+        Column("Share at or above it", "approval_rate", ".1%"),
     ]
     cards = zip(names, (found.champion, found.challenger), strict=True)
     note = (

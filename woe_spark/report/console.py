@@ -8,9 +8,9 @@ import rich.text
 from rich import box
 from rich.console import Group, RenderableType
 
-from woe_spark.findings import Finding, Severity, worst_first, worst_severity
+from woe_spark.findings import Severity, worst_severity
 
-from .document import TERMINAL_ROWS, Column, Detail, Report, Table, Text, Words, flattened, unmarked
+from .document import Column, Detail, Report, Table, Text, Words, flattened, unmarked
 from .formats import UNDEFINED
 
 _COLOURS = {Severity.NOTE: "", Severity.WARNING: "yellow", Severity.CRITICAL: "red"}
@@ -71,13 +71,11 @@ def _cell(column: Column, row: object) -> rich.text.Text:
 
 
 def _findings(report: Report) -> Iterator[rich.text.Text]:
-    """Findings that call for the same action in a row have it once, after the last of them."""
-    findings = worst_first(report.findings)[:TERMINAL_ROWS]
-    following: list[Finding | None] = [*findings[1:], None]
-    for finding, after in zip(findings, following, strict=True):
-        yield _literal(f"{finding.severity.value.capitalize()}: {finding}", _COLOURS[finding.severity])
-        if finding.action and (after is None or after.action != finding.action):
-            yield _literal(f"  Next: {finding.action}")
-    if len(findings) < len(report.findings):
-        where = f" in {report.rest}" if report.rest else ""
-        yield _literal(f"There are {len(report.findings) - len(findings):,} more{where}.")
+    where = f" in {report.rest}" if report.rest else ""
+    for alike in report.alike_findings():
+        for finding in alike.shown:
+            yield _literal(f"{alike.severity.value.capitalize()}: {finding}", _COLOURS[alike.severity])
+        if alike.folded:
+            yield _literal(f"  And {len(alike.folded):,} more of this kind{where}.")
+        if alike.action:
+            yield _literal(f"  Next{', for each' if alike.shown[1:] else ''}: {alike.action}")

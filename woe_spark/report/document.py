@@ -10,13 +10,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
 from typing import Any, Literal
 
-from woe_spark.findings import Finding, Severity
+from woe_spark.findings import Finding, Severity, worst_first
 from woe_spark.results import Undefined
 
 from .formats import interval, show
 
-TERMINAL_ROWS = 30
+_TERMINAL_ROWS = 30
 _NOTEBOOK_ROWS = 50
+_MOST_ALIKE = {Severity.NOTE: 3, Severity.WARNING: 10, Severity.CRITICAL: 10}
 
 
 class Detail(Flag):
@@ -188,7 +189,7 @@ class Table:
     def shown_rows(self, output: Detail) -> Sequence[Any]:
         rows = self.rows[: self.most]
         if output is Detail.TERMINAL:
-            return rows[:TERMINAL_ROWS]
+            return rows[:_TERMINAL_ROWS]
         return rows[:_NOTEBOOK_ROWS] if output is Detail.NOTEBOOK and self.rest else rows
 
     def footnotes(self, output: Detail) -> list[Words]:
@@ -372,6 +373,16 @@ class Section:
 Block = Text | Table | Tiles | Charts | Section
 
 
+@dataclass(frozen=True)
+class Alike:
+    """Findings of one kind, which call for one action. Those beyond the first few are `folded`."""
+
+    severity: Severity
+    action: str | None
+    shown: Sequence[Finding]
+    folded: Sequence[Finding]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """Everything that is said about one result.
@@ -412,6 +423,15 @@ class Report:
         if critical and not (texts and texts[0].words in critical):
             texts = [Text(critical[0], Detail.SUMMARY), *(one for one in texts if one.words != critical[0])]
         return [text for text in texts if output & text.detail]
+
+    def alike_findings(self) -> Iterator[Alike]:
+        """The findings by kind, the worst first."""
+        groups: dict[tuple[Severity, str, str | None], list[Finding]] = {}
+        for one in worst_first(self.findings):
+            groups.setdefault((one.severity, one.code, one.action), []).append(one)
+        for (severity, _, action), findings in groups.items():
+            most = _MOST_ALIKE[severity]
+            yield Alike(severity, action, findings[:most], findings[most:])
 
 
 def shown(blocks: Iterable[Block | None], output: Detail) -> list[Block]:

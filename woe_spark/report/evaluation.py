@@ -31,7 +31,7 @@ from .document import (
     Tiles,
     Words,
 )
-from .formats import amount_spec, interval, rows_used, show
+from .formats import amount_spec, capitalised, interval, rows_used, show
 from .metric_charts import MAX_WRITTEN_CLASSES, confusion_chart, prediction_chart, score_charts
 from .parts import WEIGHT_TERMS, Samples, grid_table, rows_section
 from .shown_settings import TABLE_SECTIONS, Given, data_name, settings_table
@@ -165,7 +165,7 @@ def performance_sections(samples: Samples[Metrics]) -> list[Section]:
     if matrices and metrics.threshold is not None:
         words = [_threshold_rule(samples, metrics.threshold), " ", matrices.main.verdict]
         if samples.of and not in_points:
-            words.append(" This is a statistical threshold, not the lending cut-off.")
+            words.append(" This is a statistical threshold, not the card's cut-off.")
         blocks = list(_confusion_blocks(matrices, metrics, "Confusion matrix at the threshold", detail))
         sections.append(Section("At the threshold", [Text(words, detail), *blocks], "threshold"))
     if errors := samples.part(lambda one: one.errors):
@@ -202,7 +202,8 @@ def _figures_table(parts: Samples[Any], metrics: Metrics, detail: Detail) -> Tab
             rows[one.name] |= {"baseline": baseline, "meaning": one.baseline.meaning}
     level = _level(metrics.heading.confidence)
     columns = [Column("Figure", "title", "word")]
-    for title, part in parts.by_title.items():
+    # The main sample comes first, so that it is in view on a phone.
+    for title, part in {parts.title: parts.main, **parts.by_title}.items():
         columns.append(Column(title if parts.of else "Value", title, look="strong"))
         columns.append(Column(level, f"{title} interval", interval=True, look="faint"))
         for one in measurements(part):
@@ -210,10 +211,8 @@ def _figures_table(parts: Samples[Any], metrics: Metrics, detail: Detail) -> Tab
             spec = _spec(one, metrics)
             row[title] = one.value if isinstance(one.value, Undefined) else Number(one.value, spec)
             row[f"{title} interval"] = one.interval and Number(one.interval, spec)
-    columns.append(Column("Baseline", "baseline"))
-    columns.append(
-        Column(parts.title.lower() if parts.of else "", "meaning", "text", Detail.SHOWN, look="faint")
-    )
+    columns.append(Column(f"Baseline{parts.of}", "baseline"))
+    columns.append(Column("", "meaning", "text", Detail.SHOWN, look="faint"))
     return Table(columns, list(rows.values()), detail, sheet="Performance")
 
 
@@ -266,11 +265,11 @@ def _confusion_blocks(
             yield Text(
                 f"The confusion matrix has {len(labels):,} classes, and is in the report.", detail & output
             )
-    if len(labels) > MAX_WRITTEN_CLASSES:
-        yield _mistakes_table(confusion)
     yield _figures_table(matrices, metrics, detail)
     chance = confusion.baselines.chance_accuracy
     yield Text(f"The same predictions, dealt at random, have an accuracy of {chance:.1%}.", detail, "note")
+    if len(labels) > MAX_WRITTEN_CLASSES:
+        yield _mistakes_table(confusion)
     yield _classes_table(confusion.per_class, metrics, f"By class{matrices.of}", detail)
 
 
@@ -330,10 +329,15 @@ def _score_blocks(samples: Samples[ScoreMetrics], metrics: Metrics, detail: Deta
         else:
             text += ". Calibration is left out, as the scores are not all from 0 to 1."
         yield Text(text, Detail.PAGE, "note")
-    yield from samples.tables(lambda one: _gains_table(one, f"By band of score{samples.of}"), "Gains", detail)
+    # A run's score is in points, but it evaluates the probability.
+    title = f"By band of probability{samples.of}" if samples.of else "By band of score"
+    yield from samples.tables(lambda one: _gains_table(one, title), "Gains", detail)
     if not samples.of and not isinstance(scores.best_thresholds, Undefined):
         flags_higher = not metrics.heading.higher_is_safer
-        rows = [vars(best) | {"name": CRITERIA[name]} for name, best in scores.best_thresholds.items()]
+        rows = [
+            vars(best) | {"name": capitalised(CRITERIA[name])}
+            for name, best in scores.best_thresholds.items()
+        ]
         columns = [
             Column("Criterion", "name", "word"),
             Column("Its value", "value", ",.3f"),

@@ -30,7 +30,9 @@ def show(value: Any, spec: str = "count") -> str:
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
     # What a person applies, such as a cut-off or points, keeps every digit that it needs to be read back.
     text = repr(int_if_whole(value)) if spec == "exact" else format(value, spec)
-    return text.replace("-", "−", 1) if text.startswith("-") and text.strip("-0.%") else text.lstrip("-")
+    if not text.strip("+-0.%"):
+        return text.lstrip("+-")
+    return text.replace("-", "−", 1) if text.startswith("-") else text
 
 
 def amount_spec(spread: float) -> str:
@@ -45,6 +47,11 @@ def interval(ends: Sequence[float] | None, spec: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it keeps any later capitals."""
+    return text[:1].upper() + text[1:]
 
 
 def shortened(text: str, width: int) -> str:

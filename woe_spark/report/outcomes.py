@@ -34,7 +34,7 @@ from .parts import grid_table, shades_by_row
 from .shown_settings import TABLE_SECTIONS, Given, data_name, settings_table
 
 _MOST_CURVES = 6
-_UNITS = {"h": "Hours", "d": "Days", "w": "Weeks", "m": "Months", "": "Time"}
+_UNITS = {"h": "hour", "d": "day", "w": "week", "m": "month", "y": "year", "": "time step"}
 _TITLES = {"event": "Event", "non_event": "Non-event", INDETERMINATE: "Indeterminate", IMMATURE: "Immature"}
 
 
@@ -47,12 +47,16 @@ def build_report(
 ) -> Report:
     """The report of a modelling table."""
     features = sum(not feature.after for source in history for feature in source.features)
+    unlabelled = rows - sum(outcome.counts.values()) if outcome else 0
     return Report(
         title="Modelling table report",
         data=data_name(settings),
-        conclusion=[f"Built {counted(rows, 'case')}, with {counted(features, 'feature')} from history."],
+        conclusion=[
+            f"Built {counted(rows, 'case')}, with {counted(features, 'feature')} from history.",
+            f"For {unlabelled:,} of them there is no as-of time, and so no outcome." if unlabelled else "",
+        ],
         findings=findings,
-        blocks=[*outcome_sections(outcome, Detail.SUMMARY), history_section(history)],
+        blocks=[*outcome_sections(outcome, Detail.SUMMARY, unlabelled), history_section(history)],
         settings=settings_table(settings, *TABLE_SECTIONS),
     )
 
@@ -78,17 +82,22 @@ def history_section(history: Iterable[History]) -> Section:
     return Section("History features", [table], "history")
 
 
-def outcome_sections(outcome: OutcomeSummary | None, detail: Detail = Detail.FULL) -> Iterator[Section]:
+def outcome_sections(
+    outcome: OutcomeSummary | None, detail: Detail = Detail.FULL, unlabelled: int = 0
+) -> Iterator[Section]:
     """The outcome's definition and counts, its vintage curves and its roll rates."""
     if outcome is None:
         return
-    cases = sum(outcome.counts.values())
+    rows = [(_TITLES[label], count) for label, count in outcome.counts.items()]
+    if unlabelled:
+        rows.append(("None: no as-of time", unlabelled))
+    cases = sum(count for _, count in rows)
     columns = [
-        Column("Outcome", lambda label: _TITLES[label], "word"),
-        Column("Cases", outcome.counts.get),
-        Column("Share", lambda label: outcome.counts[label] / cases if cases else None, ".1%"),
+        Column("Outcome", 0, "word"),
+        Column("Cases", 1),
+        Column("Share", lambda row: row[1] / cases if cases else None, ".1%"),
     ]
-    counts = Table(columns, list(outcome.counts), detail, sheet="Outcomes")
+    counts = Table(columns, rows, detail, sheet="Outcomes")
     yield Section("The outcome", [Text(_definition(outcome)), counts], "outcome")
     if outcome.vintages:
         yield Section("Vintage curves", list(_vintages(outcome)), "vintages")
@@ -98,17 +107,22 @@ def outcome_sections(outcome: OutcomeSummary | None, detail: Detail = Detail.FUL
 
 def _definition(outcome: OutcomeSummary) -> Words:
     words: list[Words] = [
-        f"Each case is watched in {outcome.history} for a window of {outcome.window} from its as-of time. "
+        f"Each case is watched in {outcome.history} for {_in_words(outcome.window)} from its as-of time. "
         "It is an event if ",
         Code(outcome.event),
     ]
     if outcome.indeterminate:
         words += [", and otherwise indeterminate if ", Code(outcome.indeterminate)]
     words.append(
-        f". It is immature if its window runs past {outcome.until}. Only events and non-events are fitted "
-        "on, and indeterminates also count in approval rates."
+        f". The source covers the times up to {outcome.until}, and a case whose window ends later is "
+        "immature. Only events and non-events are fitted on. Indeterminates also count in approval rates."
     )
     return words
+
+
+def _in_words(window: str) -> str:
+    span = Span.parse(window)
+    return f"{span.count:g} {_UNITS[span.unit]}{'' if span.count == 1 else 's'}"
 
 
 def _vintages(outcome: OutcomeSummary) -> Iterator[Block]:
@@ -162,7 +176,7 @@ def _curves(vintages: Sequence[Sequence[VintagePoint]], has_indeterminates: bool
             )
             for points, colour in zip(chosen, PALETTE, strict=False)
         ]
-        x = Axis(f"{_UNITS[unit]} since the as-of time", low=0)
+        x = Axis(f"{_UNITS[unit].capitalize()}s since the as-of time", low=0)
         yield Plot(
             f"{title} by vintage", x, Axis("Share of cases", percent=True, low=0), series, caption=shown
         )
@@ -176,10 +190,11 @@ def _length(age: str) -> float:
 def _roll_rates(rolls: RollRates, window: str) -> Iterator[Block]:
     yield Text(
         [
-            "Every key of the source, by the highest value of ",
+            "Each key of the source, such as an account, has a state: its highest value of ",
             Code(rolls.state),
-            f" in the window of {window} before {rolls.start} and in the one from then on. A state from "
-            "which few keys return is a sound definition of an event.",
+            f". A row is its state over the {_in_words(window)} before the time {rolls.start}, and a column "
+            "its state over as long from then on. A state from which few keys recover is a sound definition "
+            "of an event.",
         ]
     )
     rows = {state: counts for state, counts in zip(rolls.states, rolls.counts, strict=True) if any(counts)}
@@ -188,4 +203,4 @@ def _roll_rates(rolls: RollRates, window: str) -> Iterator[Block]:
     grid = HeatMap("Roll rates", list(rows), rolls.states, shades_by_row(counts), shares, corner="From \\ to")
     yield Charts(lambda: [grid])
     table = grid_table("From", list(rows), [f"To {state}" for state in rolls.states], counts)
-    yield replace(table, title="Keys", sheet="Roll rates")
+    yield replace(table, title="The same, as numbers of keys", sheet="Roll rates")

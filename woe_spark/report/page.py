@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from woe_spark.findings import worst_first, worst_severity
+from woe_spark.findings import worst_severity
 
 from . import drawing, formats
 from .document import (
@@ -46,7 +46,6 @@ def _render(template: str, report: Report, output: Detail) -> str:
     values = {
         "report": report,
         "blocks": blocks,
-        "findings": worst_first(report.findings),
         "tone": worst_severity(report.findings) or "",
         "writer": _Writer(output, sections),
     }

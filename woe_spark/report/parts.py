@@ -10,7 +10,7 @@ from woe_spark.binning.target import RowCounts
 from woe_spark.scans.batch import Floats
 
 from .document import Column, Detail, Section, Table
-from .formats import shortened
+from .formats import capitalised, shortened
 
 _Figures = TypeVar("_Figures")
 _Part = TypeVar("_Part")
@@ -119,7 +119,7 @@ def records_table(records: Sequence[Mapping[str, Any]], sheet: str) -> Table:
 
 def _title(key: str) -> str:
     text = " ".join(_CAPITALS.get(word, word) for word in key.split("_"))
-    return text[0].upper() + text[1:]
+    return "p-value" if key == "p_value" else capitalised(text)
 
 
 def largest(values: Floats, most: int = MAX_CHART_ROWS) -> list[int]:

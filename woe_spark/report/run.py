@@ -10,11 +10,18 @@ from woe_spark.results import Undefined, known, measurements, plain_data
 from woe_spark.scans.samples import HOLDOUT, OUT_OF_TIME, TRAIN
 from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.tables import point_rows
-from woe_spark.validation.folds import CrossValidation, selected_features
+from woe_spark.validation.folds import CrossValidation
 from woe_spark.validation.results import Validation
 from woe_spark.validation.segments import MATERIAL_GINI, SegmentTests
 
-from .card import card_terms, coefficients_section, leak_paragraphs, points_section, reasons_section
+from .card import (
+    card_terms,
+    coefficients_section,
+    leak_paragraphs,
+    points_section,
+    reasons_section,
+    without_repeats,
+)
 from .decisions import decision_sections, decision_terms, decision_verdicts
 from .development import (
     correlations_section,
@@ -78,7 +85,7 @@ def run_report(
         data=data,
         subject=_subject(card, validation),
         conclusion=[*leak_paragraphs(validation.leaks), *conclusion],
-        findings=validation.findings,
+        findings=without_repeats(validation.findings, validation.leaks),
         blocks=[
             _summary_sheet(card, validation, conclusion, data, model_hash),
             records_table(plain_data(point_rows(card)), "Card"),
@@ -127,6 +134,8 @@ def _subject(card: Card, validation: Validation) -> Words:
             " In credit terms, an event is a bad, a non-event a good and a row an account or applicant. "
             "Higher scores are safer."
         )
+    else:
+        words.append(" Its card is an additive table, whose points give a prediction and not a score.")
     train = validation.samples[TRAIN].rows.used
     if HOLDOUT in validation.samples:
         holdout = f"a holdout of {validation.tested.rows.used:,} ({validation.split})"
@@ -185,7 +194,7 @@ def _conclusion(card: Card, validation: Validation) -> Iterator[Words]:
 
 def _cross_validated(card: Card, found: CrossValidation, train: Metrics) -> str:
     ginis = sorted(one.gini for one in found.folds)
-    features = counted(len(selected_features(card)), "feature")
+    features = counted(len(card.used_features), "feature")
     text = (
         f"Cross-validation in {len(ginis)} folds gives the card of {features} "
         f"a Gini of {_gini(found, train.heading.confidence)}, against {show(train.gini, '.3f')} in training. "
@@ -208,7 +217,7 @@ def _folds_section(card: Card, found: CrossValidation | None) -> Section | None:
     by_feature = [
         Column("Feature", feature_link, "text"),
         Column(f"Folds, of {len(found.folds)}", found.chosen.get),
-        Column("On the card", lambda name: "yes" if name in selected_features(card) else "no", "word"),
+        Column("On the card", lambda name: "yes" if name in card.used_features else "no", "word"),
     ]
     note = "A feature that few folds choose may owe its place to luck, or stand in for a similar one."
     blocks = [
@@ -259,7 +268,7 @@ def _gini(metrics: Metrics | CrossValidation, confidence: float) -> str:
 
 
 def _performance(card: Card, holdout: Metrics, train: Metrics) -> str:
-    name = f"The card of {counted(len(selected_features(card)), 'feature')}"
+    name = f"The card of {counted(len(card.used_features), 'feature')}"
     if holdout.errors and train.errors:
         return (
             f"{name} has an R² of {show(holdout.errors.r2, '.3f')} on the holdout, against "
@@ -325,7 +334,7 @@ def _tiles(model: BinnedModel, card: Card, validation: Validation) -> Tiles:
         figures[f"{name} RMSE"] = show(errors.rmse, units(model))
     if sample.score:
         figures["Score PSI"] = show(sample.score.psi, ".3f")
-    figures["Features in the card"] = f"{len(selected_features(card)):,} of {len(model.features):,}"
+    figures["Features in the card"] = f"{len(card.used_features):,} of {len(model.features):,}"
     return Tiles(figures)
 
 

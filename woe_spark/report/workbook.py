@@ -19,6 +19,7 @@ _MAX_ROWS = 1_048_576
 _MAX_LETTERS = 32_767
 # What XML cannot hold or keep, and an underscore that Excel would read as the start of such an escape.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_WIDEST_COLUMN = 80
 _CUT = "… (the rest is in the CSV files)"
 _UNDATED = dt.datetime(1980, 1, 1)
 _SAVED_AT = re.compile(rb"(<dcterms:modified[^>]*>)[^<]*")
@@ -90,30 +91,30 @@ def _titles(columns: Sequence[Column]) -> Iterator[str]:
             yield figure
 
 
-def _values(column: Column, row: Any) -> Iterator[Number]:
+def _values(column: Column, row: Any) -> list[Number]:
     value = column.value(row)
     number = value if isinstance(value, Number) else Number(value, column.spec)
-    if not column.interval:
-        yield number
-        return
-    ends = number.value if isinstance(number.value, list | tuple) else (None, None)
-    yield from (Number(end, number.spec) for end in ends)
+    parts = [number.value]
+    if column.interval:
+        parts = list(number.value) if isinstance(number.value, list | tuple) else [None, None]
+    # numpy's numbers become Python's.
+    return [Number(part.item() if hasattr(part, "item") else part, number.spec) for part in parts]
 
 
 def _fill(page: Any, sheet: _Sheet) -> None:
-    from openpyxl.styles import Font
+    from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
 
     page.freeze_panes = "A2"
+    titles = []
     for place, heading in enumerate(sheet.headings, 1):
-        values = (row[heading].value for row in sheet.rows[:200] if heading in row)
-        widths = [len(value) for value in values if isinstance(value, str)]
-        page.column_dimensions[get_column_letter(place)].width = min(
-            max(10, len(heading[0]), *widths) + 2, 80
-        )
-    titles = [_text_cell(page, title) for title, _ in sheet.headings]
-    for cell in titles:
-        cell.font = Font(bold=True)
+        values = [row[heading].value for row in sheet.rows[:200] if heading in row]
+        width = max(10, len(heading[0]), *map(_width, values))
+        page.column_dimensions[get_column_letter(place)].width = min(width + 2, _WIDEST_COLUMN)
+        title = _text_cell(page, heading[0])
+        title.font = Font(name="Calibri", size=11, bold=True)
+        title.alignment = Alignment("right" if _holds_numbers(values) else "left")
+        titles.append(title)
     page.append(titles)
     fitting = sheet.rows[: _MAX_ROWS - 2]
     for row in fitting:
@@ -124,21 +125,35 @@ def _fill(page: Any, sheet: _Sheet) -> None:
         )
 
 
+def _holds_numbers(values: Sequence[Any]) -> bool:
+    filled = [value for value in values if _width(value)]
+    return bool(filled) and all(isinstance(value, int | float) for value in filled)
+
+
+def _width(value: Any) -> int:
+    if value is None or isinstance(value, Undefined):
+        return 0
+    return len(f"{value:,.2f}" if isinstance(value, int | float) else unmarked(value))
+
+
 def _cell(page: Any, number: Number) -> Any:
     """An undefined figure is an empty cell."""
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
 
-    value = number.value.item() if hasattr(number.value, "item") else number.value
+    value = number.value
     if value is None or isinstance(value, Undefined) or value == "" or value != value:
         return None
     if not isinstance(value, int | float):
         return _text_cell(page, unmarked(value))
     if math.isinf(value):
-        return _text_cell(page, str(value))
+        cell = _text_cell(page, str(value))
+        cell.alignment = Alignment("right")
+        return cell
     cell = WriteOnlyCell(page, value)
-    if decimals := _DECIMALS.fullmatch(number.spec):
-        digits = f"0.{'0' * int(decimals[1])}".rstrip(".")
-        cell.number_format = f"{digits}%" if decimals[2] == "%" else digits
+    cell.number_format = _number_format(value, number.spec)
+    if number.spec == "text":
+        cell.alignment = Alignment("left")
     if isinstance(value, float):
         # openpyxl writes 16 digits, and a cut-off or a bin's edge may need 17.
         cell.value = repr(value)
@@ -146,14 +161,29 @@ def _cell(page: Any, number: Number) -> Any:
     return cell
 
 
+def _number_format(value: float, spec: str) -> str:
+    """It only limits the digits that are displayed."""
+    if decimals := _DECIMALS.fullmatch(spec):
+        digits = f"0.{'0' * int(decimals[1])}".rstrip(".")
+        return f"{digits}%" if decimals[2] == "%" else digits
+    if spec == "exact" or value == round(value):
+        return "General"
+    if abs(value) < 0.0001:
+        return "0.00E+00"
+    return "0.0000" if abs(value) < 1_000 else "#,##0.00"
+
+
 def _text_cell(page: Any, text: str) -> Any:
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
 
     text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if len(text) > _MAX_LETTERS:
         text = text[: _MAX_LETTERS - len(_CUT)] + _CUT
     cell = WriteOnlyCell(page, text)
     cell.data_type = "s"
+    if len(text) > _WIDEST_COLUMN:
+        cell.alignment = Alignment(wrap_text=True)
     # The quote prefix keeps it text even when someone edits the cell.
     cell.quotePrefix = text.startswith(("=", "+", "-", "@"))
     return cell

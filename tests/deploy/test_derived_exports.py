@@ -16,6 +16,7 @@ ARITHMETIC = {
     "share": "`debt now` / income",
     "capped": "least(share, 2, -spare) - coalesce(spare, 0) * 0.5",
     "size": "greatest(ln(income), sqrt(abs(spare)))",
+    "uncoded": "nullif(`debt now`, -1) / nullif(income, spare)",
 }
 
 
@@ -28,9 +29,8 @@ def arithmetic():
     }
     rows = pa.table(columns | {"y": rng.integers(0, 2, 600)})
     cuts = {"share": {"cuts": [0.5, 1]}, "capped": {"cuts": [-2, 0]}, "size": {"cuts": [0.9, 1.3]}}
-    model = ws.fit(
-        rows, "y", derive=ARITHMETIC, exclude="debt now", overrides=cuts | {"income": {"cuts": [1]}}
-    )
+    cuts |= {"income": {"cuts": [1]}, "uncoded": {"cuts": [0, 1]}}
+    model = ws.fit(rows, "y", derive=ARITHMETIC, exclude="debt now", overrides=cuts)
     return Subject(ws.fit_scorecard(rows, model, pairs=[["share", "income"]]), rows, {"points": True})
 
 

@@ -29,6 +29,7 @@ _USUAL: dict[str, str | None] = {
     "/": "({0} / NULLIF({1}, 0))",
     "negative": "(- {0})",
     "nan as null": _NAN,
+    "nullif": "NULLIF({0}, {1})",
     "abs": "ABS({0})",
     "floor": "FLOOR({0})",
     "ln": "CASE WHEN {0} > 0 THEN LN({0}) END",

@@ -43,7 +43,7 @@ _OPERATORS = {
     "sqrt": "Sqrt",
     "nan as null": "Identity",
 }
-_COMPOSED = ("/", "ln", "coalesce", "least", "greatest")
+_COMPOSED = ("/", "ln", "nullif", "coalesce", "least", "greatest")
 _NOTES = ("Missing is NaN in a double and empty text in a string; so is a reason that a row lacks.",)
 
 
@@ -114,6 +114,10 @@ class _Graph:
             found = self.node("Div" if function == "/" else "Log", *arguments)
             return self.node("Where", is_zero, self.constant(math.nan, np.float64), found)
         found, *others = arguments
+        if function == "nullif":
+            return self.node(
+                "Where", self.node("Equal", *arguments), self.constant(math.nan, np.float64), found
+            )
         for other in others:
             gives_way = self.node("IsNaN", found)
             if function != "coalesce":

@@ -50,7 +50,7 @@ _CHOICES = {"coalesce": "", "least": "min", "greatest": "max"}
 
 def to_pmml(rules: Rules, model_hash: str) -> str:
     """The PMML document."""
-    rules = arithmetic_rules(rules, (*_FUNCTIONS, *_GUARDED, *_CHOICES, "nan as null"), "PMML")
+    rules = arithmetic_rules(rules, (*_FUNCTIONS, *_GUARDED, *_CHOICES, "nullif", "nan as null"), "PMML")
     inputs.refuse(filter(_NOT_IN_XML.search, inputs.texts_in(rules)), "holds a character that XML cannot.")
     heading = inputs.heading(rules, model_hash, lambda bins: inputs.input_type(bins, _TYPES), ())
     document = tag(
@@ -154,6 +154,11 @@ class _Model:
         first, *others = arguments
         if function == "nan as null":
             return first
+        if function == "nullif":
+            kept = apply(
+                "if", apply("isNotMissing", first), apply("if", apply("notEqual", *arguments), first)
+            )
+            return self._step(apply("if", apply("isMissing", *others), first, kept))
         if function in _CHOICES:
             for other in others:
                 both = apply("if", apply("isMissing", other), first, apply(_CHOICES[function], first, other))

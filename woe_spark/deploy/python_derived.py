@@ -108,6 +108,7 @@ _OF_ANY_VALUES: dict[str, Callable[..., Any]] = {
     "or": lambda left, right: left or right or (None if None in (left, right) else False),
     "is null": lambda value: value is None,
     "case": _case,
+    "nullif": lambda value, gap: None if value == gap else value,
     "coalesce": lambda *values: next(iter(_known(values)), None),
     "least": lambda *values: min(_known(values), default=None),
     "greatest": lambda *values: max(_known(values), default=None),

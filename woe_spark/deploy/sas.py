@@ -40,6 +40,7 @@ _FUNCTIONS = {
     "log10": "log10(ifn({0} > 0, {0}, .))",
     "sqrt": "sqrt(ifn({0} >= 0, {0}, .))",
     "coalesce": "coalesce({all})",
+    "nullif": "ifn({0} = {1}, ., {0})",
     "least": "min({all})",
     "greatest": "max({all})",
 }

@@ -283,6 +283,8 @@ class _ValueParser(ConditionParser):
             return Call(_OF_SEVERAL[type(node)], values, values[0].type) if values[1:] else values[0]
         if isinstance(node, exp.Nullif):
             value, gap = self._alike([node.this, node.expression])
+            if value.type == _NUMBER:
+                return _number("nullif", value, gap)
             return Call("case", (Call("=", (value, gap)), Constant(None, value.type), value), value.type)
         if isinstance(node, exp.If):
             branches = [node]

@@ -370,6 +370,7 @@ FUNCTIONS: dict[str, Callable[..., pa.Array]] = {
     "month": pc.month,
     "day": pc.day,
     "case": _case,
+    "nullif": lambda values, gaps: pc.if_else(pc.equal(values, gaps).fill_null(False), None, values),
     "least": pc.min_element_wise,
     "greatest": pc.max_element_wise,
     "nan as null": lambda values: pc.if_else(pc.is_nan(values), None, values),

@@ -60,6 +60,8 @@ class Survey(Aggregation[Profile, Profile]):
     column: str
     null_words: Collection[str] = ()
     special: Collection[str] = ()
+    # What is trimmed from each cell.
+    blanks: str = " "
 
     @property
     def columns(self) -> list[str]:
@@ -72,7 +74,7 @@ class Survey(Aggregation[Profile, Profile]):
         return self.of(batch[self.column].cast(pa.string()))
 
     def of(self, cells: pa.Array) -> Profile:
-        trimmed = pc.ascii_trim(cells.fill_null(""), " ")
+        trimmed = pc.ascii_trim(cells.fill_null(""), self.blanks)
         distinct, rows = pc.value_counts(trimmed).flatten()
         profile = Profile()
         for kind, positions in by_kind(distinct, self.null_words, self.special):

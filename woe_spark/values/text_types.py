@@ -162,10 +162,8 @@ class TextTypes:
         values = [value[:60] for value in profile.examples(problem.kinds)[:5]]
         remedy = f"{problem.remedy}."
         rows = profile.count(problem.kinds)
-        # Text in the wrong encoding would tell the user nothing.
-        column = f"number {list(self.names).index(name) + 1}" if "\ufffd" in name else repr(name)
         if not problem.remedy:
-            words = "[the words]" if "\ufffd" in "".join(values) else json.dumps(values, ensure_ascii=False)
+            words = json.dumps(values, ensure_ascii=False)
             remedy = f"To count them as missing in every column, set input.null_values = {words}."
             if problem.among_numbers and name not in self.uses.typed:
                 remedy += f" To bin them apart, set binning.special = {words}."
@@ -174,10 +172,10 @@ class TextTypes:
         if name in self.uses.typed:
             remedy += f" This column has to be a {self.uses.typed[name]}."
         elif name not in self.settings.types:
-            key = "its name" if "\ufffd" in name else json.dumps(name, ensure_ascii=False)
+            key = json.dumps(name, ensure_ascii=False)
             remedy += f' To read the column as text, set input.types = {{ {key} = "text" }}.'
         return (
-            f"In column {column}, values such as {listing(values)} {problem.cause} "
+            f"In column {name!r}, values such as {listing(values)} {problem.cause} "
             f"({rows:,} {'row' if rows == 1 else 'rows'}). {remedy}"
         )
 

@@ -217,8 +217,8 @@ def test_a_seed_gives_another_split(rows):
 
 
 def test_a_small_holdout_is_named(rows, result):
-    [text] = [text for text in ws.run(rows[:600], "y").metrics["warnings"] if "too small" in text]
-    assert "split.folds" in text
+    findings = {one["code"]: one for one in ws.run(rows[:600], "y").metrics["findings"]}
+    assert "split.folds" in findings["holdout_too_small"]["action"]
     assert "holdout_too_small" not in codes(result) + codes(ws.run(rows, "y"))
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NoReturn, Protocol
 
-from woe_spark.binning.bins import BinNumbers, common_step
+from woe_spark.binning.bins import BinNumbers
+from woe_spark.binning.common_bins import common_step
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts, LabelCounts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates, without_features
@@ -223,7 +224,7 @@ class Samples:
         """The first scan: each sample's fine counts, and what describes the data."""
         table = self.table
         settings = self._job.settings
-        plan = CountPlan.of(table, self._bin_settings, self._kept_bins, self.cases.history)
+        plan = CountPlan(table, self._bin_settings, self._kept_bins, self.cases.history)
         features = [name for name in chosen_columns(table.types, plan.settings) if table.feature_type(name)]
         counter = DataCounter.of(table, plan.target, features, settings, self.cases.history)
         sums = self._sums_by_sample(plan, counter)

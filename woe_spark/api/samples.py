@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NoReturn, Protocol
 
-from woe_spark.binning.bins import BinNumbers
-from woe_spark.binning.common_bins import common_step
+from woe_spark.binning.bins import BinNumbers, common_step
 from woe_spark.binning.counters import MovedFeatures
 from woe_spark.binning.counts import Counts, LabelCounts
 from woe_spark.binning.fit import Fit, bin_counts, without_dates, without_features

@@ -202,6 +202,7 @@ def target_in(table: Table, model: BinnedModel, settings: TargetSettings) -> Tar
         if name is not None and (name not in model.target.columns or name.casefold() in folded):
             table.require([name], f"target.{setting}")
     if has_outcomes(table, target):
+        target.require_job("monitor", "Drop that column to monitor the features alone.")
         # Without their trials, counts of events would pass for labels.
         table.require_number(target.trials, "target.trials")
     target = replace(

@@ -367,8 +367,6 @@ class AucTest:
         p_value = self.p_value if isinstance(with_error, Undefined) else with_error
         if isinstance(p_value, Undefined):
             return f"The AUC is not tested against development: {p_value.reason}."
-        how = "clearly" if self.has_fallen else "not clearly and materially"
-        return (
-            f"The AUC of {self.auc:.3f} is {how} below the {self.development_auc:.3f} of development, "
-            f"{p_text(p_value)}."
-        )
+        figures = f"The AUC is {self.auc:.3f}, against {self.development_auc:.3f} in development"
+        fall = "a clear fall" if self.has_fallen else "no clear and material fall"
+        return f"{figures}, which is {fall}, {p_text(p_value)}."

@@ -156,14 +156,12 @@ class PairedTest:
         if isinstance(self.p_value, Undefined):
             return f"There is no test of {self.challenger} against {self.champion}: {self.p_value.reason}."
         lower, upper = self.auc_difference_interval or (0, 0)
-        how = "not clearly better or worse than"
-        if lower > 0:
-            how = "better than"
-        elif upper < 0:
-            how = "worse than"
+        found = f"neither {self.challenger} nor {self.champion} clearly ranks better"
+        if lower > 0 or upper < 0:
+            found = f"{self.challenger} ranks {'better' if lower > 0 else 'worse'} than {self.champion}"
         return (
-            f"By the paired DeLong test, {self.challenger} ranks {how} {self.champion}: "
-            f"AUC {self.auc:.4f} against {self.champion_auc:.4f}, {p_text(self.p_value)}."
+            f"By the paired DeLong test, {found}: AUC {self.auc:.4f} against {self.champion_auc:.4f}, "
+            f"{p_text(self.p_value)}."
         )
 
 

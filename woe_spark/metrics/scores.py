@@ -19,7 +19,7 @@ from .ranking import Criteria, Curve, Ranking, best_point
 from .significance import ROUNDING, wald
 
 # What each criterion for a threshold is called in sentences and tables.
-CRITERIA = {"f": "F", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
+CRITERIA = {"f": "F-score", "kappa": "kappa", "youden": "Youden's J", "cost": "cost"}
 
 
 @dataclass(frozen=True)

@@ -384,7 +384,7 @@ def _class_outcomes(
     ivs = {}
     p_values = []
     by_bin: list[dict[str, float | None]] = [{} for _ in rows]
-    for label, against_rest in model.against_rest.items():
+    for position, label in enumerate(model.totals.labels):
         column = layout.labels.index(label)
         seen = replace(
             OutcomeSums(*np.zeros((OutcomeSums.WIDTH, len(rows)))),
@@ -395,7 +395,7 @@ def _class_outcomes(
             non_event_squares=np.delete(both, column, axis=1).sum(axis=1),
             event_squares=both[:, column],
         )
-        outcomes = event_outcomes(against_rest.feature(feature.name), seen, model.sign)
+        outcomes = event_outcomes(feature.against_rest(position), seen, model.sign)
         ivs[f"iv_{label}"] = outcomes.strength["iv"]
         if outcomes.reversed_p is not None:
             p_values.append(outcomes.reversed_p)

@@ -20,10 +20,6 @@ from woe_spark.scorecard.passes import PREDICTION, FoldCard
 from woe_spark.settings import EvaluateSettings
 
 
-def selected_features(card: Card) -> Sequence[str]:
-    return card.used_features  # TEMPORARY
-
-
 @dataclass(frozen=True)
 class FittedFolds:
     """The cards of the folds, and the packed rows that they were fitted on and are tested on."""

@@ -71,8 +71,6 @@ class CountPlan:
         self.bins_given = kept is not None
         self.history = history
 
-    of = classmethod(lambda cls, *arguments: cls(*arguments))  # TEMPORARY
-
     def learn(self, results: Sequence[Any], to_fit: bool = True) -> tuple[binning.Counts, list[str]]:
         """Returns the counts, whose labels settle the target, and warnings about the labels and columns.
 

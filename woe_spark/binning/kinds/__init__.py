@@ -5,4 +5,6 @@ from .continuous import Continuous
 from .kind import Kind
 from .multiclass import Multiclass
 
+__all__ = ["KINDS", "Binary", "Continuous", "Kind", "Multiclass"]
+
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Binary, Continuous, Multiclass)}

@@ -84,9 +84,11 @@ def test_a_cards_bins_alone_bring_no_settings(card):
     assert "grade" not in scored
 
 
-def test_a_joint_card_stays_joint():
+def test_a_joint_card_stays_joint_but_is_not_rebuilt_by_run():
     joint = ws.run(book(0), "bad", scorecard={"method": "joint"}).card
-    assert rebuilt("run", joint)._card.method == "joint"
+    assert rebuilt("refresh", joint)._card.method == "joint"
+    with pytest.raises(ws.SettingsError, match="use update"):
+        rebuilt("run", joint)
 
 
 def test_a_card_that_stored_no_settings_hands_on_what_it_shows(card, tmp_path):

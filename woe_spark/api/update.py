@@ -1,7 +1,7 @@
 """Refits a card on newer rows, in one scan."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from woe_spark.redaction import redacting
 from woe_spark.results import plain_data
 from woe_spark.scorecard.passes import CardScores
 from woe_spark.scorecard.tables import point_rows
-from woe_spark.settings import Settings
+from woe_spark.settings import Settings, given
 from woe_spark.storage.files import as_csv, as_json, header, read_bytes
 from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.publish import Staging
@@ -54,7 +54,7 @@ class UpdateResult(Result):
     def document(self) -> "Report":
         from woe_spark.report.comparison import update_report
 
-        return replace(update_report(self.update, self.comparison), model_hash=self.model_hash)
+        return update_report(self.update, self.comparison, self.model_hash, given(self.settings))
 
     def write_files(self, folder: Staging) -> None:
         card = self.update.card

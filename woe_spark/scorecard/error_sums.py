@@ -13,7 +13,7 @@ from woe_spark.binning.kinds import Continuous
 from woe_spark.binning.target import Target
 from woe_spark.errors import DataError
 from woe_spark.results import Figure, Undefined
-from woe_spark.scans.aggregation import Aggregation, Sum
+from woe_spark.scans.aggregation import Sum, Together
 from woe_spark.scans.batch import Batch, Floats, numbers
 
 ONE_VALUE = Undefined("the target has one value")
@@ -50,9 +50,7 @@ class ErrorSums(NamedTuple):
 
 
 def totals_of(counts: LabelCounts) -> Continuous:
-    totals = counts.totals
-    assert isinstance(totals, Continuous)
-    return totals
+    return Continuous.cast(counts.totals)
 
 
 def rank_covariance(counts: FeatureCounts) -> float:
@@ -63,26 +61,23 @@ def rank_covariance(counts: FeatureCounts) -> float:
 
 
 @dataclass(frozen=True)
-class ErrorCounter(Sum[ErrorSums]):
+class ErrorCounter(Together[ErrorSums]):
     target: Target
     prediction: str
+    state = ErrorSums
 
     @property
     def columns(self) -> list[str]:
         return [*self.target.columns, self.prediction]
 
     @cached_property
-    def _parts(self) -> list[Aggregation[Any, Any]]:
-        """An aggregation for each field of ErrorSums."""
+    def parts(self) -> list[Sum[Any]]:
         of = {name: replace(self.target, column=name) for name in (_ACTUAL, _ERROR, _ABSOLUTE, _SQUARED)}
         histograms = ((_PREDICTED, _ACTUAL), (_PREDICTED, _ERROR), (_ACTUAL, _ACTUAL))
         return [
             *map(LabelCounter, (self.target, *of.values())),
             *(FeaturePlan(along, "number", False).counter(of[summed]) for along, summed in histograms),
         ]
-
-    def empty(self) -> ErrorSums:
-        return ErrorSums(*(part.empty() for part in self._parts))
 
     def summarise(self, batch: Batch) -> ErrorSums:
         return self.update(self.empty(), batch)
@@ -99,10 +94,7 @@ class ErrorCounter(Sum[ErrorSums]):
             _SQUARED: error**2,
         }
         batch = batch.with_columns({name: pa.array(values) for name, values in columns.items()})
-        return ErrorSums(*(part.update(own, batch) for part, own in zip(self._parts, state, strict=True)))
-
-    def add(self, first: ErrorSums, second: ErrorSums) -> ErrorSums:
-        return ErrorSums(*(part.add(*both) for part, *both in zip(self._parts, first, second, strict=True)))
+        return ErrorSums(*(part.update(own, batch) for part, own in zip(self.parts, state, strict=True)))
 
 
 def _bounded(batch: Batch, name: str) -> Floats:

@@ -20,7 +20,7 @@ from .card import ByEntry, Card, Estimate, FreeLogOdds, Link, Scaling, extremes,
 from .caution import points_of_means
 from .passes import PREDICTION, CardScores
 from .ranges import exact_auc
-from .terms import Axis, Pair, Term
+from .terms import Axis, Pair, Term, trusted_entries
 
 if TYPE_CHECKING:
     from woe_spark.binning.counts import Counts
@@ -224,11 +224,7 @@ def _stay_within(cards: Sequence[Card], scaling: Scaling, low: float, high: floa
 
 
 def _riskiest(table: Feature | Pair, log_odds: ByEntry) -> int:
-    """Returns the riskiest of the well-filled entries or, failing those, of any with rows."""
-    filled = np.array(table.rows) > 0
-    trusted = filled & ~table.thin
-    among = trusted if trusted.any() else filled
-    return int(np.where(among, np.array(log_odds, float), -np.inf).argmax())
+    return int(np.where(trusted_entries(table), np.array(log_odds, float), -np.inf).argmax())
 
 
 def _regrouped(card: Card, pair: Pair, entry: int) -> Pair:

@@ -27,7 +27,7 @@ from .fitter import Fitted, Fitter, Shortlist, empty_card, gini_costs, gini_of
 from .joint.curves import named_pairs
 from .joint.fitter import JointFitter
 from .passes import SlicesToBins, WoeCardScores, as_packed_by
-from .reasons import check_reasons, with_best_baselines, with_wording
+from .reasons import check_reasons, with_wording
 from .rejects import RejectInference, RejectSummary, check_inference, infer
 from .selection import MAX_CANDIDATES, MeanSelection, Selection, Unbinned, WoeSelection, unbinned_of
 from .slices import Slices, to_bins
@@ -208,10 +208,6 @@ class CardFit:
     def against_woe(self) -> bool:
         return self.rival is not None and not self.card.segments
 
-    @property
-    def to_card(self) -> SlicesToBins:  # TEMPORARY
-        return self._to_bins(self.card.model)
-
     def on_bins(self, rows: Scannable) -> Scannable:
         """Returns packed rows as the card's bins, with the scores of any rival for a paired test."""
         if self.rival is not None:
@@ -293,15 +289,6 @@ def fit_card(
         if against_woe:
             woe_card = _woe_card(candidates, rows, settings, selects, psi or {})
     return CardFit(card, model, candidates.step, woe_card, fitted, inference)
-
-
-def flat_card(candidates: Candidates, settings: Settings) -> Card:  # TEMPORARY
-    card = empty_card(candidates.model, candidates.model.totals.mean, settings.scorecard, "")
-    return with_best_baselines(with_wording(card, settings.scorecard))
-
-
-def flat_fit(candidates: Candidates, rows: Scannable, settings: Settings, _: object) -> CardFit:  # TEMPORARY
-    return fit_card(candidates, rows, settings, or_empty=True)
 
 
 def _woe_card(

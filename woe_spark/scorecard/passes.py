@@ -16,10 +16,10 @@ from woe_spark.binning.bins import (
     Bins,
     bin_column,
     bin_columns,
-    holding_parts,
     packed_bins,
 )
-from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
+from woe_spark.binning.common_bins import holding_parts
+from woe_spark.binning.kinds import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled, Target, is_sampled, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code
@@ -132,7 +132,6 @@ class FoldCard:
     fold: str
     card: Card
     to_bins: SlicesToBins
-    old_features: Sequence[str] = ()  # TEMPORARY
 
     @classmethod
     def of(cls, fold: str, card: Card, packed_by: BinNumbers) -> "FoldCard":
@@ -159,10 +158,7 @@ class OutOfFoldScores:
         added = {name: np.full(batch.size, np.nan) for name in self.adds}
         for one in self.cards:
             is_own = codes == names.index(one.fold).as_py()
-            rows = batch.only(is_own)
-            for step in one.to_bins if isinstance(one.to_bins, tuple) else [one.to_bins]:  # TEMPORARY
-                rows = step(rows)
-            rows = CardScores(one.card, fails_on_refusal=True)(rows)
+            rows = CardScores(one.card, fails_on_refusal=True)(one.to_bins(batch.only(is_own)))
             for name, values in added.items():
                 values[is_own] = numbers(rows[name])
         return batch.with_columns({name: pa.array(values) for name, values in added.items()})

@@ -21,10 +21,10 @@ from woe_spark.findings import Finding, Severity
 from woe_spark.scans.aggregation import Scannable
 from woe_spark.scans.batch import Flags, Floats
 
-from .card import ByEntry, Card, Segment
+from .card import ByEntry, Card
 from .passes import CardScores, EntryWeights
 from .segments import SegmentedCard, naming_segment
-from .terms import Pair, ReasonRules, Shortfalls, Term, Wording, pair_name
+from .terms import Pair, ReasonRules, Shortfalls, Term, Wording, pair_name, trusted_entries
 
 if TYPE_CHECKING:
     from woe_spark.settings import ScorecardSettings
@@ -132,12 +132,11 @@ def with_best_baselines(card: Card) -> Card:
 
 def _ordinary(table: Feature | Pair) -> Flags:
     """Flags the well-filled ranges or levels; failing those any well-filled entry, or any with rows."""
-    filled = np.array(table.rows) > 0
-    well_filled = filled & ~table.thin
-    regular = well_filled.copy()
+    trusted = trusted_entries(table)
+    regular = trusted & ~table.thin
     if isinstance(table, Feature):
         regular[table.bins.regular :] = False
-    return next(entries for entries in (regular, well_filled, filled) if entries.any())
+    return regular if regular.any() else trusted
 
 
 def with_mean_baselines(card: Card, weights: Sequence[Floats]) -> Card:
@@ -161,8 +160,13 @@ def _with_cutoff_baselines(card: Card, applicants: Sequence[Scannable]) -> Card:
     if card.cutoff is None:
         raise DataError('No cut-off was chosen, and reason_baseline = "cutoff" needs one. Check [strategy].')
     if isinstance(card, SegmentedCard):
-        settled = (_segment_at_cutoff(card, segment, applicants) for segment in card.segments)
-        return replace(card, segments=tuple(settled))
+        segments = []
+        for segment in card.segments:
+            rows = [card.fitted_rows(segment, one) for one in applicants]
+            with naming_segment(segment.name):
+                own = _with_cutoff_baselines(replace(segment.card, cutoff=card.cutoff), rows)
+            segments.append(replace(segment, card=replace(own, cutoff=None)))
+        return replace(card, segments=tuple(segments))
     counter = EntryWeights(card, card.cutoff, card.cutoff + (card.reason_rules.band or 0))
     weights = reduce(counter.add, [rows.derive(CardScores(card)).result_of(counter) for rows in applicants])
     if not weights[0].any():
@@ -171,13 +175,6 @@ def _with_cutoff_baselines(card: Card, applicants: Sequence[Scannable]) -> Card:
             "Widen scorecard.reason_band."
         )
     return with_mean_baselines(card, weights)
-
-
-def _segment_at_cutoff(card: SegmentedCard, segment: Segment, applicants: Sequence[Scannable]) -> Segment:
-    rows = [card.fitted_rows(segment, one) for one in applicants]
-    with naming_segment(segment.name):
-        own = _with_cutoff_baselines(replace(segment.card, cutoff=card.cutoff), rows)
-    return replace(segment, card=replace(own, cutoff=None))
 
 
 # What is ranked

@@ -1,8 +1,8 @@
 """A card that is made of one card for each segment of the rows, and is applied as a single card."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.bins import BinNumbers, bin_column, holding_bins
+from woe_spark.binning.bins import BinNumbers, bin_column
+from woe_spark.binning.common_bins import holding_bins
 from woe_spark.binning.counters import FeaturePlan
 from woe_spark.binning.model import Feature
-from woe_spark.errors import DataError, SettingsError
+from woe_spark.errors import DataError, reworded
 from woe_spark.scans.aggregation import Scannable, Step
 from woe_spark.scans.batch import Batch, Flags, Floats, Integers
 from woe_spark.scans.samples import SAMPLE
@@ -31,13 +32,9 @@ IN_SEGMENT = "/"
 _Value = TypeVar("_Value")
 
 
-@contextmanager
-def naming_segment(name: str) -> Iterator[None]:
+def naming_segment(name: str) -> AbstractContextManager[None]:
     """Says in which segment a mistake in the data or the settings showed."""
-    try:
-        yield
-    except (DataError, SettingsError) as error:
-        raise type(error)(f"In the segment {name!r}: {error}") from error
+    return reworded(lambda message: f"In the segment {name!r}: {message}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +103,6 @@ class SegmentedCard(Card):
 
     by: str = ""
     output: str = "segment"
-
-    @classmethod
-    def of(cls, whole: Card, segments: Sequence[Segment], by: str, output: str) -> "SegmentedCard":
-        """Takes what the segments share, such as the model and the scale, from a card without terms."""
-        shared = {one.name: getattr(whole, one.name) for one in fields(Card)}
-        shared["segments"] = tuple(segments)
-        return cls(**shared, by=by, output=output)
 
     def __post_init__(self) -> None:
         zero = 0 if self.scale.whole_points else 0.0

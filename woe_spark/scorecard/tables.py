@@ -112,17 +112,17 @@ _Row = TypeVar("_Row", CoefficientRow, Contribution)
 
 def point_rows(card: Card) -> list[PointRow] | list[MeanPointRow]:
     """Returns the card as a person could apply it by hand."""
-    return score_rows(card) if card.has_score else list(_mean_rows(card))
+    return _score_rows(card) if card.has_score else list(_mean_rows(card))
 
 
-def score_rows(card: Card) -> list[PointRow]:
+def _score_rows(card: Card) -> list[PointRow]:
     """Returns the `point_rows` of a card that has a score."""
     if card.segments:
         no_interval: dict[str, Any] = {"points_low": math.nan, "points_high": math.nan}
         return [
             SegmentPointRow(**no_interval | vars(row), segment=segment.name)
             for segment in card.segments
-            for row in score_rows(segment.card)
+            for row in _score_rows(segment.card)
         ]
     rows: list[PointRow] = []
     for position, table in enumerate(card.tables):
@@ -139,7 +139,7 @@ def score_rows(card: Card) -> list[PointRow]:
 
 
 def _bin_rows(card: Card, position: int, feature: Feature) -> Iterator[PointRow]:
-    against = runs_against(card, position)
+    against = _runs_against(card, position)
     held = held_values(feature.bins)
     rates = feature.event_rates.tolist()
     for index, place in enumerate(feature.places()):
@@ -232,7 +232,7 @@ def _interval(card: Card, position: int, index: int) -> tuple[float, float]:
     return round(points - margin, 4), round(points + margin, 4)
 
 
-def runs_against(card: Card, position: int) -> Flags:
+def _runs_against(card: Card, position: int) -> Flags:
     """Flags the bins whose free points are above the feature's mean though riskier, or the reverse."""
     feature = card.model.features[position]
     if feature.name not in card.free:
@@ -264,13 +264,11 @@ def contributions(card: Card) -> list[Contribution]:
     found = []
     for table, values, spread in zip(card.tables, points, spreads, strict=True):
         width = float(np.ptp(values[table.counts > 0]))
+        if card.has_score:
+            width = int_if_whole(round(width, 6))
         share = round(spread / total, 6) if total else 0
         evidence = card.free[table.name].evidence if table.name in card.free else None
-        found.append(
-            Contribution(
-                table.name, int_if_whole(round(width, 6)) if card.has_score else width, share, evidence
-            )
-        )
+        found.append(Contribution(table.name, width, share, evidence))
     return sorted(found, key=lambda one: -one.contribution)
 
 

@@ -105,6 +105,13 @@ class Pair:
         return [pair_name(row, column) for row, column in product(*self.sides(features))]
 
 
+def trusted_entries(table: Feature | Pair) -> Flags:
+    """Flags the well-filled entries or, failing those, any with rows."""
+    filled = np.array(table.rows) > 0
+    well_filled = filled & ~table.thin
+    return well_filled if well_filled.any() else filled
+
+
 class Wording(NamedTuple):
     """What a row is told about one reason."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from woe_spark.binning.bins import common_bins
+from woe_spark.binning.common_bins import common_bins
 from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
@@ -29,6 +29,23 @@ from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
 from .model_file import Entry, FeatureEntry, MeanFeatureEntry, MeanModelEntry, ModelEntry
+
+# What a file holds just as the card does, and under the same name: in both formats, and with a score.
+_ALIKE = ("training_gini", "baselines", "holdout_gini", "holdout_folds", "settings")
+_ALIKE_WITH_SCORE = (
+    "scaling",
+    "correction",
+    "standard_errors",
+    "notes",
+    "cutoff",
+    "decision_labels",
+    "grades",
+    "overrides",
+    "unseen_log_odds",
+    "approval_rate",
+    "parent",
+    "recounted_points",
+)
 
 
 class _EstimateEntry(Entry):
@@ -139,21 +156,12 @@ class _ReasonsEntry(Entry):
         """Whether the card is of format 3 or later, which began both to sum reasons and to store settings."""
         return self.summed
 
-    @classmethod
-    def of(cls, rules: ReasonRules) -> "_ReasonsEntry":
-        bins = {
-            name: {label: one._asdict() for label, one in own.items()} for name, own in rules.bins.items()
-        }
-        return cls.model_validate(vars(rules) | {"bins": bins})
-
     def rules(self) -> ReasonRules:
         bins = {
             name: {label: Wording(one.text, one.code) for label, one in own.items()}
             for name, own in self.bins.items()
         }
-        return ReasonRules(
-            self.codes, bins, self.never_given, self.baseline, self.band, self.summed, self.fallback
-        )
+        return ReasonRules(**dict(self) | {"bins": bins})
 
 
 class _SegmentEntry(Entry):
@@ -166,19 +174,6 @@ class _SegmentsEntry(Entry):
     by: str
     output: str
     cards: tuple[_SegmentEntry, ...] = Field(min_length=2)
-
-    @classmethod
-    def of(cls, card: SegmentedCard) -> "_SegmentsEntry":
-        cards = (
-            _SegmentEntry(name=one.name, levels=one.levels, card=CardEntry.of(one.card))
-            for one in card.segments
-        )
-        return cls(by=card.by, output=card.output, cards=tuple(cards))
-
-    def added_to(self, whole: Card) -> SegmentedCard:
-        segments = tuple(Segment(one.name, one.levels, one.card.card()) for one in self.cards)
-        _require_common_bins(whole, self.by, segments)
-        return SegmentedCard.of(whole, segments, self.by, self.output)
 
 
 class CardEntry(Entry):
@@ -217,33 +212,23 @@ class CardEntry(Entry):
     @classmethod
     def of(cls, card: Card) -> "CardEntry":
         assert card.score_bands is not None
-        reasons = _ReasonsEntry.of(card.reason_rules)
-        return cls(
-            **_shared_entries(card),
-            scaling=card.scale,
-            correction=card.correction,
-            standard_errors=card.standard_errors,
-            terms=tuple(_term_entry(card, position) for position in range(len(card.estimates))),
-            pairs=tuple(_PairEntry.of(card, pair) for pair in card.pairs),
-            score_bands=FeatureEntry.of(card.score_bands),
-            reasons=reasons,
-            notes=card.notes,
-            training_auc_se=_times(card.training_gini_se, 0.5),
-            cutoff=card.cutoff,
-            decision_labels=card.decision_labels,
-            grades=card.grades,
-            overrides=card.overrides,
-            unseen_log_odds=card.unseen_log_odds,
-            holdout_auc_se=_times(card.holdout_gini_se, 0.5),
-            approval_rate=card.approval_rate,
-            # An older card's are read off it again when it is loaded.
-            settings=dict(card.settings) if reasons.stores_settings else {},
-            segments=_SegmentsEntry.of(card) if isinstance(card, SegmentedCard) else None,
-            model=ModelEntry.of(card.model),
-            parent=card.parent,
-            recounted=None if card.recounted is None else ModelEntry.of(card.recounted),
-            recounted_points=card.recounted_points,
-        )
+        fields = _shared_entries(card) | {
+            **_attributes(card, _ALIKE_WITH_SCORE),
+            "terms": [_term_entry(card, position) for position in range(len(card.estimates))],
+            "pairs": [_PairEntry.of(card, pair) for pair in card.pairs],
+            "score_bands": FeatureEntry.of(card.score_bands),
+            "training_auc_se": _times(card.training_gini_se, 0.5),
+            "holdout_auc_se": _times(card.holdout_gini_se, 0.5),
+            "model": ModelEntry.of(card.model),
+            "recounted": card.recounted and ModelEntry.of(card.recounted),
+        }
+        if not card.reason_rules.summed:
+            # The settings of an older card are read off it again when it is loaded.
+            del fields["settings"]
+        if isinstance(card, SegmentedCard):
+            cards = [vars(one) | {"card": cls.of(one.card)} for one in card.segments]
+            fields["segments"] = {"by": card.by, "output": card.output, "cards": cards}
+        return cls.model_validate(fields, from_attributes=True)
 
     def card(self) -> Card:
         model = self.model.model()
@@ -254,32 +239,24 @@ class CardEntry(Entry):
         by_name = zip([*names, *(pair.name for pair in pairs)], terms, strict=True)
         card = Card(
             **_shared_fields(self),
+            **_attributes(self, _ALIKE_WITH_SCORE),
             model=model,
             link="logistic",
-            scaling=self.scaling,
             estimates=tuple(term.estimate() if isinstance(term, _TermEntry) else None for term in self.terms),
             points=tuple(term.points for term in terms),
-            correction=self.correction,
             pairs=pairs,
             free={name: term.free() for name, term in by_name if isinstance(term, _FreeEntry)},
-            unseen_log_odds=self.unseen_log_odds,
-            standard_errors=self.standard_errors,
             reasons=tuple(term.reason for term in terms),
-            cutoff=self.cutoff,
-            decision_labels=self.decision_labels,
-            grades=self.grades,
-            overrides=self.overrides,
-            notes=self.notes,
             score_bands=self.score_bands.feature(),
             training_gini_se=_times(self.training_auc_se, 2),
             holdout_gini_se=_times(self.holdout_auc_se, 2),
-            approval_rate=self.approval_rate,
-            parent=self.parent,
             recounted=None if self.recounted is None else self.recounted.model(),
-            recounted_points=self.recounted_points,
         )
         if self.segments:
-            return self.segments.added_to(card)
+            segments = tuple(Segment(one.name, one.levels, one.card.card()) for one in self.segments.cards)
+            _require_common_bins(card, self.segments.by, segments)
+            fields = vars(card) | {"segments": segments}
+            return SegmentedCard(**fields, by=self.segments.by, output=self.segments.output)
         _require_baselines(card)
         _require_scaled_points(card)
         _require_known_terms(card)
@@ -317,25 +294,20 @@ class TableEntry(Entry):
     def of(cls, card: Card) -> "TableEntry":
         assert card.score_bands is not None
         terms = []
-        for position, (name, estimate) in enumerate(zip(card.model.names, card.estimates, strict=True)):
+        reasons = card.reasons if card.has_reasons else [None] * len(card.points)
+        by_feature = zip(card.model.names, reasons, card.points, card.estimates, strict=True)
+        for name, reason, points, estimate in by_feature:
             assert estimate is not None
-            reason = card.reasons[position] if card.has_reasons else None
-            terms.append(
-                _MeanTermEntry(
-                    feature=name, reason=reason, points=card.points[position], **estimate._asdict()
-                )
-            )
-        return cls(
-            **_shared_entries(card),
-            link=card.link,
-            features=tuple(card.model.names),
-            terms=tuple(terms),
-            prediction_bands=MeanFeatureEntry.of(card.score_bands),
-            reasons=_ReasonsEntry.of(card.reason_rules),
-            holdout_gini_se=card.holdout_gini_se,
-            settings=dict(card.settings),
-            model=MeanModelEntry.of(card.model),
-        )
+            terms.append({"feature": name, "reason": reason, "points": points, **estimate._asdict()})
+        fields = _shared_entries(card) | {
+            "link": card.link,
+            "features": card.model.names,
+            "terms": terms,
+            "prediction_bands": MeanFeatureEntry.of(card.score_bands),
+            "holdout_gini_se": card.holdout_gini_se,
+            "model": MeanModelEntry.of(card.model),
+        }
+        return cls.model_validate(fields, from_attributes=True)
 
     def card(self) -> Card:
         model = self.model.model()
@@ -368,32 +340,27 @@ class TableEntry(Entry):
 def _shared_entries(card: Card) -> dict[str, Any]:
     """Returns the fields that both formats write alike."""
     return {
-        "intercept": _EstimateEntry(**card.intercept._asdict()),
-        "dropped": {
-            name: _DroppedEntry(step=why.step, figure=why.figure, reason=why.reason)
-            for name, why in card.dropped.items()
-        },
-        "warnings": tuple(f"{one} {one.action}" if one.action else str(one) for one in card.findings),
-        "training_gini": card.training_gini,
-        "baselines": card.baselines,
-        "holdout_gini": card.holdout_gini,
-        "holdout_folds": card.holdout_folds,
+        **_attributes(card, _ALIKE),
+        "intercept": card.intercept._asdict(),
+        "dropped": card.dropped,
+        "warnings": [f"{one} {one.action}" if one.action else str(one) for one in card.findings],
+        "reasons": card.reason_rules,
     }
 
 
 def _shared_fields(entry: CardEntry | TableEntry) -> dict[str, Any]:
     """Returns the card's fields that both formats read alike."""
     return {
+        **_attributes(entry, _ALIKE),
         "intercept": entry.intercept.estimate(),
         "dropped": {name: Dropped(why.step, why.figure, why.reason) for name, why in entry.dropped.items()},
         "findings": tuple(Finding(UNCODED, Severity.WARNING, text) for text in entry.warnings),
-        "training_gini": entry.training_gini,
-        "baselines": entry.baselines,
         "reason_rules": entry.reasons.rules(),
-        "holdout_gini": entry.holdout_gini,
-        "holdout_folds": entry.holdout_folds,
-        "settings": entry.settings,
     }
+
+
+def _attributes(source: object, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
 
 
 def _times(figure: float | None, factor: float) -> float | None:

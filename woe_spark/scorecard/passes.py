@@ -16,10 +16,10 @@ from woe_spark.binning.bins import (
     Bins,
     bin_column,
     bin_columns,
+    holding_parts,
     packed_bins,
 )
-from woe_spark.binning.common_bins import holding_parts
-from woe_spark.binning.kinds import EVENT, NON_EVENT
+from woe_spark.binning.kinds.kind import EVENT, NON_EVENT
 from woe_spark.binning.target import Labelled, Target, is_sampled, used_rows
 from woe_spark.errors import DataError
 from woe_spark.scans.aggregation import Scannable, Sum, sum_by_code

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woe_spark.binning.bins import BinNumbers, bin_column
-from woe_spark.binning.common_bins import holding_bins
+from woe_spark.binning.bins import BinNumbers, bin_column, holding_bins
 from woe_spark.binning.counters import FeaturePlan
 from woe_spark.binning.model import Feature
 from woe_spark.errors import DataError, reworded

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from woe_spark.binning.common_bins import common_bins
+from woe_spark.binning.bins import common_bins
 from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity

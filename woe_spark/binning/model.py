@@ -19,7 +19,6 @@ from .bins import BinKind, Bins
 from .derived import raw_inputs
 from .kinds.binary import Binary
 from .kinds.kind import EVENT, NON_EVENT, Kind
-from .kinds.multiclass import Multiclass
 from .target import RowCounts, Target
 from .woe import ratio, woe_error
 
@@ -361,21 +360,6 @@ class BinnedModel:
     def only(self, names: Iterable[str]) -> "BinnedModel":
         wanted = set(names)
         return replace(self, features=tuple(feature for feature in self.features if feature.name in wanted))
-
-    @cached_property
-    def against_rest(self) -> dict[str, "BinnedModel"]:
-        """For each class that has a column of its own, the model in which that class is the event."""
-        labels = self.totals.labels
-        models = {}
-        for position, label in enumerate(labels):
-            rest = labels[:position] + labels[position + 1 :]
-            models[label] = replace(
-                self,
-                target=replace(self.target, kind=Binary.name, event=(label,), non_event=rest),
-                totals=Multiclass.cast(self.totals).against_rest(position),
-                features=tuple(feature.against_rest(position) for feature in self.features),
-            )
-        return models
 
     def encodings(self, feature: Feature) -> dict[str, list[float | None]]:
         """Returns the columns that `transform` adds for a feature: how each name ends, and its values."""

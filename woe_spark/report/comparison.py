@@ -63,12 +63,7 @@ def comparison_report(
     )
 
 
-def update_report(
-    update: Update,
-    found: CardComparison,
-    model_hash: str = "",
-    settings: Given | None = None,  # TEMPORARY defaults
-) -> Report:
+def update_report(update: Update, found: CardComparison, model_hash: str, settings: Given) -> Report:
     """The report of an updated card, beside its parent on the rows of the update."""
     card = update.card
     headline = (

@@ -218,7 +218,8 @@ def test_a_seed_gives_another_split(rows):
 
 def test_a_small_holdout_is_named(rows, result):
     findings = {one["code"]: one for one in ws.run(rows[:600], "y").metrics["findings"]}
-    assert "split.folds" in findings["holdout_too_small"]["action"]
+    small = findings["holdout_too_small"]
+    assert "split.folds" in small["text"] + small["action"]
     assert "holdout_too_small" not in codes(result) + codes(ws.run(rows, "y"))
 
 

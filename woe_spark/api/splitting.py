@@ -63,6 +63,9 @@ def split(
     """
     labels = {"column": target, "weight": weight, "trials": trials, "kind": kind}
     job = Job.of(df, target=labels, split={"keys": keys, **settings}, input=input)
+    if target is not None:
+        # This refuses an unknown kind.
+        Target.given(job.settings.target)
     how = job.settings.split
     if how.input is not None or not (how.keys or how.date or target):
         raise SettingsError(

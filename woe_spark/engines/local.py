@@ -55,7 +55,7 @@ from .frames import (
     readable,
     stream_of,
 )
-from .pieces import Condition, FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
+from .pieces import Aside, Condition, FilteredPiece, HeldPiece, Piece, Spool, read_pieces, share_out
 from .table import NO_TYPE, Cached, Source
 
 _Output = TypeVar("_Output")
@@ -199,7 +199,7 @@ class LocalSource(Source):
         spool = Spool()
         schemas = {}
 
-        def copy(_: int, batches: Iterator[pa.RecordBatch]) -> list[tuple[str | None, Piece]]:
+        def copy(_: int, batches: Iterator[pa.RecordBatch]) -> list[tuple[str | None, Aside]]:
             copied = []
             for group, rows in scan.copy(batches):
                 schemas[group] = rows.schema

@@ -193,7 +193,8 @@ def _literal(value: Any) -> str:
 
 def _collection(brackets: str, items: Sequence[str]) -> str:
     """On one line if that is short, and otherwise with as many items to a line as fit."""
-    opening, closing = brackets
+    opening = brackets[0]
+    closing = brackets[1]
     listed = inputs.wrapped(items, ", ", "")
     if "\n" in listed:
         return opening + f"\n{listed},".replace("\n", "\n    ") + f"\n{closing}"

@@ -219,7 +219,7 @@ def caution_notes(model: BinnedModel, counted: BinnedModel, free: Collection[str
     complete = [feature for feature in model.features if _never_missing(feature)]
     for empty_bin, treatment in WHEN_EMPTY.items():
         if names := [feature.name for feature in complete if feature.empty_bin == empty_bin]:
-            yield f"Training had no missing values of {listing(names, 50)}, so one will be {treatment}."
+            yield f"Training had no missing values of {listing(names, 5)}, so one will be {treatment}."
     for feature in model.features:
         name = feature.name
         if _credible_woe(feature) is not None:

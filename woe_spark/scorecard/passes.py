@@ -13,7 +13,6 @@ from woe_spark.binning.bins import (
     SCORE,
     Binned,
     BinNumbers,
-    Bins,
     bin_column,
     bin_columns,
     holding_parts,
@@ -56,19 +55,6 @@ class CardScores:
         with np.errstate(invalid="ignore"):
             added = {SCORE: pa.array(card.scores(bins)), PREDICTION: pa.array(card.predictions(bins))}
         return batch.with_columns(added)
-
-
-def containing_bins(slices: Bins, bins: Bins) -> Integers:
-    """Returns for each of some narrow bins the wider bin that holds it."""
-    if slices == bins:
-        return np.arange(len(slices))
-    if slices.cuts is None:
-        part_of = {level: part for part, group in enumerate(bins.groups) for level in group}
-        regular = [part_of[group[0]] for group in slices.groups]
-    else:
-        regular = np.searchsorted(bins.cuts or (), [-np.inf, *slices.cuts], "right").tolist()
-    # Both have the same special, missing and other bins, unless `bins` merges them.
-    return np.array([*(bins.bin_of_part[part] for part in regular), *bins.bin_of_part[bins.regular :]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +122,6 @@ class FoldCard:
     @classmethod
     def of(cls, fold: str, card: Card, packed_by: BinNumbers) -> "FoldCard":
         return cls(fold, card, as_packed_by(packed_by, BinNumbers.of(card.model.features)))
-
-    @property
-    def features(self) -> list[str]:  # TEMPORARY
-        return self.card.used_features
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from woe_spark.binning.bins import UNLIMITED, BinNumbers, Bins
+from woe_spark.binning.bins import UNLIMITED, BinNumbers, Bins, holding_bins
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import candidate_cuts, heavy_cell_findings
 from woe_spark.binning.feature import assemble, code_findings, fit_feature, in_needed_form, tally_bins
@@ -23,7 +23,7 @@ from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scans.feature_types import ORDERED_TYPES
 from woe_spark.settings import FitSettings, Override
 
-from .passes import SlicesToBins, as_packed_by, containing_bins
+from .passes import SlicesToBins, as_packed_by
 from .selection import Unbinned, searched_freedom
 
 _MAX_ORDERED_LEVELS = 64
@@ -110,7 +110,7 @@ class Slices:
     @property
     def own_bins(self) -> Integers:
         """For each slice, the bin of `alone` that holds it."""
-        return containing_bins(self.bins, self.alone.bins)
+        return holding_bins(self.bins, self.alone.bins)
 
     @cached_property
     def weights(self) -> Floats:
@@ -146,7 +146,7 @@ class Slices:
             bins = replace(self.bins, groups=tuple(tuple(in_order(group)) for group in levels))
         else:
             bins = replace(self.bins, cuts=tuple(np.array(self.bins.cuts)[np.diff(groups) != 0].tolist()))
-        tallies = sum_by_code(containing_bins(self.bins, bins), self.tallies, len(bins))
+        tallies = sum_by_code(holding_bins(self.bins, bins), self.tallies, len(bins))
         findings = [*self.findings, *code_findings(self.spec), *findings]
         return replace(assemble(self.spec, bins, tallies, model.totals, model.sign, findings), method=JOINT)
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from woe_spark.binning.bins import common_bins
+from woe_spark.binning.kinds import Binary, Continuous
 from woe_spark.binning.model import UNCODED, BinnedModel
 from woe_spark.errors import listing
 from woe_spark.findings import Finding, Severity
@@ -28,7 +29,7 @@ from woe_spark.scorecard.caution import points_of_means
 from woe_spark.scorecard.segments import SegmentedCard
 from woe_spark.scorecard.terms import Axis, Baseline, Pair, ReasonRules, Term, Wording, pair_name
 
-from .model_file import Entry, FeatureEntry, MeanFeatureEntry, MeanModelEntry, ModelEntry
+from .model_file import Entry, Fields, read_feature, read_model, stored_feature, stored_model
 
 # What a file holds just as the card does, and under the same name: in both formats, and with a score.
 _ALIKE = ("training_gini", "baselines", "holdout_gini", "holdout_folds", "settings")
@@ -187,7 +188,7 @@ class CardEntry(Entry):
     pairs: tuple[_PairEntry, ...] = ()
     dropped: dict[str, _DroppedEntry]
     warnings: tuple[str, ...]
-    score_bands: FeatureEntry
+    score_bands: Fields
     training_gini: float | None = None
     baselines: tuple[int | float, ...]
     reasons: _ReasonsEntry = Field(default_factory=_ReasonsEntry)
@@ -204,9 +205,9 @@ class CardEntry(Entry):
     approval_rate: float | None = Field(default=None, ge=0, le=1)
     settings: dict[str, Any] = Field(default_factory=dict)
     segments: _SegmentsEntry | None = None
-    model: ModelEntry
+    model: Fields
     parent: str | None = None
-    recounted: ModelEntry | None = None
+    recounted: Fields | None = None
     recounted_points: tuple[float, ...] = ()
 
     @classmethod
@@ -216,11 +217,11 @@ class CardEntry(Entry):
             **_attributes(card, _ALIKE_WITH_SCORE),
             "terms": [_term_entry(card, position) for position in range(len(card.estimates))],
             "pairs": [_PairEntry.of(card, pair) for pair in card.pairs],
-            "score_bands": FeatureEntry.of(card.score_bands),
+            "score_bands": stored_feature(card.score_bands),
             "training_auc_se": _times(card.training_gini_se, 0.5),
             "holdout_auc_se": _times(card.holdout_gini_se, 0.5),
-            "model": ModelEntry.of(card.model),
-            "recounted": card.recounted and ModelEntry.of(card.recounted),
+            "model": stored_model(card.model),
+            "recounted": None if card.recounted is None else stored_model(card.recounted),
         }
         if not card.reason_rules.summed:
             # The settings of an older card are read off it again when it is loaded.
@@ -231,7 +232,7 @@ class CardEntry(Entry):
         return cls.model_validate(fields, from_attributes=True)
 
     def card(self) -> Card:
-        model = self.model.model()
+        model = read_model(self.model, Binary)
         names = [term.feature for term in self.terms]
         _require_same_features(names, model.only(()) if self.segments else model)
         pairs = tuple(entry.pair(model) for entry in self.pairs)
@@ -247,10 +248,10 @@ class CardEntry(Entry):
             pairs=pairs,
             free={name: term.free() for name, term in by_name if isinstance(term, _FreeEntry)},
             reasons=tuple(term.reason for term in terms),
-            score_bands=self.score_bands.feature(),
+            score_bands=read_feature(self.score_bands, model.totals),
             training_gini_se=_times(self.training_auc_se, 2),
             holdout_gini_se=_times(self.holdout_auc_se, 2),
-            recounted=None if self.recounted is None else self.recounted.model(),
+            recounted=None if self.recounted is None else read_model(self.recounted, Binary),
         )
         if self.segments:
             segments = tuple(Segment(one.name, one.levels, one.card.card()) for one in self.segments.cards)
@@ -280,7 +281,7 @@ class TableEntry(Entry):
     terms: tuple[_MeanTermEntry, ...]
     dropped: dict[str, _DroppedEntry]
     warnings: tuple[str, ...]
-    prediction_bands: MeanFeatureEntry
+    prediction_bands: Fields
     training_gini: float | None
     baselines: tuple[float, ...] = ()
     reasons: _ReasonsEntry = Field(default_factory=_ReasonsEntry)
@@ -288,7 +289,7 @@ class TableEntry(Entry):
     holdout_folds: int | None = None
     holdout_gini_se: float | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
-    model: MeanModelEntry
+    model: Fields
 
     @classmethod
     def of(cls, card: Card) -> "TableEntry":
@@ -303,14 +304,14 @@ class TableEntry(Entry):
             "link": card.link,
             "features": card.model.names,
             "terms": terms,
-            "prediction_bands": MeanFeatureEntry.of(card.score_bands),
+            "prediction_bands": stored_feature(card.score_bands),
             "holdout_gini_se": card.holdout_gini_se,
-            "model": MeanModelEntry.of(card.model),
+            "model": stored_model(card.model),
         }
         return cls.model_validate(fields, from_attributes=True)
 
     def card(self) -> Card:
-        model = self.model.model()
+        model = read_model(self.model, Continuous)
         _require_same_features([term.feature for term in self.terms], model)
         if odd := sorted(set(self.features) ^ set(model.names)):
             raise ValueError(f"its features and its terms differ in {listing(odd)}")
@@ -328,7 +329,7 @@ class TableEntry(Entry):
             points=tuple(term.points for term in self.terms),
             standard_errors="robust",
             reasons=tuple(term.reason or term.feature for term in self.terms),
-            score_bands=self.prediction_bands.feature(),
+            score_bands=read_feature(self.prediction_bands, model.totals),
             holdout_gini_se=self.holdout_gini_se,
         )
         if self.baselines or any(term.reason for term in self.terms):

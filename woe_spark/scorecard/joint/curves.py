@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from woe_spark.binning.bins import holding_bins
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel, Feature
 from woe_spark.errors import SettingsError, listing, suggestion
@@ -17,7 +18,6 @@ from woe_spark.scans.batch import Floats, Integers
 from woe_spark.scorecard.card import Card, Dropped
 from woe_spark.scorecard.caution import cautious_log_odds, woe_of
 from woe_spark.scorecard.fitter import Shortlist
-from woe_spark.scorecard.passes import containing_bins
 from woe_spark.scorecard.selection import Selection
 from woe_spark.scorecard.slices import Slices
 from woe_spark.scorecard.terms import Term
@@ -259,7 +259,7 @@ class Curves:
         """Returns the span of a feature's log-odds by slice, once its thin bins are made cautious."""
         slices = self.features[table]
         feature = self.binned(table)
-        by_bin = group_means(containing_bins(slices.bins, feature.bins), log_odds, slices.weights)
+        by_bin = group_means(holding_bins(slices.bins, feature.bins), log_odds, slices.weights)
         return float(np.ptp(cautious_log_odds(feature, by_bin)[feature.counts > 0]))
 
     def binned(self, table: int) -> Feature:
@@ -322,7 +322,7 @@ class Curves:
             feature = slices.joined(self.model, split_further(slices, self._groups_of(table), self._totals))
         ordered = feature.bins.regular if feature.ordered else 0
         filled = sum(map(bool, feature.rows))
-        return Side(slices.name, table, containing_bins(slices.bins, feature.bins), ordered, filled)
+        return Side(slices.name, table, holding_bins(slices.bins, feature.bins), ordered, filled)
 
     def _pair_tables(self, wanted: Sequence[tuple[int, int]], sides: Mapping[int, Side]) -> list[PairTable]:
         likelihood = self.fit.likelihood

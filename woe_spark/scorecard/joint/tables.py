@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from woe_spark.binning.bins import holding_bins
 from woe_spark.binning.kinds import Binary
 from woe_spark.binning.model import BinnedModel, Feature, HandSet
 from woe_spark.binning.woe import weight_of_evidence
@@ -27,7 +28,7 @@ from woe_spark.scorecard.caution import (
     woe_of,
 )
 from woe_spark.scorecard.fitter import Fitted, correction_for, gini_costs, scaled_card, scaling_of
-from woe_spark.scorecard.passes import BinTallies, PairEntries, containing_bins
+from woe_spark.scorecard.passes import BinTallies, PairEntries
 from woe_spark.scorecard.regression import p_value
 from woe_spark.scorecard.slices import to_bins
 from woe_spark.scorecard.terms import Axis, Pair, Term
@@ -105,7 +106,7 @@ class Tables:
     def _bins(self) -> dict[int, Integers]:
         """By table, the bin of each slice. A pair's entries stay as they are."""
         curves = self.curves
-        bins = {t: containing_bins(curves.features[t].bins, one.bins) for t, one in self._features.items()}
+        bins = {t: holding_bins(curves.features[t].bins, one.bins) for t, one in self._features.items()}
         return bins | {table: np.arange(curves.layout.terms[table].size) for table in curves.pairs}
 
     def _by_bin(self, table: int, by_slice: Floats) -> Floats:

@@ -221,11 +221,11 @@ class TaskRows(ABC):
         rules = scoring.rules
         source.require_features(rules.features)
         dropped = scoring.dropped(source.names)
-        self._parsers = source.parsers
         self._scoring = scoring
         self._unusual = unusual
         kept = [name for name in source.names if name not in dropped]
         self._features = [one.name for one in raw_inputs(rules.features)]
+        self._parse = source.parse_step(self._features)
         # The columns that the tasks read.
         self._columns = tuple(dict.fromkeys([*kept, *self._features]))
         self._types = {name: written_type(type_of(name), name) for name in kept}
@@ -269,7 +269,7 @@ class TaskRows(ABC):
                 )
         task = WriteTask(
             columns=self._columns,
-            parse=Parse({name: self._parsers[name] for name in self._features if name in self._parsers}),
+            parse=self._parse,
             rules=self._unusual.added_to(self._scoring.rules),
             levels=stored_levels(self._scoring.levels),
             counted=self._unusual.columns,

@@ -11,7 +11,7 @@ from types import GenericAlias
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from woe_spark.binning.bins import UNLIMITED, BinKind, Bins
 from woe_spark.binning.kinds import KINDS, Kind
@@ -340,27 +340,3 @@ def read_model(fields: Fields, expected: type[Kind] | None = None) -> BinnedMode
     return BinnedModel(
         entry.target, entry.rows, totals, features, skips, flip_sign, entry.card_settings, entry.history
     )
-
-
-class ModelEntry(RootModel[Fields]):  # TEMPORARY
-    @classmethod
-    def of(cls, model: BinnedModel) -> Any:
-        return cls(stored_model(model))
-
-    def model(self) -> BinnedModel:
-        return read_model(self.root)
-
-
-class FeatureEntry(RootModel[Fields]):  # TEMPORARY
-    @classmethod
-    def of(cls, feature: Feature) -> Any:
-        return cls(stored_feature(feature))
-
-    def feature(self) -> Feature:
-        return read_feature(
-            self.root, KINDS["continuous" if "mean" in self.root["bins"][0] else "binary"]((1, 1))
-        )
-
-
-MeanModelEntry = ModelEntry  # TEMPORARY
-MeanFeatureEntry = FeatureEntry  # TEMPORARY

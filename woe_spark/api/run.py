@@ -34,7 +34,7 @@ from .loading import opened
 from .model import Model, stated
 from .needs import Names, fit_sections, target_section
 from .samples import Packed, Packing, Samples
-from .scorecard import Scorecard, card_settings_in, fitted_in, refuse_joint_card
+from .scorecard import Scorecard, card_settings_in, fitted_in
 from .segments import SegmentBins, bin_segments
 from .splitting import with_split_keys
 
@@ -246,7 +246,6 @@ def _prepared(
     if bins is None:
         return with_split_keys(job, ()), None
     earlier = opened(bins)
-    refuse_joint_card(earlier)
     model = fitted_in(earlier).model
     settings = carried_over(card_settings_in(earlier), job.settings, model)
     return with_split_keys(job.with_settings(settings), model.history), model

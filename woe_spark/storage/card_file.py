@@ -162,7 +162,8 @@ class _ReasonsEntry(Entry):
             name: {label: Wording(one.text, one.code) for label, one in own.items()}
             for name, own in self.bins.items()
         }
-        return ReasonRules(**dict(self) | {"bins": bins})
+        fields: Fields = {**dict(self), "bins": bins}
+        return ReasonRules(**fields)
 
 
 class _SegmentEntry(Entry):
@@ -256,7 +257,7 @@ class CardEntry(Entry):
         if self.segments:
             segments = tuple(Segment(one.name, one.levels, one.card.card()) for one in self.segments.cards)
             _require_common_bins(card, self.segments.by, segments)
-            fields = vars(card) | {"segments": segments}
+            fields: Fields = {**vars(card), "segments": segments}
             return SegmentedCard(**fields, by=self.segments.by, output=self.segments.output)
         _require_baselines(card)
         _require_scaled_points(card)

@@ -84,11 +84,9 @@ def test_a_cards_bins_alone_bring_no_settings(card):
     assert "grade" not in scored
 
 
-def test_a_joint_card_stays_joint_but_is_not_rebuilt_by_run():
+def test_a_joint_card_stays_joint():
     joint = ws.run(book(0), "bad", scorecard={"method": "joint"}).card
-    assert rebuilt("refresh", joint)._card.method == "joint"
-    with pytest.raises(ws.SettingsError, match="use update"):
-        rebuilt("run", joint)
+    assert rebuilt("run", joint)._card.method == "joint"
 
 
 def test_a_card_that_stored_no_settings_hands_on_what_it_shows(card, tmp_path):

@@ -232,15 +232,6 @@ def card_settings_in(fitted: Model | Scorecard) -> Sections:
     return handed_on(fitted._card if isinstance(fitted, Scorecard) else fit_in(fitted).model)
 
 
-def refuse_joint_card(fitted: Model | Scorecard) -> None:
-    """Its penalties were learnt on the slices of all candidates, so its bins alone give other points."""
-    if isinstance(fitted, Scorecard) and fitted._card.method == "joint":
-        raise SettingsError(
-            "A joint card cannot be built again from its bins, even on the same rows. To refit it, use "
-            "update. To fit a new card on its bins, give card.model or the model.json beside it."
-        )
-
-
 @redacting
 def fit_scorecard(
     df: Any,

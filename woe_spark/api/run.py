@@ -305,7 +305,7 @@ def run(
         include: The only columns to use as features.
         exclude: Columns not to use as features.
         bins: A model, a card or the path of either, whose bins are used in place of a search. A card also
-            brings its settings, unless they are replaced. A joint card is refused: use `update`.
+            brings its settings, unless they are replaced.
         input: The `[input]` settings, which say how to read a path or a table's text.
         **sections: Other sections of the settings, each as a dict: history, outcome, cases, derive,
             binning, overrides, split, selection, scorecard, segments, rejects, evaluate, strategy, grades,

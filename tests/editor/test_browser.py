@@ -172,6 +172,14 @@ def test_cuts_are_edited_undone_and_reset_by_keyboard(opened):
     assert opened.settled().figures == start
 
 
+def test_the_next_feature_is_shown_from_its_top_with_what_was_refused(opened):
+    opened.choose("age").editor.get_by_label("WOE of missing").fill("0,5")
+    opened.editor.locator(".feature").evaluate("panel => panel.scrollTop = 50")
+    assert "age: '0,5' is not a number" in opened.choose("debt").text(".status.error span")[0]
+    assert opened.editor.locator(".feature").evaluate("panel => panel.scrollTop") == 0
+    assert not opened.choose("job").text(".status.error span")
+
+
 def test_a_reload_keeps_a_note_that_is_still_being_typed(opened):
     opened.choose("debt").press("n")
     opened.tab.keyboard.type("as in the policy")

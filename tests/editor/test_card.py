@@ -24,10 +24,6 @@ QUIET = {"split": {"keys": ["id"]}, "output": {"report": False}}
 def rows(tmp_path, monkeypatch):
     """A table with a feature of noise, also in the working directory as loans.parquet."""
     monkeypatch.chdir(tmp_path)
-    # Other tests in this process may have started one.
-    monkeypatch.setattr("woe_spark.cli.engine.running_session", lambda: None)
-    for module in ("job", "editing"):
-        monkeypatch.setattr(f"woe_spark.api.{module}.running_session", lambda: None)
     rows = loans(4_000)[["id", "age", "debt", "job", "bad"]]
     rows["noise"] = np.random.default_rng(1).integers(0, 3, len(rows))
     rows.to_parquet("loans.parquet")
@@ -178,7 +174,7 @@ def test_a_large_table_is_sampled_but_the_saved_card_is_of_all_its_rows(rows, mo
 
 
 def test_an_input_that_has_changed_or_gone_gives_no_card_but_the_bins_are_edited(rows, tmp_path):
-    opened().session.card.wait()
+    opened().do("save", folder="out/edited")
     for changed, message in [(rows[1:], "rows have changed"), (rows.assign(age=rows.age + 9), "'age'")]:
         changed.to_parquet("loans.parquet")
         assert message in User.at("out").card["absence"]
@@ -186,7 +182,8 @@ def test_an_input_that_has_changed_or_gone_gives_no_card_but_the_bins_are_edited
     user = User.at("out")
     assert "loans.parquet" in user.card["absence"]
     user.do("type_cut", "age", text="33")
-    assert "card" not in user.attempt("save", folder="out/edited")["saved"]
+    saved = user.attempt("save", folder="out/edited")["saved"]
+    assert "card" not in saved and "in that folder is older" in saved["warning"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import tempfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,15 +8,20 @@ from hypothesis import strategies as st
 
 import woe_spark as ws
 from tests.editor.user import AWKWARD_LEVELS, AWKWARD_NAME, User, table_of
+from woe_spark.api.editing import edit_session
 from woe_spark.api.model import Model, fit_in
 from woe_spark.editor.origin import Origin
-from woe_spark.editor.session import EditSession
 
 AGES = ["(-inf, 30)", "[30, 50)", "[50, inf)", "missing"]
 
 
+@pytest.fixture(autouse=True)
+def in_a_new_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def editing(model):
-    return User(EditSession(Origin.of(fit_in(model))))
+    return User(edit_session(Origin.of(fit_in(model)), tempfile.mkdtemp(dir=".")))
 
 
 def counted(rows, feature, cuts):

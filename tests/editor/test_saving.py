@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import woe_spark as ws
+from tests.editor.conftest import OVERRIDES
 from tests.editor.user import AWKWARD_NAME, User, saved_sections, table_of
 from woe_spark.api.model import fit_in
 from woe_spark.editor.origin import Origin
@@ -77,7 +78,9 @@ def test_a_secret_is_not_saved_and_the_user_is_told_to_fill_it_in(result, tmp_pa
     settings = Settings.parse(
         {"input": {"format": "jdbc", "table": "t", "options": {"password": "swordfish"}}}
     )
-    user = User(EditSession(Origin.of(replace(fit_in(result.model), settings=settings))))
+    user = User(
+        EditSession(Origin.of(replace(fit_in(result.model), settings=settings)), tmp_path, False, None)
+    )
     user.do("save", folder=str(tmp_path))
     assert not any(b"swordfish" in content for content in contents(tmp_path).values())
     assert "fill in the options that settings.toml has as (hidden)" in user.reply["saved"]["advice"]
@@ -97,6 +100,7 @@ def test_edits_of_an_earlier_fit_are_neither_continued_nor_replaced_unasked(user
     user.do("save", folder="out/edited")
     ws.run(table[:4_000], "bad", split={"keys": ["id"]}, output={"report": False}).save("out")
     later = User.at("out")
+    assert "out/edited holds edits of another fit" in later.opening["notice"]
     assert not later.do("show", "age")["edited"]
     assert "holds an earlier output" in later.attempt("save", folder="out/edited")["question"]
 
@@ -182,10 +186,31 @@ def test_the_unsaved_edits_of_two_editors_return_until_they_are_undone(user, out
 def test_unsaved_edits_are_not_laid_over_another_fit_and_end_with_saving(user, out, table):
     user.do("type_cut", "age", text="40")
     user.do("save", folder="out/edited")
-    assert not list(out.glob("_editor/unsaved*"))
+    assert not list(out.rglob("unsaved*"))
     user.do("type_cut", "age", text="45")
     ws.run(table[:2_000], "bad", include=["age"], output={"report": False}).save("out")
     assert not User.at(out).opening["unsaved"]
+
+
+@pytest.mark.parametrize(("first", "then"), [("out", "out/edited"), ("out/edited", "out")])
+def test_unsaved_edits_return_whichever_of_the_two_folders_is_opened(user, first, then):
+    user.do("save", folder="out/edited")
+    edited = User.at(first).do("type_cut", "age", text="40")
+    assert User.at(then).do("show", "age") == edited
+
+
+def test_a_saved_folder_keeps_its_edits_when_it_is_opened_with_another_output(user):
+    edited = user.do("type_cut", "age", text="40")
+    user.do("save", folder="out/edited")
+    assert User.at("out/edited", "mine").do("show", "age") == edited
+
+
+def test_the_selection_of_a_later_run_holds_beside_the_saved_choices(user, table):
+    user.do("choose", "job", choice="drop")
+    user.do("save", folder="out/edited")
+    sections = {"split": {"keys": ["id"]}, "overrides": OVERRIDES, "output": {"report": False}}
+    ws.run(table, "bad", selection={"drop": ["debt"]}, **sections).save("out")
+    assert User.at("out").opening["choices"] == {"debt": "drop", "job": "drop"}
 
 
 def test_the_user_is_told_when_unsaved_edits_cannot_be_kept(out):

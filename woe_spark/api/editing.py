@@ -8,7 +8,7 @@ import numpy as np
 
 from woe_spark.binning.counters import LabelCounter
 from woe_spark.binning.model import BinnedModel
-from woe_spark.editor.card import FinishedRun, RunRows
+from woe_spark.editor.card import RunRows
 from woe_spark.editor.origin import Origin
 from woe_spark.editor.session import EditSession
 from woe_spark.errors import DataError
@@ -16,6 +16,7 @@ from woe_spark.io.read import read_table
 from woe_spark.locations import PathLike
 from woe_spark.scans.aggregation import Aggregation, Grouping, Where
 from woe_spark.scans.samples import HOLDOUT, LARGE_BLOCK, ROW_HASH, SAMPLE, TRAIN, RowSample
+from woe_spark.scorecard.card import Card
 from woe_spark.settings import Settings
 
 from .job import Job, running_session
@@ -33,8 +34,6 @@ def edit_session(
     """Starts a session whose rows come from the run's `job`, or else from the input in its settings."""
     if job is None and origin.names_input:
         job = Job(Settings.parse({}), lambda input, uses: read_table(input, uses, running_session()))
-    if origin.folder is None and output is None:
-        output = "edited"
     return EditSession(origin, output, confined, None if job is None else _Runner(job))
 
 
@@ -68,9 +67,11 @@ class _Runner:
         is_uneven = bool(hashes) and (model.target.is_grouped or _has_large_block(samples))
         return RunRows(samples, share, is_uneven)
 
-    def run(self, settings: Settings) -> FinishedRun:
+    def run(self, settings: Settings, output: str | None) -> Card:
         result = run_job(self.job.with_settings(settings))
-        return FinishedRun(result.card._card, result.save)
+        if output:
+            result.save(output)
+        return result.card._card
 
 
 def _has_large_block(samples: dict[str, Any]) -> bool:

@@ -38,7 +38,7 @@ class Editor(AnyWidget):
     @redacting
     def card(self) -> Scorecard:
         """The edited card, saved or not. It is built anew from the run's whole table."""
-        return Scorecard(self._session.run().card)
+        return Scorecard(self._session.card.build())
 
     def _reply(self, _widget: object, message: Any, _buffers: object) -> None:
         reply = {"error": "The editor failed. The notebook's log has the details."}

@@ -1,8 +1,7 @@
 """The card on screen: refitted by `run`'s code after each edit, in a thread of its own, on rows in memory."""
 
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +14,7 @@ from woe_spark.binning.fit import bin_counts, without_dates
 from woe_spark.binning.model import BinnedModel
 from woe_spark.engines.local import LocalTable
 from woe_spark.engines.pieces import HeldPiece
-from woe_spark.errors import DataError, WoeSparkError, listing
+from woe_spark.errors import DataError, SettingsError, WoeSparkError, listing
 from woe_spark.redaction import Redaction
 from woe_spark.results import Document
 from woe_spark.scans.samples import HOLDOUT, TRAIN
@@ -23,32 +22,19 @@ from woe_spark.scorecard.card import Card
 from woe_spark.scorecard.fitter import gini_of
 from woe_spark.scorecard.fitting import Candidates, fit_card, settings_for_bins
 from woe_spark.settings import Settings
-from woe_spark.validation.run import feature_drifts
+from woe_spark.validation.drift import holdout_psi
 
-from .origin import Origin
-from .state import State
+from .draft import State
+from .origin import CARD, Origin, has_file
 
 
-@dataclass(frozen=True)
-class RunRows:
-    """A run's rows, as they were read for the editor.
-
-    Attributes:
-        samples: The features and the target of the training rows and of the holdout.
-        share: The share of the rows that was read. Below 1, the card's figures are approximate.
-        is_uneven: Whether the split moves rows in blocks, so that selection passes over PSI.
-    """
-
+class RunRows(NamedTuple):
+    # The features and the target of the training rows and of the holdout.
     samples: Mapping[str, pa.Table]
+    # The share of the rows that was read. Below 1, the card's figures are approximate.
     share: float
+    # Whether the split moves rows in blocks, so that selection passes over PSI.
     is_uneven: bool
-
-
-class FinishedRun(NamedTuple):
-    """The card of a whole run, and what writes that run's files to a folder."""
-
-    card: Card
-    save: Callable[[str], None]
 
 
 class Runner(Protocol):
@@ -57,7 +43,7 @@ class Runner(Protocol):
     def read(self, settings: Settings, model: BinnedModel) -> RunRows:
         """Reads the rows that `model` was fitted on and their holdout, or raises."""
 
-    def run(self, settings: Settings) -> FinishedRun:
+    def run(self, settings: Settings, output: str | None) -> Card:
         """Does all that `woe-spark run` does, on the whole input."""
 
 
@@ -84,8 +70,7 @@ class _PackedRows:
         return LocalTable(rows.schema, [HeldPiece(rows)])
 
 
-@dataclass(frozen=True)
-class _Refit:
+class _Refit(NamedTuple):
     """A card with its Gini by sample, or the reason why there can be none."""
 
     card: Card | None
@@ -94,45 +79,35 @@ class _Refit:
 
 
 class LiveCard:
-    """Follows the edits. While one refit runs, later edits only replace the state that waits its turn."""
+    """Follows the edits. Of the states that arrive while a refit runs, only the last is fitted."""
 
-    def __init__(self, origin: Origin, runner: Runner | None, start: State) -> None:
-        """`start` is the state before any edit. No row is read until `follow`."""
-        self._origin = origin
+    def __init__(self, runner: Runner | None, start: State, state: State) -> None:
+        """`start` is the state before any edit, and `state` the first to follow."""
+        self._origin = start.origin
         self._runner = runner
         self._start_state = start
         # Why the editor shows no card, if it does not.
-        self.absence = _why_no_card(origin, runner)
+        self.absence = _why_no_card(start.origin, runner)
         self._samples: dict[str, _PackedRows] = {}
         self._share = 1.0
         self._is_uneven = False
         self._start: _Refit | None = None
         self._latest: _Refit | None = None
-        self._waiting: State | None = None
         self._lock = threading.Lock()
-        self._idle = threading.Event()
-        self._idle.set()
+        self.follow(state)
 
     def follow(self, state: State) -> None:
         """Asks for the card of this state, and returns at once."""
-        with self._lock:
-            self._waiting = state
-            if self._idle.is_set() and not self.absence:
-                self._idle.clear()
-                threading.Thread(target=self._work, daemon=True).start()
+        self._state = state
+        self._thread = threading.Thread(target=self._catch_up, args=[state], daemon=True)
+        self._thread.start()
 
     def wait(self) -> None:
-        self._idle.wait()
-
-    def agrees_with(self, card: Card) -> bool:
-        """Whether a whole run gave the points on screen. Those of a sample were never promised."""
-        shown = self._latest.card if self._latest else None
-        return self._share < 1 or (shown is not None and _points(shown) == _points(card))
+        self._thread.join()
 
     def view(self) -> Document:
         """What the page shows of the latest refit, and whether a newer one is on its way."""
-        is_busy = not self._idle.is_set()
-        view: Document = {"busy": is_busy, "absence": self.absence}
+        view: Document = {"busy": self._thread.is_alive(), "absence": self.absence}
         latest = self._latest
         start = self._start
         if latest is None or start is None:
@@ -150,26 +125,43 @@ class LiveCard:
             "left": [name for name in before if name not in names],
         }
 
-    def _work(self) -> None:
-        try:
-            if self._start is None:
-                self._read()
-        except Exception as error:  # Drivers and Spark have errors of their own.
-            self.absence = f"The run's input cannot be used. {self.told(error)}"
-        while state := self._next():
-            self._latest = self._try_refit(state) if state.differing(self._start_state) else self._start
+    def build(self, output: str | None = None) -> Card:
+        """Builds the card on screen from the whole input, as the command that saving shows would."""
+        self.wait()
+        if self.absence or self._runner is None:
+            raise SettingsError(self.absence)
+        return self._runner.run(Settings.parse(self._state.run_settings()), output)
 
-    def _next(self) -> State | None:
+    def save(self, uri: str) -> Document:
+        """Returns what to tell the user. It never raises, since the bins must be saved without a card too."""
+        try:
+            card = self.build(uri)
+        except Exception as error:  # Drivers and Spark have errors of their own.
+            if has_file(uri, CARD):
+                return {
+                    "warning": f"No card was saved, so the one in that folder is older. {self._told(error)}"
+                }
+            return {} if self.absence else {"warning": f"No card was saved. {self._told(error)}"}
+        shown = self._latest.card if self._latest else None
+        warning = None
+        # The points of a sample were never promised.
+        if self._share == 1 and (shown is None or _points(shown) != _points(card)):
+            warning = "The saved card's points are not those on screen. Check whether the input has changed."
+        return {"card": {"features": len(card.model.features), "gini": card.holdout_gini}, "warning": warning}
+
+    def _catch_up(self, state: State) -> None:
         with self._lock:
-            state = None if self.absence else self._waiting
-            self._waiting = None
-            if state is None:
-                self._idle.set()
-        return state
+            if self._start is None and not self.absence:
+                try:
+                    self._read()
+                except Exception as error:  # Drivers and Spark have errors of their own.
+                    self.absence = f"The run's input cannot be used. {self._told(error)}"
+            if state is self._state and not self.absence:
+                self._latest = self._try_refit(state) if state.differing(self._start_state) else self._start
 
     def _read(self) -> None:
         assert self._runner is not None
-        model = self._origin.start
+        model = self._origin.model
         rows = self._runner.read(Settings.parse(self._start_state.run_settings()), model)
         self._samples = {name: _PackedRows(table, model) for name, table in rows.samples.items()}
         self._share = rows.share
@@ -184,8 +176,8 @@ class LiveCard:
     def _try_refit(self, state: State) -> _Refit:
         try:
             return self._refit(Settings.parse(state.run_settings()))
-        except Exception as error:  # The thread has to live on, and the page to be told.
-            return _Refit(None, {}, self.told(error))
+        except Exception as error:  # In this thread, nothing else would tell the page.
+            return _Refit(None, {}, self._told(error))
 
     def _refit(self, settings: Settings) -> _Refit:
         """Takes the steps of `run` that decide the points, on the saved counts and the held rows."""
@@ -194,12 +186,11 @@ class LiveCard:
         fit = without_dates(fit, {*settings.features.include, *settings.selection.keep})
         candidates = Candidates.of(fit.model, settings.scorecard, settings, counts)
         rows = {name: sample.binned(candidates.step.bins) for name, sample in self._samples.items()}
-        drifts = feature_drifts({HOLDOUT: candidates.on_bins(rows[HOLDOUT])}, candidates.model)
-        psi = {} if self._is_uneven else {name: one.psi for name, one in drifts[HOLDOUT].items()}
+        psi = {} if self._is_uneven else holdout_psi(candidates.on_bins(rows[HOLDOUT]), candidates.model)
         fitted = fit_card(candidates, rows[TRAIN], settings, psi=psi)
         return _Refit(fitted.card, {name: gini_of(fitted.card, fitted.on_bins(rows[name])) for name in rows})
 
-    def told(self, error: Exception) -> str:
+    def _told(self, error: Exception) -> str:
         """Returns an error as the page may show it."""
         kind = "" if isinstance(error, WoeSparkError) else f"{type(error).__name__}: "
         return Redaction(self._origin.settings).text(f"{kind}{error}")

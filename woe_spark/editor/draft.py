@@ -1,4 +1,4 @@
-"""One feature as it stands in the editor: its bins, drawn by `rebin`'s code, and the holdout in them."""
+"""What the user has decided: a draft of each feature, drawn by `rebin`'s code, and the state of them all."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,27 +10,24 @@ import numpy as np
 from woe_spark.binning.bins import Bins
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.drawing import CellAxis
-from woe_spark.binning.feature import fit_feature, in_needed_form, tally_bins
-from woe_spark.binning.kinds import Binary
-from woe_spark.binning.kinds.kind import ROWS
-from woe_spark.binning.model import HAND_SET, Feature
-from woe_spark.binning.overrides import bins_override, feature_override
+from woe_spark.binning.feature import fit_feature, in_needed_form
+from woe_spark.binning.model import HAND_SET, BinnedModel, Feature
+from woe_spark.binning.overrides import bins_override, feature_override, without_defaults
 from woe_spark.binning.spec import BinSpec
-from woe_spark.binning.woe import information, weight_of_evidence
 from woe_spark.results import Document
-from woe_spark.scans.batch import Floats
 from woe_spark.scans.feature_types import level_text
 from woe_spark.scorecard.caution import with_cautious_woe, with_credible_woe
 from woe_spark.settings import FitSettings
+from woe_spark.settings.section import laid_over
 from woe_spark.values.reading import Reading
 
-from .origin import Origin, SavedEdit
+from .origin import Choices, Origin, SavedEdits
 
 # Settings that the bins themselves spell out, each with the value that switches it off.
 _SWITCHED_OFF: Document = {"special": [], "merge_missing": False, "outside": "extend"}
 _IN_BINS = ("cuts", "groups", "closed", "special", "merge_missing", "merge_special", "outside")
 _ONLY_FOR_SEARCH = ("keep_cuts", "order")
-BY_LABEL = ("woe", "points")
+_BY_LABEL = ("woe", "points")
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Draft:
 
     @classmethod
     def of(cls, origin: Origin, feature: Feature, rules: Mapping[str, Any]) -> "Draft":
-        known = {key: value for key, value in rules.items() if key not in BY_LABEL}
+        known = {key: value for key, value in rules.items() if key not in _BY_LABEL}
         known |= feature_override(feature)
         return cls(origin, feature, {k: v for k, v in known.items() if k not in _IN_BINS}, feature.trend)
 
@@ -101,9 +98,9 @@ class Draft:
     def with_bins(self, bins: Bins) -> "Draft":
         """A number set by hand goes with its bin, and returns with it, as when a level passes through."""
         labels = {_members(one.label): one.label for one in bins.bins}
-        rules = {key: value for key, value in self.rules.items() if key not in BY_LABEL}
+        rules = {key: value for key, value in self.rules.items() if key not in _BY_LABEL}
         set_aside = {}
-        for key in BY_LABEL:
+        for key in _BY_LABEL:
             known = dict(self.set_aside.get(key, {}))
             known |= {_members(label): value for label, value in self.rules.get(key, {}).items()}
             if kept := {label: known.pop(members) for members, label in labels.items() if members in known}:
@@ -112,12 +109,17 @@ class Draft:
         return replace(self, feature=self._fit(self._pinned(bins, rules)), rules=rules, set_aside=set_aside)
 
     @property
-    def saved_edit(self) -> SavedEdit:
-        return SavedEdit(self.rules, self.found_trend)
+    def hand_set_labels(self) -> list[str]:
+        return [label for key in _BY_LABEL for label in self.rules.get(key, {})]
 
-    def restored(self, override: Document, edit: SavedEdit) -> "Draft":
+    @property
+    def beyond_bins(self) -> Document:
+        """What has to be stored beside the bins, for a later session to restore this draft."""
+        return {"rules": self.rules, "found_trend": self.found_trend}
+
+    def restored(self, override: Document, rules: Document, found_trend: str | None) -> "Draft":
         """The draft that had this `override`, in an earlier session."""
-        return replace(self, feature=self._fit(override), rules=edit.rules, found_trend=edit.found_trend)
+        return replace(self, feature=self._fit(override), rules=rules, found_trend=found_trend)
 
     def with_rules(self, **rules: Any) -> "Draft":
         """None removes a setting."""
@@ -128,7 +130,7 @@ class Draft:
         """The optimal bins. What was merged into a bin joins the new one that is nearest in event rate."""
         asked = {"method": "optimal", **wanted}
         rules = {**self.rules, **{key: value for key, value in asked.items() if value != self.setting(key)}}
-        free = {key: value for key, value in rules.items() if key not in BY_LABEL}
+        free = {key: value for key, value in rules.items() if key not in _BY_LABEL}
         drawn = bins_override(self.bins)
         free |= {key: drawn[key] for key in ("closed",) if key in drawn}
         free |= {"special": drawn.get("special", []), "merge_missing": False, "merge_special": {}}
@@ -143,7 +145,7 @@ class Draft:
                 free["merge_special"][self.bins.parts[part].label] = host
         found = self._fit(free)
         draft = replace(self, rules=rules, found_trend=found.trend).with_bins(found.bins)
-        return replace(draft, feature=draft.feature if draft.rules.keys() & BY_LABEL else found)
+        return replace(draft, feature=draft.feature if draft.rules.keys() & _BY_LABEL else found)
 
     @cached_property
     def small(self) -> list[bool]:
@@ -191,7 +193,10 @@ class Draft:
         return None if trend in ("none", "flat") else trend
 
     def _pinned(self, bins: Bins, rules: Mapping[str, Any]) -> Document:
-        earlier = self.origin.settings_of(self.feature.name)
+        name = self.feature.name
+        earlier = {*self.origin.settings.get("binning", {}), *self.origin.overrides.get(name, {})}
+        if name in self.origin.with_special:
+            earlier.add("special")
         override = bins_override(bins)
         override |= {key: off for key, off in _SWITCHED_OFF.items() if key in earlier and key not in override}
         if "merge_special" in earlier:
@@ -218,57 +223,90 @@ def _members(label: str) -> frozenset[str]:
     return frozenset(label.split(" | "))
 
 
-@dataclass(frozen=True)
-class HoldoutBins:
-    """The holdout's rows in a draft's bins."""
+@dataclass(frozen=True, eq=False)
+class State:
+    """Every feature's draft and place on the card. An edit gives a new state, and undo an earlier one."""
 
-    non_events: Floats
-    events: Floats
-    woe: Floats
-    iv: float
-    # By bin, the most rows that may be counted on the wrong side of its edges.
-    uncertain_rows: Floats
+    origin: Origin
+    drafts: Mapping[str, Draft]
+    choices: Choices
 
+    @classmethod
+    def at_start(cls, origin: Origin) -> "State":
+        drafts = [Draft.of(origin, one, origin.overrides.get(one.name, {})) for one in origin.model.features]
+        return cls(origin, {}, origin.choices).with_drafts(*drafts)
 
-def holdout_bins(draft: Draft) -> HoldoutBins | None:
-    origin = draft.origin
-    bins = draft.bins
-    if origin.holdout is None or draft.feature.name not in origin.holdout.names:
-        return None
-    saved = origin.holdout.feature(draft.feature.name)
-    counts = saved.as_levels() if bins.cuts is None else saved.as_histogram(np.empty(0))
-    if counts is None:
-        return None
-    totals = Binary.cast(origin.holdout.totals)
-    rows, non_events, events = tally_bins(counts, bins).T[:3]
-    woe = np.full(len(bins), np.nan)
-    if totals.non_events and totals.events:
-        woe = weight_of_evidence(non_events, events, totals)
-    with np.errstate(invalid="ignore"):
-        iv = float(information(non_events, events, woe, totals).sum())
-    shown = np.where(rows > 0, origin.model.sign * woe, np.nan)
-    return HoldoutBins(non_events, events, shown, iv, _uncertain_rows(counts, draft))
+    def with_saved(self, saved: SavedEdits) -> "State":
+        state = self
+        for name, edit in saved.edited.items():
+            draft = Draft.of(self.origin, saved.model.feature(name), edit["rules"])
+            state = state.with_drafts(replace(draft, found_trend=edit["found_trend"]))
+        for name, choice in saved.choices.items():
+            state = state.with_choice(name, choice)
+        return state
 
+    def with_drafts(self, *drafts: Draft) -> "State":
+        return replace(self, drafts={**self.drafts, **{one.feature.name: one for one in drafts}})
 
-def _uncertain_rows(counts: FeatureCounts, draft: Draft) -> Floats:
-    """The holdout has cells of its own, so a cut that is exact in training may run through one of them."""
-    bins: Bins = draft.bins
-    rows = np.zeros(len(bins))
-    cells = counts.histogram
-    if cells is None:
-        if counts.tail_levels and (unknown := [i for v, i in bins.listed.items() if v not in counts.levels]):
-            rows[[*unknown, bins.other]] = counts.tail[ROWS]
-        return rows
-    mixed = cells[cells.low < cells.high]
-    # Each bin that reaches into a cell holds one of its ends, a special value, or a number at a cut.
-    cuts = np.array([*(bins.cuts or ()), *bins.limits])
-    inner = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), *draft.spec.special_numbers]
-    points = np.concatenate([mixed.low, mixed.high, inner])
-    cell = np.searchsorted(mixed.low, points, "right") - 1
-    inside = points <= np.append(mixed.high, np.nan)[cell]
-    cell, reached = np.divmod(
-        np.unique(cell[inside] * len(bins) + bins.assign_numbers(points[inside])), len(bins)
-    )
-    shared = np.bincount(cell, minlength=len(mixed))[cell] > 1
-    np.add.at(rows, reached[shared], mixed.tallies[cell[shared], ROWS])
-    return rows
+    def with_choice(self, name: str, choice: str | None) -> "State":
+        """Anything but "keep" and "drop" leaves the feature to selection."""
+        choices = {other: one for other, one in self.choices.items() if other != name}
+        if choice in ("keep", "drop"):
+            choices[name] = choice
+        return replace(self, choices=choices)
+
+    def differing(self, other: "State") -> list[str]:
+        """Returns the features whose bins or whose place on the card differ in the other state."""
+        return [
+            name
+            for name, draft in self.drafts.items()
+            if draft.differs_from(other.drafts[name]) or self.choices.get(name) != other.choices.get(name)
+        ]
+
+    def choices_since(self, other: "State") -> Choices:
+        """Only these are stored, so that a later run's own `[selection]` still holds for the rest."""
+        names = [name for name in self.drafts if self.choices.get(name) != other.choices.get(name)]
+        return {name: self.choices.get(name) for name in names}
+
+    def edits_since(self, other: "State") -> Document:
+        """Returns what `with_edits` needs to get here from the other state, as JSON."""
+        drafts = {
+            name: {"override": draft.override, **draft.beyond_bins}
+            for name, draft in self.drafts.items()
+            if draft.differs_from(other.drafts[name])
+        }
+        return {"drafts": drafts, "choices": self.choices_since(other)}
+
+    def with_edits(self, edits: Document) -> "State":
+        drafts = [self.drafts[name].restored(**one) for name, one in edits["drafts"].items()]
+        state = self.with_drafts(*drafts)
+        for name, choice in edits["choices"].items():
+            state = state.with_choice(name, choice)
+        return state
+
+    @property
+    def model(self) -> BinnedModel:
+        return replace(self.origin.model, features=tuple(draft.feature for draft in self.drafts.values()))
+
+    @property
+    def overrides(self) -> Document:
+        return {name: draft.override for name, draft in self.drafts.items()}
+
+    @property
+    def selection(self) -> Document:
+        """The section `[selection]`, unless it is as it was at the start."""
+        if self.choices == self.origin.choices:
+            return {}
+        lists = {key: [name for name, one in self.choices.items() if one == key] for key in ("keep", "drop")}
+        return {"selection": lists}
+
+    def overrides_file(self) -> Document:
+        """The content of overrides.toml. Beyond the bins, it has the limits that a run warns by."""
+        origin = self.origin
+        sign = {"binning": {"flip_sign": True}} if origin.model.flip_sign else {}
+        earlier = FitSettings.parse({"binning": origin.binning, "overrides": origin.overrides})
+        return sign | self.selection | {"overrides": without_defaults(self.overrides, earlier)}
+
+    def run_settings(self) -> Document:
+        """The settings of the command that is shown on saving, which lays one saved file over the other."""
+        return laid_over(self.origin.settings_file, self.overrides_file())

@@ -4,9 +4,9 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,16 +27,16 @@ from woe_spark.settings.binning import written_special
 from woe_spark.settings.section import laid_over
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage
-from woe_spark.storage.fitted import bins_of, load_fitted, stored_value
 from woe_spark.storage.folder import RECORD
+from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
 
 MODEL = "model.json"
 START_MODEL = "start_model.json"
 COUNTS = "counts.parquet"
 HOLDOUT_COUNTS = "holdout_counts.parquet"
 CARD = "scorecard.json"
-# By feature, the list under `[selection]` that names it.
-Choices = Mapping[str, Literal["keep", "drop"]]
+# By feature, the list under `[selection]` that names it: "keep", "drop" or None.
+Choices = Mapping[str, str | None]
 
 
 class FineCounts:
@@ -53,7 +53,7 @@ class FineCounts:
     def feature(self, name: str) -> FeatureCounts:
         return self._features[name]
 
-    @property
+    @cached_property
     def whole(self) -> Counts:
         return self._counts
 
@@ -83,37 +83,44 @@ class SavedCounts(FineCounts):
                 [self._decoded[name]] = filled([self._features[name]], rows, self.rows.used)
         return self._decoded[name]
 
-    @property
-    def whole(self) -> Counts:
-        return self._whole
-
     @cached_property
-    def _whole(self) -> Counts:
+    def whole(self) -> Counts:
         return counts_from_bytes(self._data, self._source)
 
 
-class SavedEdit(NamedTuple):
-    """What a draft has beyond the feature in the model."""
+@dataclass(frozen=True)
+class SavedEdits:
+    """What the editor saved in a folder: the model before and after the edits, and its run record's notes."""
 
-    rules: Mapping[str, Any]
-    found_trend: str | None
+    start: BinnedModel
+    model: BinnedModel
+    # By feature that was edited, its draft's `rules` and `found_trend`.
+    edited: Mapping[str, Document]
+    choices: Choices
+
+    @classmethod
+    def read(cls, uri: str) -> "SavedEdits | None":
+        if not has_file(uri, START_MODEL):
+            return None
+        start = bins_of(load_fitted(f"{uri}/{START_MODEL}")).model
+        model = bins_of(load_fitted(f"{uri}/{MODEL}")).model
+        with refusing_damage(for_people(f"{uri}/{RECORD}")):
+            arguments = record_in(uri)["arguments"]
+            return cls(start, model, arguments["edited"], arguments.get("choices", {}))
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """A fitted model with all that editing it needs."""
+    """A fitted model as it was before any edit, with all that editing it needs."""
 
     fit: Fit
     # As a settings file would have them.
     settings: Document
     training: FineCounts
     holdout: FineCounts | None
-    # The URI of the folder that was opened.
+    # The URI of the folder that was opened, and its edits if the editor saved it.
     folder: str | None = None
-    # For a model that the editor saved: the model before any edit, and the features that were edited.
-    unedited: BinnedModel | None = None
-    edited: Mapping[str, SavedEdit] = field(default_factory=dict)
-    saved_choices: Choices | None = None
+    saved: SavedEdits | None = None
 
     def __post_init__(self) -> None:
         self.model.target.require_two_classes("The editor")
@@ -166,32 +173,15 @@ class Origin:
             elif record.get("command") == "rebin" and counts.settings:
                 # Its record lacks the settings that were carried over.
                 settings |= _as_written(given(FitSettings.parse(counts.settings)), directory)
-        origin = cls(fit, settings, counts, holdout, uri)
-        saved = origin.with_edits_in(uri)
+        saved = SavedEdits.read(uri)
         # Another model of these counts may lie beside the one that the editor saved.
-        return saved if saved.model == model else origin
-
-    def with_edits_in(self, uri: str) -> "Origin":
-        """Continues from what the editor saved at `uri`, if it saved anything there."""
-        if not has_file(uri, START_MODEL):
-            return self
-        model = bins_of(load_fitted(f"{uri}/{MODEL}")).model
-        unedited = bins_of(load_fitted(f"{uri}/{START_MODEL}")).model
-        with refusing_damage(for_people(f"{uri}/{RECORD}")):
-            arguments = record_in(uri)["arguments"]
-            edited = {name: SavedEdit(**one) for name, one in arguments["edited"].items()}
-        fit = replace(self.fit, model=model)
-        return replace(
-            self, fit=fit, unedited=unedited, edited=edited, saved_choices=arguments.get("choices")
-        )
+        if saved is None or saved.model != model:
+            return cls(fit, settings, counts, holdout, uri)
+        return cls(replace(fit, model=saved.start), settings, counts, holdout, uri, saved)
 
     @property
     def model(self) -> BinnedModel:
         return self.fit.model
-
-    @property
-    def start(self) -> BinnedModel:
-        return self.unedited or self.model
 
     def require_readable(self, feature: str) -> None:
         """Damage to a feature's saved counts only shows when they are first decoded."""
@@ -207,10 +197,6 @@ class Origin:
         counts = noting_settings(counts, settings, settings.features.exclude)
         holdout = self.holdout.whole.withholding(counts.ids) if self.holdout else None
         return replace(self.fit, model=model, counts=counts, holdout_counts=holdout)
-
-    @property
-    def name(self) -> str:
-        return "" if self.folder is None else self.folder.rpartition("/")[2]
 
     @property
     def overrides(self) -> Mapping[str, Document]:
@@ -231,7 +217,7 @@ class Origin:
         return bool(named or self.settings.get("cases"))
 
     @property
-    def start_choices(self) -> Choices:
+    def choices(self) -> Choices:
         selection = self.settings.get("selection", {})
         return {name: choice for choice in ("keep", "drop") for name in selection.get(choice, ())}
 
@@ -247,17 +233,10 @@ class Origin:
     def binning(self) -> BinningSettings:
         return BinningSettings.parse(self.settings.get("binning"), "binning")
 
-    def settings_of(self, feature: str) -> Document:
-        """With the special values that it started with, as a rebin would keep those that were found."""
-        return {
-            **self._special.get(feature, {}),
-            **self.settings.get("binning", {}),
-            **self.overrides.get(feature, {}),
-        }
-
     @cached_property
-    def _special(self) -> dict[str, Document]:
-        return {one.name: {"special": one.bins.special} for one in self.start.features if one.bins.special}
+    def with_special(self) -> set[str]:
+        """The features that have special values. A rebin would keep those, even if no setting names them."""
+        return {one.name for one in self.model.features if one.bins.special}
 
 
 def _with_found_ratios(settings: Document, model: BinnedModel) -> Document:

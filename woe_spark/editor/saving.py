@@ -1,28 +1,33 @@
-"""Writes the edits as an output folder, which the editor can open again, with their card inside it."""
+"""Keeps the user's work: saved as an output folder with its card inside, and unsaved in `_editor`."""
 
 import hashlib
+import json
 import os
+import posixpath
 import shlex
 import time
+import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 
 import tomli_w
 
-from woe_spark.errors import SettingsError
-from woe_spark.locations import LOCAL, PathLike, for_people, locate
+from woe_spark.errors import SettingsError, WoeSparkError
+from woe_spark.locations import LOCAL, PathLike, filesystem, for_people, locate, uri_near
 from woe_spark.redaction import HIDDEN, Redaction
 from woe_spark.results import Document
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import read_bytes, refusing_damage, writable, write_bytes
-from woe_spark.storage.fitted import hash_of, to_bytes, write_model_files
+from woe_spark.storage.fitted import hash_of, to_bytes
 from woe_spark.storage.folder import OutputFolder
+from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging, publishing
 from woe_spark.storage.record import RunRecord
 
-from .card import FinishedRun
-from .origin import CARD, HOLDOUT_COUNTS, START_MODEL, Origin, has_file, record_in
-from .state import State
+from .draft import State
+from .origin import CARD, HOLDOUT_COUNTS, START_MODEL, Origin, SavedEdits, has_file, record_in
 
 # The files that a user may well change by hand.
 _SETTINGS_FILES = ("settings.toml", "overrides.toml")
@@ -32,14 +37,41 @@ _CARD_FILE = f"card/{CARD}"
 class Saver:
     """Saves edits, and asks before it would replace anything that this editor did not write."""
 
-    def __init__(self, origin: Origin, folder: str, allowed: Sequence[PathLike] | None) -> None:
-        """`folder` is the one to offer. Saving is confined to the folders `allowed`, unless that is None."""
+    def __init__(self, origin: Origin, output: PathLike | None, confined: bool) -> None:
+        """If `confined`, it saves only in `output` and where the editor was opened or last saved."""
         self._origin = origin
-        self._folder = folder
-        self._allowed = None if allowed is None else [*dict.fromkeys(map(_real, allowed))]
+        # Where the editor notes what it must find again.
+        self._home = origin.folder or locate(output or "edited")
+        self._folder, there = self._resumed(output)
+        # The saved edits to start from.
+        self.found = there or origin.saved
+        self._allowed = [*dict.fromkeys(map(_real, (self._home, self._folder)))] if confined else None
         # The URI of the folder whose edits are on screen, and the digests of what the editor wrote there.
-        self.continued: str | None = None
-        self._written: dict[str, str] = {}
+        self._continued = OutputFolder(self._folder).uri if there else None
+        self._written = _written_in(self._folder) if there else {}
+        # The files that hold the unsaved edits on screen.
+        self._unsaved_files: list[str] = []
+        if confined and output is not None and not there:
+            self.checked(self._folder)
+
+    def _resumed(self, output: PathLike | None) -> tuple[str, SavedEdits | None]:
+        """Returns the folder to offer, and any edits of this model that it holds."""
+        origin = self._origin
+        if output is not None:
+            folder = locate(output)
+        elif origin.folder and not origin.saved:
+            folder = f"{origin.folder}/edited"
+        else:
+            folder = self._home
+        places = [folder]
+        last = _read_json(f"{self._home}/_editor/saved.json").get("folder")
+        if isinstance(last, str) and not (output and origin.folder):
+            places.insert(0, self._home + last if last.startswith("/") else last)
+        for place in places:
+            saved = origin.saved if place == origin.folder else SavedEdits.read(place)
+            if saved and saved.start == origin.model:
+                return place, saved
+        return folder, None
 
     @property
     def suggestion(self) -> str:
@@ -54,12 +86,47 @@ class Saver:
         outermost = [one for one in places if not any(one.startswith(f"{other}/") for other in places)]
         return f"The editor may only save in {' or '.join(map(_shown, outermost))}."
 
-    def continue_from(self, path: str) -> None:
-        self.continued = OutputFolder(path).uri
-        self._written = _written_in(path)
+    def greeting(self) -> list[str]:
+        """Says which saved work is on screen, and which is not."""
+        if self._continued is None:
+            if has_file(self._folder, START_MODEL):
+                return [f"{self.suggestion} holds edits of another fit. To see them, open that folder."]
+            return []
+        notices = [f"Continuing from the edits saved in {self.suggestion}."]
+        if changed := self._others(self._continued, _SETTINGS_FILES):
+            notices.append(f"The changes made by hand to {' and '.join(changed)} are not shown.")
+        return notices
 
-    def changed_by_hand(self) -> list[str]:
-        return self._others(self.continued, _SETTINGS_FILES) if self.continued else []
+    def unsaved_edits(self) -> list[Document]:
+        """Takes over what other sessions on the same model left unsaved, the oldest first."""
+        uris = []
+        for folder in {_real(self._home), _real(self._continued or self._home)}:
+            fs, path = filesystem(f"{folder}/_editor")
+            uris += [uri_near(folder, name) for name in fs.find(path)]
+        found = {uri: _read_json(uri) for uri in sorted(uris, key=posixpath.basename)}
+        self._unsaved_files = [
+            uri for uri, edits in found.items() if edits.get("model_hash") == self._model_hash
+        ]
+        return [found[uri] for uri in self._unsaved_files]
+
+    def keep_unsaved(self, edits: Document | None) -> None:
+        """Replaces this session's unsaved edits on disk. They lie with the saved ones that they follow."""
+        written = []
+        if edits:
+            folder = f"{self._continued or self._home}/_editor"
+            uri = f"{folder}/unsaved-{time.time_ns()}-{uuid.uuid4().hex[:8]}.json"
+            content = json.dumps({"model_hash": self._model_hash, **edits}, default=str)
+            write_bytes(uri, content.encode(), part_of=folder)
+            written.append(uri)
+        for uri in self._unsaved_files:
+            fs, path = filesystem(uri)
+            with suppress(OSError):
+                fs.rm_file(path)
+        self._unsaved_files = written
+
+    @cached_property
+    def _model_hash(self) -> str:
+        return hash_of(self._origin.model)
 
     def question(self, path: str, writes_card: bool) -> str | None:
         """Returns what the user has to agree to before a save to `path`."""
@@ -67,7 +134,7 @@ class Saver:
         files = folder.manifest().files
         name = _shown(path)
         changed = self._others(folder.uri, _SETTINGS_FILES)
-        if files and folder.uri != self.continued:
+        if files and folder.uri != self._continued:
             opened = self._origin.folder
             is_opened = opened is not None and folder.uri == OutputFolder(opened).uri
             what = "is the folder that was opened" if is_opened else "holds an earlier output"
@@ -84,15 +151,12 @@ class Saver:
         copy = f" A copy of {' and '.join(changed)} would be kept." if changed else ""
         return f"{problem}{copy} Name another folder, or replace it."
 
-    def save_card(self, path: str, run: FinishedRun) -> None:
-        uri = self.checked(path).uri
-        run.save(f"{uri}/card")
-        self._written[_CARD_FILE] = _digest(to_bytes(run.card))
-
-    def save(self, path: str, state: State, start: State) -> Document:
+    def save(self, path: str, state: State, start: State, has_new_card: bool) -> Document:
         """Writes the bins and the settings, and returns what to tell the user."""
         origin = self._origin
         folder = self.checked(path)
+        if has_new_card:
+            self._written[_CARD_FILE] = _digest(read_bytes(f"{folder.uri}/{_CARD_FILE}"))
         settings = Redaction(origin.settings_file).data(origin.settings_file)
         texts = {
             "settings.toml": tomli_w.dumps(settings),
@@ -100,14 +164,14 @@ class Saver:
         }
         written = self._written | {name: _digest(text.encode()) for name, text in texts.items()}
         edited = {
-            name: draft.saved_edit._asdict()
+            name: draft.beyond_bins
             for name, draft in state.drafts.items()
             if draft.differs_from(start.drafts[name])
         }
         model = state.model
         record = RunRecord(
             command="edit",
-            arguments={"edited": edited, "choices": state.choices, "written": written},
+            arguments={"edited": edited, "choices": state.choices_since(start), "written": written},
             settings=origin.settings,
             rows=asdict(model.rows),
             model_hash=hash_of(model),
@@ -119,12 +183,13 @@ class Saver:
             write_model_files(staging, fit)
             for name, text in texts.items():
                 staging.write(name, text)
-            staging.write(START_MODEL, to_bytes(origin.start))
+            staging.write(START_MODEL, to_bytes(origin.model))
             if fit.holdout_counts:
                 staging.write(HOLDOUT_COUNTS, counts_to_bytes(fit.holdout_counts))
         self._folder = path
-        self.continued = folder.uri
+        self._continued = folder.uri
         self._written = written
+        self._note_saved(locate(path))
         return self._next_step(path, HIDDEN in texts["settings.toml"], copies)
 
     def checked(self, path: str) -> OutputFolder:
@@ -141,6 +206,12 @@ class Saver:
             folder = OutputFolder(path)
             folder.check()
         return folder
+
+    def _note_saved(self, uri: str) -> None:
+        """A folder inside the opened one is noted by its relative name, so that they can move together."""
+        folder = uri.removeprefix(self._home) if uri.startswith(f"{self._home}/") else uri
+        with suppress(WoeSparkError, OSError):
+            write_bytes(f"{self._home}/_editor/saved.json", json.dumps({"folder": folder}).encode())
 
     def _others(self, uri: str, names: Sequence[str]) -> list[str]:
         """Returns those of the files that are there, but not as this editor last wrote or found them."""
@@ -172,6 +243,13 @@ class Saver:
 def _written_in(folder: str) -> dict[str, str]:
     with refusing_damage(f"The run record in {_shown(folder)}"):
         return dict(record_in(folder).get("arguments", {}).get("written", {}))
+
+
+def _read_json(uri: str) -> Document:
+    """A file that is absent or damaged must not keep the editor from opening."""
+    with suppress(WoeSparkError, ValueError, TypeError, RecursionError):
+        return dict(json.loads(read_bytes(uri)))
+    return {}
 
 
 def _digest(content: bytes) -> str:

@@ -1,5 +1,6 @@
 """Answers the page's requests. The state lives here and not in the page, so a reload loses nothing."""
 
+import posixpath
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,19 +10,17 @@ from pydantic import BaseModel, ValidationError
 
 from woe_spark.binning.fit import Fit
 from woe_spark.errors import DataError, SettingsError, WoeSparkError, listing
-from woe_spark.locations import PathLike, locate
+from woe_spark.locations import PathLike
 from woe_spark.results import Document
 from woe_spark.settings import Settings
 from woe_spark.settings.section import laid_over
 
-from .card import FinishedRun, LiveCard, Runner
-from .draft import BY_LABEL, Draft
-from .edits import EDITS, Edited, with_special_where_held
+from .card import LiveCard, Runner
+from .draft import Draft, State
+from .edits import EDITS, with_special_where_held
 from .origin import Origin
-from .recovery import Recovery
 from .saving import Saver
 from .scales import ScaleName
-from .state import State
 from .views import feature_view, list_entry
 
 
@@ -48,44 +47,28 @@ class EditSession:
     """One run of the editor on one model, for any number of pages."""
 
     def __init__(
-        self,
-        origin: Origin,
-        output: PathLike | None = None,
-        confined: bool = False,
-        runner: Runner | None = None,
+        self, origin: Origin, output: PathLike | None, confined: bool, runner: Runner | None
     ) -> None:
-        """Continues from the edits last saved, and then from those left unsaved.
-
-        If `confined`, it saves only in `output` and where it was opened or last saved. Without a `runner`
-        it has no card.
-        """
-        home = origin.folder or (output and locate(output))
-        self._recovery = Recovery(home, origin.start) if home else None
-        origin, folder, continues = self._resumed(origin, output)
+        """Continues from the edits last saved, and then from those left unsaved."""
         self._origin = origin
-        self._runner = runner
-        self.saver = Saver(origin, folder, [origin.folder or folder, folder] if confined else None)
-        if continues:
-            self.saver.continue_from(folder)
-        elif confined and output is not None:
-            self.saver.checked(folder)
-
+        self.saver = Saver(origin, output, confined)
         self._start = State.at_start(origin)
-        self._saved = self._start.as_saved()
+        self._saved = self._start.with_saved(self.saver.found) if self.saver.found else self._start
         self._state = self._saved
-        strengths = {one.name: origin.model.strength(one) for one in origin.start.features}
+        for edits in self.saver.unsaved_edits():
+            with suppress(WoeSparkError, LookupError, TypeError):
+                self._state = self._state.with_edits(edits)
+        strengths = {one.name: origin.model.strength(one) for one in origin.model.features}
         self._names = sorted(strengths, key=lambda name: -strengths[name])
-        self._chosen = self._names[0]
+        self._chosen = (self.unsaved or self._names)[0]
         origin.require_readable(self._chosen)
         self._scale: ScaleName = "value"
-        self._done: list[_Step] = []
+        self._done = [_Step(self._saved, self._chosen)] if self.unsaved else []
         self._undone: list[_Step] = []
         self._revision = 0
         # Why unsaved edits cannot be kept on disk, if they cannot.
         self.recovery_error: str | None = None
-        self._recover()
-        self.card = LiveCard(origin, runner, self._start)
-        self.card.follow(self._state)
+        self.card = LiveCard(runner, self._start, self._state)
 
     @property
     def fit(self) -> Fit:
@@ -97,13 +80,6 @@ class EditSession:
     @property
     def unsaved(self) -> list[str]:
         return self._state.differing(self._saved)
-
-    def run(self) -> FinishedRun:
-        """Builds the card on screen from the whole input, as the command that saving shows would."""
-        self.card.wait()
-        if self.card.absence or self._runner is None:
-            raise SettingsError(self.card.absence)
-        return self._runner.run(Settings.parse(self._state.run_settings()))
 
     def answer(self, message: Any) -> Document:
         """Replies to one request of the page. A mistake changes nothing, and comes back as `error`."""
@@ -138,37 +114,6 @@ class EditSession:
             "recovery_error": self.recovery_error,
         }
 
-    def _resumed(self, origin: Origin, output: PathLike | None) -> tuple[Origin, str, bool]:
-        """Returns the origin with its saved edits, the folder to save to, and whether it holds those."""
-        if output is not None:
-            folder = locate(output)
-        elif origin.folder is None:
-            folder = locate("edited")
-        else:
-            folder = origin.folder if origin.unedited else f"{origin.folder}/edited"
-        last_saved = (
-            self._recovery.last_saved() if self._recovery and not (output and origin.folder) else None
-        )
-        for place in filter(None, (last_saved, folder)):
-            if place == origin.folder and origin.unedited:
-                return origin, place, True
-            if origin.unedited is None or place == last_saved:
-                later = origin.with_edits_in(place)
-                if later is not origin and later.unedited == origin.start:
-                    return later, place, True
-        return origin, folder, False
-
-    def _recover(self) -> None:
-        """Takes over the edits that other sessions left unsaved, as one step that can be undone."""
-        state = self._saved
-        for unsaved in self._recovery.unsaved() if self._recovery else ():
-            with suppress(WoeSparkError, LookupError, TypeError):
-                state = state.with_edits(unsaved["features"])
-        if restored := state.differing(self._saved):
-            self._chosen = restored[0]
-            self._done.append(_Step(self._saved, self._chosen))
-            self._state = state
-
     def _act(self, request: Request) -> Document:
         if request.feature is not None:
             name = self._origin.model.feature(request.feature).name
@@ -192,11 +137,7 @@ class EditSession:
     def _greeting(self) -> Document:
         if self._revision:
             return {}
-        notices = []
-        if self.saver.continued:
-            notices.append(f"Continuing from the edits saved in {self.saver.suggestion}.")
-        if changed := self.saver.changed_by_hand():
-            notices.append(f"The changes made by hand to {' and '.join(changed)} are not shown.")
+        notices = self.saver.greeting()
         if self.unsaved:
             notices.append(f"The unsaved edits of {listing(self.unsaved, 3)} are back. Undo discards them.")
         return {"notice": " ".join(notices)}
@@ -205,12 +146,13 @@ class EditSession:
         before = self._state.drafts[self._chosen]
         if request.do not in EDITS or before.feature.stored:
             raise SettingsError(f"{self._chosen!r} cannot be edited by {request.do!r}.")
-        edited = EDITS[request.do](before, **request.arguments)
+        draft, notice = EDITS[request.do](before, **request.arguments)
         if request.preview:
-            return {"feature": self._view(edited.draft, request)}
-        return self._record(self._state.with_drafts(edited.draft)) | {
-            "notice": _notice(request, before, edited)
-        }
+            return {"feature": self._view(draft, request)}
+        lost = [label for label in before.hand_set_labels if label not in draft.hand_set_labels]
+        if lost and request.do != "set_woe":
+            notice += f" What was set by hand for {listing(lost, 3)} is set aside until that bin returns."
+        return self._record(self._state.with_drafts(draft)) | {"notice": notice.strip()}
 
     def _declare_in_all(self, text: str) -> Document:
         declared = []
@@ -257,43 +199,22 @@ class EditSession:
         self.card.follow(state)
 
     def _keep_unsaved(self) -> None:
-        if self._recovery is None:
-            return
-        edits = self._state.edits_since(self._saved)
         try:
-            self._recovery.keep({"features": edits} if edits else None)
+            self.saver.keep_unsaved(self._state.edits_since(self._saved) if self.unsaved else None)
             self.recovery_error = None
         except (WoeSparkError, OSError) as error:
             self.recovery_error = f"Unsaved edits will be lost when the editor stops. {error}"
 
     def _save(self, folder: str, confirmed: bool) -> Document:
-        self.saver.checked(folder)
+        uri = self.saver.checked(folder).uri
         self.card.wait()
-        has_card = not self.card.absence
-        if not confirmed and (question := self.saver.question(folder, has_card)):
+        if not confirmed and (question := self.saver.question(folder, writes_card=not self.card.absence)):
             return {"question": question}
-        card = self._save_card(folder) if has_card else {}
-        saved = self.saver.save(folder, self._state, self._start)
+        card = self.card.save(f"{uri}/card")
+        saved = self.saver.save(folder, self._state, self._start, has_new_card="card" in card)
         self._saved = self._state
         self._keep_unsaved()
-        if self._recovery:
-            self._recovery.note_saved(locate(folder))
         return {"saved": saved | card, "folder": self.saver.suggestion}
-
-    def _save_card(self, folder: str) -> Document:
-        """A card that cannot be built, or that fails its checks, must not keep the bins from being saved."""
-        try:
-            run = self.run()
-            self.saver.save_card(folder, run)
-        except Exception as error:  # Drivers and Spark have errors of their own.
-            return {"warning": f"No card was saved, so any in that folder is older. {self.card.told(error)}"}
-        warning = None
-        if not self.card.agrees_with(run.card):
-            warning = "The saved card's points are not those on screen. Check whether the input has changed."
-        return {
-            "card": {"features": len(run.card.model.features), "gini": run.card.holdout_gini},
-            "warning": warning,
-        }
 
     def _view(self, draft: Draft, request: Request) -> Document:
         """What was typed to find a level applies only to the feature for which it was typed."""
@@ -306,7 +227,7 @@ class EditSession:
         holdout = self._origin.holdout
         return {
             "about": {
-                "name": self._origin.name,
+                "name": posixpath.basename(self._origin.folder or ""),
                 "target": model.target.column,
                 "event": list(model.target.event),
                 "rows": model.rows.used,
@@ -319,14 +240,3 @@ class EditSession:
                 list_entry(self._state.drafts[name], self._start.drafts[name]) for name in self._names
             ],
         }
-
-
-def _notice(request: Request, before: Draft, edited: Edited) -> str:
-    after = edited.draft.rules
-    lost = [
-        label for key in BY_LABEL for label in before.rules.get(key, {}) if label not in after.get(key, {})
-    ]
-    if not lost or request.do == "set_woe":
-        return edited.notice
-    set_aside = f"What was set by hand for {listing(lost, 3)} is set aside until that bin returns."
-    return f"{edited.notice} {set_aside}".strip()

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from woe_spark.binning.kinds import Binary
-from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS
-from woe_spark.binning.woe import ratio, strength, weight_of_evidence
+from woe_spark.binning.counts import FeatureCounts
+from woe_spark.binning.feature import tally_bins
+from woe_spark.binning.kinds import EVENTS, NON_EVENTS, ROWS, Binary
+from woe_spark.binning.woe import information, ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.results import Document
 from woe_spark.scans.batch import Floats
 
-from .draft import Draft, HoldoutBins, holdout_bins
+from .draft import Draft
 from .scales import BARS, ScaleName, scale_of
 
 MAX_SHOWN_BINS = 200
@@ -60,12 +61,13 @@ def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Doc
     }
     if feature.stored:
         return view | {"fixed": f"Its {bins.stored_levels:,} levels are more than the saved counts keep."}
-    holdout = holdout_bins(draft)
+    holdout, holdout_iv = _holdout(draft)
+    uncertain_rows = int(max((row["uncertain_rows"] for row in holdout), default=0))
     view |= {
-        "holdout_iv": holdout and _figure(holdout.iv),
-        "holdout_exact": holdout is None or not holdout.uncertain_rows.any(),
+        "holdout_iv": holdout_iv,
+        "holdout_exact": not uncertain_rows,
         "bins": _bin_rows(draft, holdout),
-        "warnings": _warnings(draft, holdout),
+        "warnings": _warnings(draft, uncertain_rows),
         "search": {key: draft.setting(key) for key in ("trend", "min_bins", "max_bins")},
         "has_order": bins.cuts is not None or draft.is_ordered,
         "note": draft.rules.get("note", ""),
@@ -73,7 +75,7 @@ def feature_view(draft: Draft, start: Draft, scale: ScaleName, find: str) -> Doc
     return view | (_levels_chart(draft, find) if bins.cuts is None else _ranges_chart(draft, scale))
 
 
-def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
+def _bin_rows(draft: Draft, holdout: list[Document]) -> list[Document]:
     model = draft.origin.model
     feature = draft.feature
     bins = draft.bins
@@ -112,23 +114,61 @@ def _bin_rows(draft: Draft, holdout: HoldoutBins | None) -> list[Document]:
             "iv": ivs[index],
             "marks": [mark for mark in marks if mark],
         }
-        rows.append(row if holdout is None else row | {"holdout": _holdout_row(holdout, index)})
+        rows.append(row | {"holdout": holdout[index]} if holdout else row)
     return rows
 
 
-def _holdout_row(holdout: HoldoutBins, index: int) -> Document:
-    events = holdout.events[index]
-    count = holdout.events[index] + holdout.non_events[index]
-    return {
-        "count": count,
-        "events": events,
-        "rate": events / count if count else None,
-        "woe": _figure(holdout.woe[index]),
-        "uncertain_rows": holdout.uncertain_rows[index],
-    }
+def _holdout(draft: Draft) -> tuple[list[Document], float | None]:
+    """Returns the holdout's figures for each bin and its IV, or nothing if its counts cannot give them."""
+    holdout = draft.origin.holdout
+    bins = draft.bins
+    if holdout is None or draft.feature.name not in holdout.names:
+        return [], None
+    saved = holdout.feature(draft.feature.name)
+    counts = saved.as_levels() if bins.cuts is None else saved.as_histogram(np.empty(0))
+    if counts is None:
+        return [], None
+    totals = Binary.cast(holdout.totals)
+    tallies = tally_bins(counts, bins)
+    rows, non_events, events = tallies.T[:3]
+    woe = np.full(len(bins), np.nan)
+    if totals.non_events and totals.events:
+        woe = weight_of_evidence(non_events, events, totals)
+    with np.errstate(invalid="ignore"):
+        iv = information(non_events, events, woe, totals).sum()
+    shown = np.where(rows > 0, draft.origin.model.sign * woe, np.nan)
+    figures = [
+        _tally(tally) | {"woe": _figure(own_woe), "uncertain_rows": uncertain}
+        for tally, own_woe, uncertain in zip(tallies, shown, _uncertain_rows(counts, draft), strict=True)
+    ]
+    return figures, _figure(iv)
 
 
-def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
+def _uncertain_rows(counts: FeatureCounts, draft: Draft) -> Floats:
+    """By bin, the most rows that may be misplaced, because a cut runs through a cell of the holdout."""
+    bins = draft.bins
+    rows = np.zeros(len(bins))
+    cells = counts.histogram
+    if cells is None:
+        if counts.tail_levels and (unknown := [i for v, i in bins.listed.items() if v not in counts.levels]):
+            rows[[*unknown, bins.other]] = counts.tail[ROWS]
+        return rows
+    mixed = cells[cells.low < cells.high]
+    # Each bin that reaches into a cell holds one of its ends, a special value, or a number at a cut.
+    cuts = np.array([*(bins.cuts or ()), *bins.limits])
+    inner = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), *draft.spec.special_numbers]
+    points = np.concatenate([mixed.low, mixed.high, inner])
+    cell = np.searchsorted(mixed.low, points, "right") - 1
+    inside = points <= np.append(mixed.high, np.nan)[cell]
+    cell, reached = np.divmod(
+        np.unique(cell[inside] * len(bins) + bins.assign_numbers(points[inside])), len(bins)
+    )
+    shared = np.bincount(cell, minlength=len(mixed))[cell] > 1
+    np.add.at(rows, reached[shared], mixed.tallies[cell[shared], ROWS])
+    return rows
+
+
+def _warnings(draft: Draft, uncertain_rows: int) -> list[str]:
     labels = [one.label[:40] for one in draft.bins.bins]
     regular = draft.bins.regular
     warnings = []
@@ -149,10 +189,10 @@ def _warnings(draft: Draft, holdout: HoldoutBins | None) -> list[str]:
     if draft.empty:
         empty = listing((labels[index] for index in draft.empty), 3)
         warnings.append(f"Empty, with no rows to give it a WOE: {empty}. Merge it with a neighbour.")
-    if holdout is not None and (most := int(holdout.uncertain_rows.max())):
+    if uncertain_rows:
         warnings.append(
-            f"Holdout figures marked ≈ may be out by up to {most:,} row(s): its saved counts are not exact "
-            "at those edges. The next run counts them exactly."
+            f"Holdout figures marked ≈ may be out by up to {uncertain_rows:,} row(s): its saved counts are "
+            "not exact at those edges. The next run counts them exactly."
         )
     if regular > MAX_SHOWN_BINS:
         warnings.append(f"Only the first {MAX_SHOWN_BINS} of {regular:,} bins are shown. Search for fewer.")

@@ -30,7 +30,7 @@ export function cardBar(app) {
   const about = card.share < 1 ? "≈ " : "";
   const gini = (sample, title) => h("div", { "data-gini": sample }, h("dt", {}, title), h("dd", {},
     h("b", {}, about, fixed(card.gini[sample], 4)),
-    card.start_gini[sample] != null && card.gini[sample] != null && h("small", { title: "Since the start" },
+    card.start_gini[sample] != null && card.gini[sample] != null && card.gini[sample] !== card.start_gini[sample] && h("small", { title: "Since the start" },
       difference(card.gini[sample], card.start_gini[sample]), h("span.faint", {}, ` from ${fixed(card.start_gini[sample], 4)}`))));
   const moved = (names, sign, kind) => names.map((name) =>
     h("button.moved", { class: kind, title: name, onclick: () => app.choose(name) }, `${sign} ${name}`));

@@ -213,7 +213,7 @@ export function woeChart(app) {
     const regular = bin.part < app.feature.regular;
     // A special value of 1 must not pass for the first bin.
     const own = bin.kind === "special" ? `=${bin.own_label}` : bin.own_label;
-    const name = regular ? String(bin.part + 1) : shorten(own, Math.floor(slot / LETTER) + 1);
+    const name = regular ? String(bin.part + 1) : shorten(own, Math.floor(slot / LETTER));
     const across = (woe) => ({ x1: middle - barWidth / 2, x2: middle + barWidth / 2, y1: y(woe), y2: y(woe) });
     return h(
       "g",

@@ -12,6 +12,7 @@ const SHORTCUT_TARGETS = {
   n: "textarea",
 };
 
+const TYPED_EDITS = ["type_cut", "set_woe"];
 const CARD_POLL_MS = 60;
 const NO_ANSWER = "The editor does not answer. See the terminal in which it was started.";
 
@@ -32,6 +33,8 @@ class App {
   #waiting = 0;
   #nextPreview = null;
   #cardWatch = 0;
+  // A click on another feature or on Save also sends what was being typed, whose refusal must not vanish unread.
+  #refusal = null;
 
   constructor(root, send) {
     this.root = root;
@@ -90,7 +93,9 @@ class App {
     const { feature } = reply;
     const changed = feature && feature.name !== this.feature?.name;
     const mayChangeCard = reply.revision != null && reply.revision !== this.revision;
-    Object.assign(this, { error: null, notice: null, question: null }, reply);
+    const unread = changed && request.do === "show" ? this.#refusal : null;
+    this.#refusal = reply.error && TYPED_EDITS.includes(request.do) ? `${request.feature}: ${reply.error}` : null;
+    Object.assign(this, { error: unread, notice: null, question: null }, reply);
     if (changed) Object.assign(this, { picked: new Set(), wanted: {}, find: "" });
     if (mayChangeCard || (feature && this.card.busy)) this.#watchCard();
     if (feature && !this.#waiting) this.chosen = feature.name;
@@ -128,6 +133,7 @@ class App {
 
   // scrollIntoView would also scroll the notebook.
   #revealChosen() {
+    this.root.querySelector(".feature").scrollTop = 0;
     const row = this.root.querySelector("li[aria-selected=true]");
     const list = row?.parentNode;
     if (list) list.scrollTop = Math.min(Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight), row.offsetTop);
@@ -183,7 +189,7 @@ class App {
 
   showDialog(name) {
     this.sendNotes();
-    this.set({ saved: null, question: null, error: null });
+    this.set({ saved: null, question: null, error: this.#refusal });
     this.root.querySelector(`[data-dialog=${name}]`).showModal();
   }
 

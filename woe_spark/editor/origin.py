@@ -27,8 +27,8 @@ from woe_spark.settings.binning import written_special
 from woe_spark.settings.section import laid_over
 from woe_spark.storage.counts_file import blank_counts, counts_from_bytes, filled
 from woe_spark.storage.files import read_bytes, refusing_damage
+from woe_spark.storage.fitted import bins_of, load_fitted, stored_value
 from woe_spark.storage.folder import RECORD
-from woe_spark.storage.model_folder import bins_of, load_fitted, stored_value
 
 MODEL = "model.json"
 START_MODEL = "start_model.json"

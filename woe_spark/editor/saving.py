@@ -20,9 +20,8 @@ from woe_spark.redaction import HIDDEN, Redaction
 from woe_spark.results import Document
 from woe_spark.storage.counts_file import counts_to_bytes
 from woe_spark.storage.files import read_bytes, refusing_damage, writable, write_bytes
-from woe_spark.storage.fitted import hash_of, to_bytes
+from woe_spark.storage.fitted import hash_of, to_bytes, write_model_files
 from woe_spark.storage.folder import OutputFolder
-from woe_spark.storage.model_folder import write_model_files
 from woe_spark.storage.publish import Staging, publishing
 from woe_spark.storage.record import RunRecord
 

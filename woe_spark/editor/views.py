@@ -8,7 +8,8 @@ import numpy as np
 
 from woe_spark.binning.counts import FeatureCounts
 from woe_spark.binning.feature import tally_bins
-from woe_spark.binning.kinds import EVENTS, NON_EVENTS, ROWS, Binary
+from woe_spark.binning.kinds import Binary
+from woe_spark.binning.kinds.kind import EVENTS, NON_EVENTS, ROWS
 from woe_spark.binning.woe import information, ratio, strength, weight_of_evidence
 from woe_spark.errors import listing
 from woe_spark.results import Document

@@ -317,9 +317,9 @@ def _small_holdout(holdout: Metrics) -> Iterator[Finding]:
     if rarer < _ENOUGH_TO_JUDGE and holdout.gini_se:
         text = (
             f"The holdout is too small to judge the card: it has {size}, so its Gini could be "
-            f"{2 * holdout.gini_se:.2f} higher or lower by luck. split.folds would test on more rows."
+            f"{2 * holdout.gini_se:.2f} higher or lower by luck."
         )
-        action = "Set it to 5. With split.holdout_share = 0 as well, every row is trained on and tested."
+        action = "Set split.folds = 5 to cross-validate. With split.holdout_share = 0, every row is used."
         yield Finding("holdout_too_small", Severity.WARNING, text, action=action)
 
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -203,6 +204,14 @@ def test_a_saved_folder_keeps_its_edits_when_it_is_opened_with_another_output(us
     edited = user.do("type_cut", "age", text="40")
     user.do("save", folder="out/edited")
     assert User.at("out/edited", "mine").do("show", "age") == edited
+
+
+def test_edits_open_from_a_record_without_choices_or_digests(user, out):
+    edited = user.do("type_cut", "age", text="40")
+    user.do("save", folder="out/edited")
+    record = json.loads((file := out / "edited" / "_run.json").read_text())
+    file.write_text(json.dumps(record | {"arguments": {"edited": record["arguments"]["edited"]}}))
+    assert User.at(out).do("show", "age") == edited
 
 
 def test_the_selection_of_a_later_run_holds_beside_the_saved_choices(user, table):

@@ -98,7 +98,7 @@ class Saver:
 
     def unsaved_edits(self) -> list[Document]:
         """Takes over what other sessions on the same model left unsaved, the oldest first."""
-        uris = []
+        uris: list[str] = []
         for folder in {_real(self._home), _real(self._continued or self._home)}:
             fs, path = filesystem(f"{folder}/_editor")
             uris += [uri_near(folder, name) for name in fs.find(path)]

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -182,6 +183,22 @@ def test_the_unsaved_edits_of_two_editors_return_until_they_are_undone(user, out
     assert later.do("show", "debt")["note"] == "as in the policy"
     later.do("undo")
     assert not User.at(out).opening["unsaved"]
+
+
+@pytest.mark.parametrize(("version", "returns"), [(1, True), (2, False)])
+def test_frozen_unsaved_edits_return_and_those_of_a_later_release_are_left(tmp_path, version, returns):
+    frozen = Path(__file__).parents[1] / "storage" / "format_3"
+    for name in ("model.json", "counts.parquet"):
+        shutil.copy(frozen / name, tmp_path)
+    edits = json.loads((frozen / "unsaved_edits.json").read_text()) | {"format_version": version}
+    file = tmp_path / "_editor" / "unsaved-1.json"
+    file.parent.mkdir()
+    file.write_text(json.dumps(edits))
+    user = User.at(tmp_path)
+    assert ("[35, 40)" in user.labels("age")) == returns
+    assert (user.do("show", "term")["note"] == "as in the policy") == returns
+    user.do("type_cut", "age", text="55")
+    assert file.exists() != returns
 
 
 def test_unsaved_edits_are_not_laid_over_another_fit_and_end_with_saving(user, out, table):

@@ -103,9 +103,7 @@ class Saver:
             fs, path = filesystem(f"{folder}/_editor")
             uris += [uri_near(folder, name) for name in fs.find(path)]
         found = {uri: _read_json(uri) for uri in sorted(uris, key=posixpath.basename)}
-        self._unsaved_files = [
-            uri for uri, edits in found.items() if edits.get("model_hash") == self._model_hash
-        ]
+        self._unsaved_files = [uri for uri, edits in found.items() if self._heading.items() <= edits.items()]
         return [found[uri] for uri in self._unsaved_files]
 
     def keep_unsaved(self, edits: Document | None) -> None:
@@ -114,7 +112,7 @@ class Saver:
         if edits:
             folder = f"{self._continued or self._home}/_editor"
             uri = f"{folder}/unsaved-{time.time_ns()}-{uuid.uuid4().hex[:8]}.json"
-            content = json.dumps({"model_hash": self._model_hash, **edits}, default=str)
+            content = json.dumps(self._heading | edits, default=str)
             write_bytes(uri, content.encode(), part_of=folder)
             written.append(uri)
         for uri in self._unsaved_files:
@@ -124,8 +122,9 @@ class Saver:
         self._unsaved_files = written
 
     @cached_property
-    def _model_hash(self) -> str:
-        return hash_of(self._origin.model)
+    def _heading(self) -> Document:
+        """Opens a file of unsaved edits. One of another model or a later release is left as it is."""
+        return {"format": "unsaved_edits", "format_version": 1, "model_hash": hash_of(self._origin.model)}
 
     def question(self, path: str, writes_card: bool) -> str | None:
         """Returns what the user has to agree to before a save to `path`."""

@@ -60,6 +60,8 @@ _OPENING_BYTES = 2**22
 _NO_SOURCE = r"DATA_SOURCE_NOT_FOUND|Failed to find (?:the )?data source"
 _TYPE_CLASH = r"CANNOT_MERGE_\w+|Failed (?:to merge|merging)"
 _NANOSECONDS = r"TIMESTAMP\(NANOS"
+# Spark refuses a glob that matches several folders with partitions inside.
+_SEVERAL_ROOTS = "Conflicting directory structures"
 _BAD_FOOTER = "CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer|Malformed ORC"
 # Spark's words for mistakes in the input, which it does not raise as an AnalysisException.
 _BAD_FILES = {
@@ -211,6 +213,8 @@ class SparkReader:
             table = _analysed(SparkTable(_load(self._reader(format), files)))
         except Exception as error:
             if files.is_visible and re.search(f"{_TYPE_CLASH}|{_NANOSECONDS}", str(error)):
+                return None
+            if files.is_visible and not files.is_folder and _SEVERAL_ROOTS in str(error):
                 return None
             raise
         folders = _folder_texts(files, table.frame)

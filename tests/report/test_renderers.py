@@ -114,6 +114,7 @@ def test_a_sheet_wraps_long_text_and_shows_few_digits_under_headings_that_line_u
     assert [cell.alignment.horizontal for cell in sheet[1]] == ["left", "right"]
     assert sheet["B2"].value == 1 / 3 and sheet["B2"].number_format == "0.0000"
     assert sheet["A3"].alignment.wrap_text and sheet["B3"].alignment.horizontal == "right"
+    assert [sheet.row_dimensions[row].height for row in (2, 3)] == [None, 30]
 
 
 def test_a_built_table_accounts_for_cases_without_an_outcome():

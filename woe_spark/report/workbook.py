@@ -17,9 +17,11 @@ from .document import Column, Detail, Number, Report, Table, flattened, unmarked
 # Excel's limits.
 _MAX_ROWS = 1_048_576
 _MAX_LETTERS = 32_767
+_MAX_HEIGHT = 409
 # What XML cannot hold or keep, and an underscore that Excel would read as the start of such an escape.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _WIDEST_COLUMN = 80
+_LINE_HEIGHT = 15
 _CUT = "… (the rest is in the CSV files)"
 _UNDATED = dt.datetime(1980, 1, 1)
 _SAVED_AT = re.compile(rb"(<dcterms:modified[^>]*>)[^<]*")
@@ -117,7 +119,12 @@ def _fill(page: Any, sheet: _Sheet) -> None:
         titles.append(title)
     page.append(titles)
     fitting = sheet.rows[: _MAX_ROWS - 2]
-    for row in fitting:
+    for number, row in enumerate(fitting, 2):
+        longest = max((len(one.value) for one in row.values() if isinstance(one.value, str)), default=0)
+        if longest > _WIDEST_COLUMN:
+            # LibreOffice does not always make room for wrapped text.
+            lines = math.ceil(longest / _WIDEST_COLUMN)
+            page.row_dimensions[number].height = min(lines * _LINE_HEIGHT, _MAX_HEIGHT)
         page.append([_cell(page, row[heading]) if heading in row else None for heading in sheet.headings])
     if len(fitting) < len(sheet.rows):
         page.append(

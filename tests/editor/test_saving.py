@@ -171,6 +171,7 @@ def test_a_second_editors_saved_work_is_not_replaced_unasked(user, out):
     assert contents(out / "edited") == theirs
 
 
+@pytest.mark.portable
 def test_the_unsaved_edits_of_two_editors_return_until_they_are_undone(user, out):
     second = User.at(out)
     user.do("type_cut", "opened", text="2024-02-29")

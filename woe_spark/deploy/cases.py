@@ -94,7 +94,8 @@ def cases_table(rules: Rules, model_hash: str) -> pa.Table:
     purposes, rows = zip(*_single_and_paired(trials), *_derived(trials), *_mixed(trials), strict=True)
     is_scored = trials.are_scored(np.array(rows))
     picks = np.array(rows)[is_scored]
-    described = {NUMBER: pa.array(range(1, len(picks) + 1)), PURPOSE: pa.array(purposes).filter(is_scored)}
+    purposes_kept = pa.array(purposes).filter(pa.array(is_scored))
+    described = {NUMBER: pa.array(range(1, len(picks) + 1)), PURPOSE: purposes_kept}
     values = trials.values(picks)
     expected = {EXPECTED + name: column for name, column in trials.answers(picks).items()}
     require_free([*described, *expected, MODEL_HASH], values, "Rename the feature.")

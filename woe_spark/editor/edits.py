@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import FiniteFloat, InstanceOf, NonNegativeInt, validate_call
+from pydantic import FiniteFloat, GetPydanticSchema, NonNegativeInt, validate_call
 
 from woe_spark.binning.bins import Bins
 from woe_spark.errors import SettingsError, listing, suggestion
@@ -16,7 +16,8 @@ from woe_spark.settings.binning import MAX_BINS, Trend
 from .draft import Draft
 from .scales import ScaleName, exact_cut, scale_of
 
-_Draft = InstanceOf[Draft]
+# Only what the page sends is validated. Older versions of pydantic fail on the fields of a draft.
+_Draft = Annotated[Draft, GetPydanticSchema(lambda _, schema_of: schema_of(Any))]
 _EXAMPLES = {"number": "12500.5", "date": "2025-01-31", "timestamp": "2025-01-31 18:00"}
 _MAX_WOE = 20
 _MAX_NOTE = 10_000

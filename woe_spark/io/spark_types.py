@@ -136,7 +136,7 @@ def _java_numbers(values: pa.Array) -> pa.Array:
     sizes = np.abs(values.fill_null(0).to_numpy())
     is_unusual = ~((sizes >= 1e-3) & (sizes < 1e7)) & (sizes != 0)
     spelled = pc.if_else(pc.match_substring(texts, "."), texts, pc.binary_join_element_wise(texts, "0", "."))
-    return respelled(spelled, is_unusual, texts, _with_exponent)
+    return respelled(spelled, pa.array(is_unusual), texts, _with_exponent)
 
 
 def _with_exponent(text: str) -> str:
@@ -148,7 +148,7 @@ def _with_exponent(text: str) -> str:
     return f"{sign}{digits[0]}.{digits[1:] or 0}E{number.adjusted()}"
 
 
-def respelled(texts: pa.Array, rows: Any, values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
+def respelled(texts: pa.Array, rows: pa.Array, values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
     """Replaces the texts of a few rows by what Python makes of their values."""
     spelled = [spell(value) for value in values.filter(rows).to_pylist()]
     return pc.replace_with_mask(texts, rows, pa.array(spelled, pa.string())) if spelled else texts

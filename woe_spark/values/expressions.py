@@ -79,7 +79,7 @@ class Expression(ABC):
         """Returns those of the listed values that no row of the batch has."""
         absent = set()
         for operand, among in self._lists():
-            found = operand.values(batch).filter(IsIn(operand, among).holds(batch))
+            found = operand.values(batch).filter(IsIn(operand, among).values(batch))
             absent |= {(operand.columns[0], value) for value in set(among) - set(found.unique().to_pylist())}
         return frozenset(absent)
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,10 @@ def notebook(out, tmp_path):
             yield f"{server['url']}lab/tree/bins.ipynb?token={server['token']}"
         finally:
             process.terminate()
+            # JupyterLab stops its kernels, but may then wait for ever for a thread of its own.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            process.kill()
 
 
 def run_cell(tab, index):
